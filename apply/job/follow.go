@@ -105,8 +105,8 @@ func podStateOf(o *kube.Object, job *kube.Object) (podState, bool) {
 
 // watch is a Job and its pods, as they change.
 type watch struct {
-	job     *kube.Mirror[jobState]
-	pods    *kube.Mirror[podState]
+	job     *kube.Cache[jobState]
+	pods    *kube.Cache[podState]
 	changed chan struct{}
 }
 
@@ -120,8 +120,8 @@ func (r Runner) watch(ctx context.Context, job *kube.Object) (*watch, error) {
 		default:
 		}
 	}
-	w.job = kube.NewMirror(ctx, r.Client, r.selection(kube.Jobs), jobStateOf, func(kube.Change[jobState]) { signal() })
-	w.pods = kube.NewMirror(ctx, r.Client, r.selection(kube.Pods), func(o *kube.Object) (podState, bool) { return podStateOf(o, job) },
+	w.job = kube.NewCache(ctx, r.Client, r.selection(kube.Jobs), jobStateOf, func(kube.Change[jobState]) { signal() })
+	w.pods = kube.NewCache(ctx, r.Client, r.selection(kube.Pods), func(o *kube.Object) (podState, bool) { return podStateOf(o, job) },
 		func(kube.Change[podState]) { signal() })
 	return w, cmp.Or(w.job.Wait(ctx), w.pods.Wait(ctx))
 }

@@ -40,7 +40,7 @@ const (
 // Client talks to one cluster.
 type Client struct {
 	// Kinds is what the cluster serves.
-	Kinds *Kinds
+	Kinds *Mapper
 
 	connector *connector
 	slots     *slots.Pool
@@ -65,7 +65,7 @@ func Deferred(load func() (*rest.Config, error)) *Client {
 		fence:     new(atomic.Pointer[func() error]),
 		clock:     new(atomic.Pointer[clockReading]),
 	}
-	c.Kinds = newKinds(c)
+	c.Kinds = newMapper(c)
 	return c
 }
 
@@ -236,8 +236,8 @@ func (e *UnreachableError) Error() string {
 
 func (e *UnreachableError) Unwrap() error { return e.Err }
 
-// IsPassing reports whether err is likely to go away with no edit by anyone.
-func IsPassing(err error) bool {
+// IsTransient reports whether err is likely to go away with no edit by anyone.
+func IsTransient(err error) bool {
 	var unreachable *UnreachableError
 	var down *GroupDownError
 	if errors.As(err, &unreachable) || errors.As(err, &down) {

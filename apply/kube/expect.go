@@ -10,7 +10,7 @@ import (
 const establishing = 15 * time.Second
 
 // Await refreshes until the kind is served, as after its CRD was applied.
-func (k *Kinds) Await(ctx context.Context, apiVersion, kind string) (Resource, error) {
+func (k *Mapper) Await(ctx context.Context, apiVersion, kind string) (Resource, error) {
 	for pause := 25 * time.Millisecond; ; pause = min(pause*3/2, time.Second) {
 		r, err := k.Resolve(apiVersion, kind)
 		if err == nil || Sleep(ctx, pause) != nil {
@@ -23,7 +23,7 @@ func (k *Kinds) Await(ctx context.Context, apiVersion, kind string) (Resource, e
 func expectation(apiVersion, kind string) Resource { return Resource{Version: apiVersion, Kind: kind} }
 
 // Expect notes that the kind's CRD has just been written.
-func (k *Kinds) Expect(r Resource) {
+func (k *Mapper) Expect(r Resource) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if k.expected == nil {
@@ -33,7 +33,7 @@ func (k *Kinds) Expect(r Resource) {
 }
 
 // Expecting reports whether a kind is about to be served.
-func (k *Kinds) Expecting() bool {
+func (k *Mapper) Expecting() bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	maps.DeleteFunc(k.expected, func(r Resource, until time.Time) bool {
@@ -44,7 +44,7 @@ func (k *Kinds) Expecting() bool {
 }
 
 // ResolveSoon is Resolve, but waits for a kind that is expected.
-func (k *Kinds) ResolveSoon(ctx context.Context, apiVersion, kind string) (Resource, error) {
+func (k *Mapper) ResolveSoon(ctx context.Context, apiVersion, kind string) (Resource, error) {
 	k.mu.Lock()
 	until, expected := k.expected[expectation(apiVersion, kind)]
 	k.mu.Unlock()

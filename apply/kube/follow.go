@@ -13,7 +13,7 @@ var (
 	afterOutage = []time.Duration{time.Second, 2 * time.Second, 5 * time.Second, 15 * time.Second}
 )
 
-func (k *Kinds) doubt(pauses []time.Duration) {
+func (k *Mapper) doubt(pauses []time.Duration) {
 	for {
 		select {
 		case k.doubts <- pauses:
@@ -26,16 +26,16 @@ func (k *Kinds) doubt(pauses []time.Duration) {
 	}
 }
 
-func (k *Kinds) answered() {
+func (k *Mapper) answered() {
 	if k.outage.Load() && k.outage.Swap(false) {
 		k.doubt(afterOutage)
 	}
 }
 
 // Follow keeps the cache current by watching CRDs and APIServices, until ctx ends.
-func (k *Kinds) Follow(ctx context.Context) {
+func (k *Mapper) Follow(ctx context.Context) {
 	for _, r := range []Resource{CRDs, apiRegistration} {
-		NewMirror(ctx, k.client, Selection{Resource: r, Detail: MetadataOnly},
+		NewCache(ctx, k.client, Selection{Resource: r, Detail: MetadataOnly},
 			func(*Object) (struct{}, bool) { return struct{}{}, true },
 			func(c Change[struct{}]) {
 				if c.Initial {

@@ -14,7 +14,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 )
 
-func (m *Mirror[T]) noteAttempt(err error, filling bool) {
+func (m *Cache[T]) noteAttempt(err error, filling bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.lastErr = err
@@ -24,7 +24,7 @@ func (m *Mirror[T]) noteAttempt(err error, filling bool) {
 }
 
 // listWatch is how the reflector reads the selection for a mirror.
-func (m *Mirror[T]) listWatch(c *Client, s Selection) *cache.ListWatch {
+func (m *Cache[T]) listWatch(c *Client, s Selection) *cache.ListWatch {
 	return &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
 			m.noteAttempt(m.Err(), true)
@@ -63,7 +63,7 @@ func (m *Mirror[T]) listWatch(c *Client, s Selection) *cache.ListWatch {
 
 type mirrorDecoder[T any] struct {
 	*stream
-	mirror *Mirror[T]
+	mirror *Cache[T]
 }
 
 func (d mirrorDecoder[T]) Decode() (watch.EventType, runtime.Object, error) {
@@ -86,7 +86,7 @@ func (brokenWatch) AsObject(err error) runtime.Object {
 }
 
 // mirrorStore is the reflector's side of a mirror.
-type mirrorStore[T any] struct{ m *Mirror[T] }
+type mirrorStore[T any] struct{ m *Cache[T] }
 
 func (s mirrorStore[T]) Add(item any) error    { return s.Update(item) }
 func (s mirrorStore[T]) Delete(item any) error { return s.Update(item) }

@@ -73,7 +73,7 @@ func (c *Client) Until(ctx context.Context, r Resource, namespace, name string, 
 	selection := Selection{Resource: r, Namespace: namespace, Fields: "metadata.name=" + name}
 	for {
 		o, err := c.Get(ctx, r, namespace, name, Whole)
-		if err != nil && !IsPassing(err) {
+		if err != nil && !IsTransient(err) {
 			return err
 		}
 		if err == nil {

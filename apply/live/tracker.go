@@ -59,7 +59,7 @@ type watchKey struct {
 }
 
 type watch struct {
-	*kube.Mirror[Seen]
+	*kube.Cache[Seen]
 	resource kube.Resource
 	// start must be called with the tracker's lock held, and may be again.
 	start   func()
@@ -106,9 +106,9 @@ func (t *Tracker) Look(owner object.Owner, ref object.Ref, role object.Role) (Se
 	return Seen{}, otherwise
 }
 
-// Usurped reports whether one of the owner's objects is known to bear the marks
+// OwnedByOther reports whether one of the owner's objects is known to bear the marks
 // of another owner that is tracked. It starts no watch.
-func (t *Tracker) Usurped(owner object.Owner, ref object.Ref) bool {
+func (t *Tracker) OwnedByOther(owner object.Owner, ref object.Ref) bool {
 	t.mu.Lock()
 	w := t.watches[keyFor(owner, ref, object.Owned)]
 	t.mu.Unlock()
@@ -214,8 +214,8 @@ func (t *Tracker) watchFor(resource kube.Resource, owner object.Owner, ref objec
 		}
 	}
 	ctx, stop := context.WithCancel(t.ctx)
-	mirror, follow := kube.DormantMirror(t.client, selection, digest, t.report)
-	w := &watch{Mirror: mirror, resource: resource, answered: make(chan struct{}), stop: stop, waiting: map[object.Owner]bool{}}
+	mirror, follow := kube.NewLazyCache(t.client, selection, digest, t.report)
+	w := &watch{Cache: mirror, resource: resource, answered: make(chan struct{}), stop: stop, waiting: map[object.Owner]bool{}}
 	w.start = sync.OnceFunc(func() {
 		w.started = time.Now()
 		go follow(ctx)

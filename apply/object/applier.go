@@ -19,8 +19,8 @@ type Method int
 const (
 	// Force is server-side apply that takes over fields set by others.
 	Force Method = iota
-	// Polite is server-side apply that fails on fields set by others.
-	Polite
+	// NoForce is server-side apply that fails on fields set by others.
+	NoForce
 	// ClientSide creates or patches, as Helm 3 does.
 	ClientSide
 )

@@ -83,7 +83,7 @@ func (w *write) run(ctx context.Context) error {
 	live := w.item.Live
 	if live == nil && w.item.New && w.item.Role != Patch {
 		// Any refusal may be about an object that exists, so look before judging it.
-		if err := w.create(ctx); err == nil || MissingNamespace(err) != "" || kube.IsPassing(err) && !isRace(err) {
+		if err := w.create(ctx); err == nil || MissingNamespace(err) != "" || kube.IsTransient(err) && !isRace(err) {
 			return err
 		}
 	}
@@ -108,7 +108,7 @@ func (w *write) run(ctx context.Context) error {
 }
 
 func isRace(err error) bool {
-	return apierrors.IsAlreadyExists(err) || apierrors.IsConflict(err) && kube.IsPassing(err)
+	return apierrors.IsAlreadyExists(err) || apierrors.IsConflict(err) && kube.IsTransient(err)
 }
 
 func (w *write) create(ctx context.Context) error {

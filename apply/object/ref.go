@@ -52,7 +52,7 @@ type Wanted struct {
 
 // Resolve settles the object's namespace by its kind's scope, and returns its
 // resource. For a kind that isn't served, it takes the object for namespaced.
-func (w *Wanted) Resolve(kinds *kube.Kinds, defaultNamespace string) (kube.Resource, error) {
+func (w *Wanted) Resolve(kinds *kube.Mapper, defaultNamespace string) (kube.Resource, error) {
 	w.Group = kube.GroupOf(w.APIVersion)
 	resource, err := kinds.Resolve(w.APIVersion, w.Kind)
 	scope, known := resource, err == nil

@@ -38,7 +38,7 @@ func (a *Applier) patchMetadata(ctx context.Context, r kube.Resource, live *kube
 // object's own owner writes those fields again.
 func (a *Applier) Unpatch(ctx context.Context, ref Ref) error {
 	resource, err := a.Client.Kinds.Preferred(ref.Group, ref.Kind)
-	if kube.IsPassing(err) {
+	if kube.IsTransient(err) {
 		return err
 	}
 	if err != nil || a.DryRun {

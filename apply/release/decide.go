@@ -14,12 +14,12 @@ type Action string
 
 // The actions.
 const (
-	// Leave means that the release is as it should be.
-	Leave Action = "leave"
+	// NoOp means that the release is as it should be.
+	NoOp Action = "leave"
 	// Wait leaves someone else's operation to finish.
 	Wait Action = "wait"
-	// Stay leaves a failure as it is, by the user's policy.
-	Stay     Action = "stay"
+	// Stalled leaves a failure as it is, by the user's policy.
+	Stalled  Action = "stay"
 	Install  Action = "install"
 	Upgrade  Action = "upgrade"
 	Rollback Action = "rollback"
@@ -94,11 +94,11 @@ func (s Situation) decideDeployed(newest Revision, forward func(string, ...any) 
 	case s.Forced:
 		return forward("another attempt was asked for")
 	case newest.Inputs == s.Inputs && newest.Action == Rollback:
-		return Decision{Action: Stay, Reason: "rolled back to the last good revision; change the chart or its values, or run keelson retry"}
+		return Decision{Action: Stalled, Reason: "rolled back to the last good revision; change the chart or its values, or run keelson retry"}
 	case newest.Inputs == s.Inputs:
-		return Decision{Action: Leave}
+		return Decision{Action: NoOp}
 	case !newest.Ours() && s.tried():
-		return Decision{Action: Leave, Reason: fmt.Sprintf("revision %d was made with the helm CLI, and stands until the chart or its values change", newest.Number)}
+		return Decision{Action: NoOp, Reason: fmt.Sprintf("revision %d was made with the helm CLI, and stands until the chart or its values change", newest.Number)}
 	case !newest.Ours() && s.Handled == "":
 		return forward("taking over from revision %d", newest.Number)
 	}
@@ -115,7 +115,7 @@ func (s Situation) decideFailed(newest Revision, forward func(string, ...any) De
 	case same && s.RollBack && hasGood && !s.Forced:
 		return Decision{Action: Rollback, Reason: fmt.Sprintf("revision %d failed", newest.Number)}
 	case unchanged && s.Abort && !s.Forced:
-		return Decision{Action: Stay, Reason: "failurePolicy is abort; change the chart or its values, or run keelson retry"}
+		return Decision{Action: Stalled, Reason: "failurePolicy is abort; change the chart or its values, or run keelson retry"}
 	}
 	d := forward("revision %d failed", newest.Number)
 	d.Resume = same && newest.Action == d.Action

@@ -146,10 +146,10 @@ func TestDecideBringsAnyHistoryToRest(t *testing.T) {
 			s.History, s.Handled, s.Forced, s.Damaged = carryOut(s, d, end), s.Inputs, false, false
 		}
 		d, newest := Decide(s), s.History.Newest()
-		if d.Action != Stay && (d.Action != Leave || !newest.Deployed()) || newest.Unfinished() {
+		if d.Action != Stalled && (d.Action != NoOp || !newest.Deployed()) || newest.Unfinished() {
 			t.Fatalf("no rest: %+v on %+v", d, s.History)
 		}
-		if d.Action == Stay && !s.Abort && newest.Action != Rollback {
+		if d.Action == Stalled && !s.Abort && newest.Action != Rollback {
 			t.Fatalf("gave up with no policy that says to: %+v", s.History)
 		}
 		if made := len(s.History) - start; made > 2 {

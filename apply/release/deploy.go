@@ -274,7 +274,7 @@ func (o *operation) close(ctx context.Context, cause error) error {
 	if ctx.Err() != nil {
 		return cause
 	}
-	o.record.Passing, o.record.note.Held = IsPassing(cause), o.obstacles(ctx, cause)
+	o.record.Passing, o.record.note.Held = IsTransient(cause), o.obstacles(ctx, cause)
 	description := fmt.Sprintf("Release %q failed: %s", o.Name, object.Mask(cause.Error(), o.Secrets))
 	if err := o.save(ctx, o.record, helm.StatusFailed, description[:min(len(description), 2000)]); err != nil {
 		o.record.Status = o.phase().pending
@@ -282,12 +282,12 @@ func (o *operation) close(ctx context.Context, cause error) error {
 	return cause
 }
 
-// IsPassing reports whether an operation's error says nothing against the
+// IsTransient reports whether an operation's error says nothing against the
 // chart or its values, so that the policies on failure don't apply.
-func IsPassing(err error) bool {
+func IsTransient(err error) bool {
 	var held *object.HeldError
 	var waiting *object.WaitingError
 	var unknown *kube.UnknownKindError
 	return errors.As(err, &held) || errors.As(err, &waiting) || errors.As(err, &unknown) || errors.Is(err, ErrRaced) ||
-		kube.IsPassing(err) && !strings.Contains(err.Error(), "webhook")
+		kube.IsTransient(err) && !strings.Contains(err.Error(), "webhook")
 }

@@ -57,7 +57,7 @@ func documents(text string) []string {
 // parseManifest returns the objects, with their namespaces settled. Documents
 // whose hash is in known are not parsed. Of an object stated twice, the last
 // counts. On an error it still returns what it could read.
-func parseManifest(kinds *kube.Kinds, manifest, where, namespace string, known []Entry) ([]part, error) {
+func parseManifest(kinds *kube.Mapper, manifest, where, namespace string, known []Entry) ([]part, error) {
 	byHash := map[string][]part{}
 	for _, e := range known {
 		byHash[e.Hash] = append(byHash[e.Hash], part{Wanted: object.Wanted{Ref: e.Ref}, hash: e.Hash, fields: e.Fields})
@@ -87,7 +87,7 @@ func parseManifest(kinds *kube.Kinds, manifest, where, namespace string, known [
 
 // settle gives each part its group and namespace. The scope of a kind that is
 // not served yet comes from its CRD among the definers.
-func settle(kinds *kube.Kinds, parts []part, namespace string, definers []part) {
+func settle(kinds *kube.Mapper, parts []part, namespace string, definers []part) {
 	var unserved []*part
 	for i := range parts {
 		if p := &parts[i]; p.JSON != nil {
@@ -167,7 +167,7 @@ func flatten(data []byte, hash, where string) ([]part, error) {
 
 // successor gives a recorded object's identity today. A built-in kind that has
 // left its API group goes to the group that serves it now, if there is just one.
-func successor(kinds *kube.Kinds, ref object.Ref) object.Ref {
+func successor(kinds *kube.Mapper, ref object.Ref) object.Ref {
 	resource, err := kinds.Preferred(ref.Group, ref.Kind)
 	var unknown *kube.UnknownKindError
 	if errors.As(err, &unknown) && isBuiltIn(ref.Group) {

@@ -13,7 +13,7 @@ import (
 	"keelson.io/keelson/apply/object"
 )
 
-func noKinds() *kube.Kinds {
+func noKinds() *kube.Mapper {
 	return kube.Deferred(func() (*rest.Config, error) { return nil, errors.New("parsing needs no cluster") }).Kinds
 }
 

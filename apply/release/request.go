@@ -84,7 +84,7 @@ type Request struct {
 	// Applied, if set, is passed to the applier as its Wrote.
 	Applied func(kube.Resource, object.Ref, *kube.Object)
 	// Ground, if set, is shared by the installs on one cluster.
-	Ground *Ground
+	Ground *PreflightCache
 }
 
 // Result is how far an operation got.

@@ -233,7 +233,7 @@ func TestWebhook(t *testing.T) {
 
 func TestBoard(t *testing.T) {
 	eachTransport(t, func(f *fixture, options Options) {
-		board, err := NewBoard(options.URL, options.Auth)
+		board, err := NewStatusRepo(options.URL, options.Auth)
 		f.check(err)
 		defer board.Close()
 		if got, err := board.Read(f.Context(), "refs/heads/"); err != nil || len(got) > 0 {

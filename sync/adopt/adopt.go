@@ -145,7 +145,7 @@ func (a *Adopter) claimWhenIdle(ctx context.Context, runner job.Runner) error {
 			err = a.claim(ctx, h)
 		}
 		// k3s has changed it, and may have begun another Job.
-		if !apierrors.IsConflict(err) || !kube.IsPassing(err) {
+		if !apierrors.IsConflict(err) || !kube.IsTransient(err) {
 			return err
 		}
 	}

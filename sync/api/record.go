@@ -29,8 +29,8 @@ var (
 type Record[S any] struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata"`
-	Spec              Orders `json:"spec"`
-	Status            S      `json:"status"`
+	Spec              Spec `json:"spec"`
+	Status            S    `json:"status"`
 }
 
 type (
@@ -42,8 +42,8 @@ type (
 	Source = Record[SourceStatus]
 )
 
-// Orders are what keelson approve, retry and suspend write.
-type Orders struct {
+// Spec is what keelson approve, retry and suspend write.
+type Spec struct {
 	Suspend bool `json:"suspend,omitempty"`
 	// Retry asks for one more attempt each time that it changes.
 	Retry string `json:"retry,omitempty"`

@@ -112,8 +112,8 @@ func (r *Report) Ready() bool {
 	return Find(r.Conditions, ConditionReady).Status == metav1.ConditionTrue
 }
 
-// Hopeless reports whether waiting alone won't make it ready.
-func (r *Report) Hopeless() bool {
+// Stalled reports whether waiting alone won't make it ready.
+func (r *Report) Stalled() bool {
 	return r.State == Failed || r.State == Held || slices.ContainsFunc(r.Unready, func(u Remark) bool { return u.Failing })
 }
 

@@ -31,7 +31,7 @@ func (e *Engine) ShareAuthority(ctx context.Context, charts *server.Server) {
 	client := e.options.Client.Unfenced()
 	key := kube.Key{Namespace: e.options.Namespace, Name: e.options.Instance + "-chart-server"}
 	changed := make(chan struct{}, 1)
-	mirror := kube.NewMirror(ctx, client, kube.Selection{Resource: kube.Secrets, Namespace: key.Namespace, Fields: "metadata.name=" + key.Name},
+	mirror := kube.NewCache(ctx, client, kube.Selection{Resource: kube.Secrets, Namespace: key.Namespace, Fields: "metadata.name=" + key.Name},
 		func(o *kube.Object) (*authoritySecret, bool) {
 			secret := &authoritySecret{}
 			return secret, o.Into(secret) == nil

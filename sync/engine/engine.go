@@ -162,7 +162,7 @@ func (e *Engine) start(ctx context.Context) {
 		go e.restoreCRDs(ctx)
 	})
 	go client.Kinds.Follow(ctx)
-	kube.NewMirror(ctx, client, kube.Selection{Resource: kube.Namespaces, Detail: kube.MetadataOnly},
+	kube.NewCache(ctx, client, kube.Selection{Resource: kube.Namespaces, Detail: kube.MetadataOnly},
 		func(*kube.Object) (struct{}, bool) { return struct{}{}, true },
 		func(c kube.Change[struct{}]) {
 			if !c.Had {
@@ -234,8 +234,8 @@ func (e *Engine) changed() {
 	}
 }
 
-// Pulse is how the process itself is doing.
-type Pulse struct {
+// Liveness is how the process itself is doing.
+type Liveness struct {
 	// Waiting is why the cluster can't be used, if it can't.
 	Waiting error
 	Leading bool
@@ -247,16 +247,16 @@ type Pulse struct {
 	Troubles []string
 }
 
-// Pulse looks at the loops.
-func (e *Engine) Pulse() Pulse {
+// Liveness looks at the loops.
+func (e *Engine) Liveness() Liveness {
 	if !e.hasStarted() {
 		if err := e.waiting.Load(); err != nil {
-			return Pulse{Waiting: *err}
+			return Liveness{Waiting: *err}
 		}
-		return Pulse{Waiting: errors.New("starting")}
+		return Liveness{Waiting: errors.New("starting")}
 	}
 	const limit = 2 * time.Minute
-	return Pulse{Waiting: e.files.Manifests.Err(), Leading: e.site.Herald.Brief || e.election.Load().Leading(),
+	return Liveness{Waiting: e.files.Manifests.Err(), Leading: e.site.Herald.Brief || e.election.Load().Leading(),
 		Idle: e.idle(), Stalled: e.files.Queue.Stalled(limit) || e.charts.Queue.Stalled(limit), Troubles: e.site.Herald.Troubles()}
 }
 

@@ -96,7 +96,7 @@ func about(name, message string) string {
 }
 
 // add weighs a record's state, and reports whether its readiness is still to be.
-func (v *verdict) add(name string, orders api.Orders, report *api.Report) bool {
+func (v *verdict) add(name string, orders api.Spec, report *api.Report) bool {
 	switch {
 	case orders.Suspend:
 		v.fail(about(name, "suspended on the cluster, so it may not be as the commit says; run keelson resume"))
@@ -137,7 +137,7 @@ func (v *verdict) addRelease(release *api.Release, source string) {
 	if !v.add(name, release.Spec, report) || report.Ready() || strings.HasPrefix(release.Status.File, source+":") {
 		return
 	}
-	if why := about(name, api.Find(report.Conditions, api.ConditionReady).Message); report.Hopeless() {
+	if why := about(name, api.Find(report.Conditions, api.ConditionReady).Message); report.Stalled() {
 		v.fail(why)
 	} else {
 		v.await(why)

@@ -136,7 +136,7 @@ func (e *Engine) settle(ctx context.Context, wait bool) bool {
 
 // awaited reports whether something is still on its way to being ready.
 func (e *Engine) awaited() bool {
-	coming := func(r *api.Report) bool { return r.State.Settled() && !r.Ready() && !r.Hopeless() }
+	coming := func(r *api.Report) bool { return r.State.Settled() && !r.Ready() && !r.Stalled() }
 	view := e.View()
 	return slices.ContainsFunc(view.Manifests, func(m *api.Manifest) bool { return e.files.Has(m.Status.Source) && coming(&m.Status.Report) }) ||
 		slices.ContainsFunc(view.Releases, func(r *api.Release) bool { return coming(&r.Status.Report) })

@@ -56,7 +56,7 @@ type Options struct {
 // keelson.yaml's waves and windows say. With neither, it passes them through.
 type Gate struct {
 	source  *git.Source
-	board   *git.Board
+	board   *git.StatusRepo
 	options Options
 	name    string
 	labels  map[string]string
@@ -119,7 +119,7 @@ func NewGate(source *git.Source, options Options) (*Gate, error) {
 		return nil, fmt.Errorf("a status repository needs --cluster-name: %w", err)
 	}
 	var err error
-	if g.board, err = git.NewBoard(options.StatusURL, options.StatusAuth); err != nil {
+	if g.board, err = git.NewStatusRepo(options.StatusURL, options.StatusAuth); err != nil {
 		return nil, fmt.Errorf("the status repository: %w", err)
 	}
 	if g.board.String() == source.String() {
@@ -185,7 +185,7 @@ func (g *Gate) Flush(ctx context.Context) error {
 }
 
 // Watch polls, decides and reports until ctx ends. Only the leader may run it,
-// and each term needs a new Gate: see Seat.
+// and each term needs a new Gate: see LeaderSource.
 func (g *Gate) Watch(ctx context.Context, changed func()) {
 	var running sync.WaitGroup
 	defer running.Wait()

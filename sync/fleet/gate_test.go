@@ -276,7 +276,7 @@ func TestStatus(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, gitserver.Options{})
 	f.commit("keelson.yaml", "clusters: [{name: absent}]\n"+twoWaves)
-	board, err := git.NewBoard(f.status.URL, git.Auth{})
+	board, err := git.NewStatusRepo(f.status.URL, git.Auth{})
 	f.check(err)
 	defer board.Close()
 	now := time.Now().UTC().Truncate(time.Second)

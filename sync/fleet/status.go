@@ -36,7 +36,7 @@ type StatusOptions struct {
 
 // Status gives every cluster's last report, by wave and then by name.
 func Status(ctx context.Context, options StatusOptions) ([]Row, error) {
-	board, err := git.NewBoard(options.URL, options.Auth)
+	board, err := git.NewStatusRepo(options.URL, options.Auth)
 	if err != nil {
 		return nil, err
 	}

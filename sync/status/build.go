@@ -75,7 +75,7 @@ func stateName(s api.State) string { return strings.ToLower(string(cmp.Or(s, api
 
 func healthOf(r *api.Report) Health {
 	switch {
-	case r.Hopeless():
+	case r.Stalled():
 		return Failing
 	case !r.State.Settled() || len(r.Unready) > 0:
 		return Progressing

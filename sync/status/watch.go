@@ -22,7 +22,7 @@ const (
 func (r Reader) Watch(ctx context.Context, timeout time.Duration, show func(Facts, error)) {
 	changed := make(chan struct{}, 1)
 	for _, resource := range []kube.Resource{api.Sources, api.Manifests, api.Releases} {
-		kube.NewMirror(ctx, r.Client, kube.Selection{Resource: resource, Labels: object.InstanceLabel + "=" + r.Instance, Detail: kube.MetadataOnly},
+		kube.NewCache(ctx, r.Client, kube.Selection{Resource: resource, Labels: object.InstanceLabel + "=" + r.Instance, Detail: kube.MetadataOnly},
 			func(*kube.Object) (struct{}, bool) { return struct{}{}, true }, func(kube.Change[struct{}]) { poke(changed) })
 	}
 	r.FollowLease(ctx, func() { poke(changed) })
@@ -65,7 +65,7 @@ func (r Reader) FollowLease(ctx context.Context, changed func()) func() *Lease {
 		}
 		return Lease{}
 	}
-	mirror := kube.NewMirror(ctx, r.Client, kube.Selection{Resource: kube.Leases, Namespace: r.Namespace, Fields: "metadata.name=" + r.Instance},
+	mirror := kube.NewCache(ctx, r.Client, kube.Selection{Resource: kube.Leases, Namespace: r.Namespace, Fields: "metadata.name=" + r.Instance},
 		func(o *kube.Object) (*kube.Object, bool) { return o, true },
 		func(c kube.Change[*kube.Object]) {
 			if holder(c.Old) != holder(c.New) {

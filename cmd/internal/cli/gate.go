@@ -72,7 +72,7 @@ func (r *rig) fitGate(s *source) error {
 }
 
 func (r *rig) fitSeat(s *source) error {
-	seat, err := fleet.NewSeat(s.repo, r.gateOptions(s))
+	seat, err := fleet.NewLeaderSource(s.repo, r.gateOptions(s))
 	if err != nil {
 		return err
 	}

@@ -42,7 +42,7 @@ func fitMonitoring(r *rig) error {
 
 // report is made from what the daemon holds, with no request.
 func (m *monitoring) report() *status.Report {
-	pulse := m.engine.Pulse()
+	pulse := m.engine.Liveness()
 	facts := status.Facts{Instance: m.Instance, View: m.engine.View(), Problems: pulse.Troubles}
 	if pulse.Waiting != nil {
 		facts.Problems = append(facts.Problems, "waiting for the cluster: "+pulse.Waiting.Error())
@@ -58,7 +58,7 @@ func (m *monitoring) report() *status.Report {
 
 func (m *monitoring) fitServer() error {
 	server, err := monitor.New(monitor.Options{Listen: m.StatusListen, TokenFile: m.StatusTokenFile, Version: m.version, Log: m.logs.Logger,
-		Report: m.report, Pulse: func() engine.Pulse { return m.engine.Pulse() }, Extra: m.addMetrics})
+		Report: m.report, Liveness: func() engine.Liveness { return m.engine.Liveness() }, Extra: m.addMetrics})
 	if err != nil {
 		return err
 	}

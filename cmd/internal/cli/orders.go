@@ -26,7 +26,7 @@ type subject struct {
 	name     string
 	resource kube.Resource
 	record   string
-	orders   api.Orders
+	orders   api.Spec
 	report   *api.Report
 	// file is "source:path": the file itself, or the one that states the chart.
 	file string

@@ -17,7 +17,7 @@ import (
 
 // supervised is the part of an engine that systemd hears of.
 type supervised interface {
-	Pulse() engine.Pulse
+	Liveness() engine.Liveness
 	View() api.View
 }
 
@@ -33,7 +33,7 @@ func supervise(ctx context.Context, manager systemd.Manager, e supervised, chang
 	said, tally, stale := "", "", true
 	var pace time.Duration
 	for {
-		pulse := e.Pulse()
+		pulse := e.Liveness()
 		if stale && pulse.Waiting == nil {
 			pace = api.Pace(func() { tally, stale = tallyLine(e.View()), false })
 		}
@@ -60,9 +60,9 @@ func supervise(ctx context.Context, manager systemd.Manager, e supervised, chang
 	}
 }
 
-func stalled(p engine.Pulse) bool { return p.Stalled && p.Leading && p.Waiting == nil }
+func stalled(p engine.Liveness) bool { return p.Stalled && p.Leading && p.Waiting == nil }
 
-func serviceStatus(pulse engine.Pulse, tally string, refusal error) string {
+func serviceStatus(pulse engine.Liveness, tally string, refusal error) string {
 	line := tally
 	switch {
 	case pulse.Waiting != nil:

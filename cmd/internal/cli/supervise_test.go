@@ -16,11 +16,11 @@ import (
 
 // pulses gives one pulse for each look, and then ends the watch.
 type pulses struct {
-	left []engine.Pulse
+	left []engine.Liveness
 	end  context.CancelFunc
 }
 
-func (p *pulses) Pulse() engine.Pulse {
+func (p *pulses) Liveness() engine.Liveness {
 	next := p.left[0]
 	if len(p.left) == 1 {
 		p.end()
@@ -49,7 +49,7 @@ func TestTheWatchdogStarvesOnlyWhenWorkIsStalled(t *testing.T) {
 	manager.Watchdog = 3 * time.Millisecond
 	ctx, end := context.WithCancel(t.Context())
 	go func() {
-		supervise(ctx, manager, &pulses{end: end, left: []engine.Pulse{
+		supervise(ctx, manager, &pulses{end: end, left: []engine.Liveness{
 			{Waiting: errors.New("down"), Leading: true, Stalled: true}, {}, {Leading: true}, {Leading: true, Stalled: true},
 		}}, nil, nil)
 		manager.Ready()

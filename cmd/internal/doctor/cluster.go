@@ -69,7 +69,7 @@ func reachFix(err error) string {
 		return "start the API server (systemctl start k3s), or correct the server address in the kubeconfig"
 	case errors.As(err, &unreachable):
 		return "correct the server address in the kubeconfig, or open the way to it through any firewall or proxy"
-	case kube.IsPassing(err):
+	case kube.IsTransient(err):
 		return "see which part of the API server is unwell: kubectl get --raw '/readyz?verbose'"
 	}
 	return "name a kubeconfig that this user can read with --kubeconfig; k3s writes one to /etc/rancher/k3s/k3s.yaml"

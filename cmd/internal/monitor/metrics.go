@@ -60,7 +60,7 @@ func truth(b bool) float64 {
 
 func (s *Server) serveMetrics(w http.ResponseWriter, _ *http.Request) {
 	var m Metrics
-	report, pulse := s.options.Report(), s.options.Pulse()
+	report, pulse := s.options.Report(), s.options.Liveness()
 	m.Declare("keelson_build_info", "Keelson's version.")(1, "version", s.options.Version)
 	m.Declare("keelson_healthy", "Whether keelson status would exit with 0.")(truth(report.Healthy))
 	m.Declare("keelson_cluster_reachable", "Whether this server can use the cluster.")(truth(pulse.Waiting == nil))

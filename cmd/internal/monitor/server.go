@@ -35,8 +35,8 @@ type Options struct {
 	Version           string
 	Log               zerolog.Logger
 
-	Report func() *status.Report
-	Pulse  func() engine.Pulse
+	Report   func() *status.Report
+	Liveness func() engine.Liveness
 	// Extra adds the metrics of other parts of the process.
 	Extra func(*Metrics)
 }
@@ -97,10 +97,10 @@ func (s *Server) handler() (http.Handler, error) {
 	}
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
-		probe(w, !s.options.Pulse().Stalled, "work has stalled")
+		probe(w, !s.options.Liveness().Stalled, "work has stalled")
 	})
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		probe(w, s.options.Pulse().Waiting == nil, "waiting for the cluster")
+		probe(w, s.options.Liveness().Waiting == nil, "waiting for the cluster")
 	})
 	mux.Handle("GET /", s.guard(http.FileServerFS(page).ServeHTTP))
 	mux.Handle("GET /metrics", s.guard(s.serveMetrics))

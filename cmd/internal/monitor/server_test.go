@@ -42,7 +42,7 @@ type served struct {
 	*Server
 	address string
 	report  atomic.Pointer[status.Report]
-	pulse   atomic.Pointer[engine.Pulse]
+	pulse   atomic.Pointer[engine.Liveness]
 	stop    func()
 }
 
@@ -50,9 +50,9 @@ func serve(t *testing.T, address, tokenFile string) *served {
 	t.Helper()
 	s := &served{}
 	s.report.Store(hostileReport())
-	s.pulse.Store(&engine.Pulse{})
+	s.pulse.Store(&engine.Liveness{})
 	var err error
-	s.Server, err = New(Options{Listen: address, TokenFile: tokenFile, Version: "1.2.3", Report: s.report.Load, Pulse: func() engine.Pulse { return *s.pulse.Load() }})
+	s.Server, err = New(Options{Listen: address, TokenFile: tokenFile, Version: "1.2.3", Report: s.report.Load, Liveness: func() engine.Liveness { return *s.pulse.Load() }})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -154,13 +154,13 @@ func TestWhoIsLetIn(t *testing.T) {
 func TestProbes(t *testing.T) {
 	s := serve(t, "127.0.0.1:0", "")
 	for name, c := range map[string]struct {
-		pulse       engine.Pulse
+		pulse       engine.Liveness
 		live, ready int
 	}{
-		"a leader with failing files": {engine.Pulse{Leading: true}, 200, 200},
-		"a standby":                   {engine.Pulse{}, 200, 200},
-		"no cluster":                  {engine.Pulse{Waiting: errors.New("private detail")}, 200, 503},
-		"stalled":                     {engine.Pulse{Stalled: true}, 503, 200},
+		"a leader with failing files": {engine.Liveness{Leading: true}, 200, 200},
+		"a standby":                   {engine.Liveness{}, 200, 200},
+		"no cluster":                  {engine.Liveness{Waiting: errors.New("private detail")}, 200, 503},
+		"stalled":                     {engine.Liveness{Stalled: true}, 503, 200},
 	} {
 		s.pulse.Store(&c.pulse)
 		live, _ := s.ask(t, http.MethodGet, "/healthz", nil)

@@ -96,7 +96,7 @@ func (p *pass) judge() release.Decision {
 		s.WriterAlive = p.isAtWork(peer.Writer(newest.Writer), live)
 	}
 	decision := release.Decide(s)
-	if api := p.appeared(p.status.Contents.Missing); api != "" && decision.Action == release.Leave && newest.Ours() {
+	if api := p.appeared(p.status.Contents.Missing); api != "" && decision.Action == release.NoOp && newest.Ours() {
 		decision = release.Decision{Action: release.Upgrade, Reason: "the API " + api + " has appeared"}
 	}
 	return decision
@@ -133,10 +133,10 @@ func (p *pass) rest(decision release.Decision) error {
 	case release.Wait:
 		p.findings.Waits = append(p.findings.Waits, decision.Reason)
 		p.next = p.next.And(queue.Soon(min(decision.For, time.Second)))
-	case release.Stay:
+	case release.Stalled:
 		p.status.Inputs, p.status.Spec = p.inputsDigest(), p.specDigest()
 		return fmt.Errorf("%s; %s", cmp.Or(p.status.Failure, "the release failed"), decision.Reason)
-	case release.Leave:
+	case release.NoOp:
 		p.status.Inputs, p.status.Failure, p.findings.Note = p.inputsDigest(), "", decision.Reason
 	case release.Install, release.Upgrade, release.Rollback:
 	}

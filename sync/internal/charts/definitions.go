@@ -21,13 +21,13 @@ type schemaNode struct {
 	Properties map[string]json.RawMessage `json:"properties"`
 }
 
-type definitions struct{ chart, config *kube.Mirror[*definition] }
+type definitions struct{ chart, config *kube.Cache[*definition] }
 
 func crdKey(r kube.Resource) kube.Key { return kube.Key{Name: r.Plural + "." + r.Group} }
 
 func watchDefinitions(ctx context.Context, client *kube.Client, changed func()) definitions {
-	watch := func(r kube.Resource) *kube.Mirror[*definition] {
-		return kube.NewMirror(ctx, client, kube.Selection{Resource: kube.CRDs, Fields: "metadata.name=" + crdKey(r).Name}, decodeDefinition,
+	watch := func(r kube.Resource) *kube.Cache[*definition] {
+		return kube.NewCache(ctx, client, kube.Selection{Resource: kube.CRDs, Fields: "metadata.name=" + crdKey(r).Name}, decodeDefinition,
 			func(kube.Change[*definition]) { changed() })
 	}
 	return definitions{chart: watch(api.HelmCharts), config: watch(api.HelmChartConfigs)}

@@ -109,7 +109,7 @@ func (p *pass) deployFailed(decision release.Decision, err error) error {
 	if isWaiting(err) {
 		err = errors.Unwrap(err)
 	}
-	if decision.Action != release.Rollback && !release.IsPassing(err) {
+	if decision.Action != release.Rollback && !release.IsTransient(err) {
 		p.status.Failure = p.findings.Clean(err.Error())
 	}
 	_ = p.failed(err)
@@ -117,7 +117,7 @@ func (p *pass) deployFailed(decision release.Decision, err error) error {
 	switch next := p.judge(); {
 	case next.Action == release.Rollback && decision.Action != release.Rollback:
 		p.next = p.next.And(queue.Soon(0))
-	case next.Action == release.Stay:
+	case next.Action == release.Stalled:
 		return p.rest(next)
 	}
 	return err

@@ -17,7 +17,7 @@ type histories struct {
 	changed func(release kube.Key)
 
 	mu       sync.Mutex
-	mirrors  map[string]*kube.Mirror[*revision]
+	mirrors  map[string]*kube.Cache[*revision]
 	releases map[release.Target][]*revision
 	// byOwner has where each HelmChart has had a release written for it.
 	byOwner map[string]map[release.Target]bool
@@ -31,15 +31,15 @@ type revision struct {
 }
 
 func newHistories(ctx context.Context, client *kube.Client, changed func(kube.Key)) *histories {
-	return &histories{ctx: ctx, client: client, changed: changed, mirrors: map[string]*kube.Mirror[*revision]{},
+	return &histories{ctx: ctx, client: client, changed: changed, mirrors: map[string]*kube.Cache[*revision]{},
 		releases: map[release.Target][]*revision{}, byOwner: map[string]map[release.Target]bool{}}
 }
 
-func (h *histories) mirror(driver string) *kube.Mirror[*revision] {
+func (h *histories) mirror(driver string) *kube.Cache[*revision] {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.mirrors[driver] == nil {
-		h.mirrors[driver] = kube.NewMirror(h.ctx, h.client, release.Target{Driver: driver}.Records(), func(o *kube.Object) (*revision, bool) {
+		h.mirrors[driver] = kube.NewCache(h.ctx, h.client, release.Target{Driver: driver}.Records(), func(o *kube.Object) (*revision, bool) {
 			r, ok := release.RevisionOf(o)
 			return &revision{Revision: r, seen: time.Now()}, ok
 		}, func(c kube.Change[*revision]) { h.note(driver, c) })

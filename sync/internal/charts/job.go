@@ -132,7 +132,7 @@ func (p *pass) executeInJob(ctx context.Context, task Task, history release.Hist
 		// The loop looks again every few seconds, which is too often for a pod.
 		memory.waits++
 		memory.failure, memory.saw, memory.nextTry = err, sees, time.Now().Add(queue.Backoff(memory.waits, false))
-	case ctx.Err() == nil && !release.IsPassing(err):
+	case ctx.Err() == nil && !release.IsTransient(err):
 		memory.failures++
 		if limit := p.chart.Spec.BackOffLimit; limit != nil && memory.failures > int(*limit) {
 			err = fmt.Errorf("%w; backOffLimit is reached, so change the HelmChart or run keelson retry", err)

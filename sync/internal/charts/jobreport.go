@@ -65,7 +65,7 @@ func newReport(version string, result release.Result, err error, secrets []strin
 		}
 	case isWaiting(err):
 		r.Fault.Kind = waitingFault
-	case release.IsPassing(err):
+	case release.IsTransient(err):
 		r.Fault.Kind = passingFault
 	}
 	for _, o := range result.Outcomes {

@@ -16,7 +16,7 @@ func TestAJobsErrorKeepsItsKind(t *testing.T) {
 	kindOf := func(err error) string {
 		var held *object.HeldError
 		var objects *release.ObjectsError
-		return fmt.Sprint(errors.Is(err, release.ErrRaced), errors.As(err, &held) && errors.As(err, &objects), isWaiting(err), kube.IsPassing(err), release.IsPassing(err))
+		return fmt.Sprint(errors.Is(err, release.ErrRaced), errors.As(err, &held) && errors.As(err, &objects), isWaiting(err), kube.IsTransient(err), release.IsTransient(err))
 	}
 	many := &release.ObjectsError{}
 	for i := range 500 {

@@ -55,12 +55,12 @@ type Loop struct {
 	Queue    *queue.Queue[kube.Key]
 	Releases *records.Table[api.ReleaseStatus]
 
-	charts      *kube.Mirror[*api.HelmChart]
-	configs     *kube.Mirror[*api.HelmChartConfig]
+	charts      *kube.Cache[*api.HelmChart]
+	configs     *kube.Cache[*api.HelmChartConfig]
 	definitions definitions
 	histories   *histories
 	secrets     *secrets
-	ground      release.Ground
+	ground      release.PreflightCache
 	saidK3s     sync.Once
 	saidOldCRD  sync.Once
 	// stated, if set, gives the Secrets and ConfigMaps that a preview knows
@@ -132,8 +132,8 @@ func (l *Loop) Open(ctx context.Context) {
 	l.secrets = newSecrets(ctx, l.Client, l.Queue.Add)
 	l.Releases = records.Open(ctx, l.Client, api.Releases, l.Instance, l.recordChanged)
 	l.definitions = watchDefinitions(ctx, l.Client, l.OnDefinition)
-	l.charts = kube.NewMirror(ctx, l.Client, kube.Selection{Resource: api.HelmCharts}, decodeChart, l.chartChanged)
-	l.configs = kube.NewMirror(ctx, l.Client, kube.Selection{Resource: api.HelmChartConfigs}, decodeConfig, l.configChanged)
+	l.charts = kube.NewCache(ctx, l.Client, kube.Selection{Resource: api.HelmCharts}, decodeChart, l.chartChanged)
+	l.configs = kube.NewCache(ctx, l.Client, kube.Selection{Resource: api.HelmChartConfigs}, decodeConfig, l.configChanged)
 }
 
 // Wait returns once the loop knows the cluster.

@@ -32,7 +32,7 @@ type pass struct {
 	inFile  bool
 	quietAt time.Time
 	attempt attempt
-	orders  api.Orders
+	orders  api.Spec
 	// retry joins the orders to retry; forced says that it is a new one.
 	retry  string
 	forced bool
@@ -73,7 +73,7 @@ func (l *Loop) pass(ctx context.Context, key kube.Key) queue.Next {
 		return queue.Soon(100 * time.Millisecond)
 	case err != nil:
 		l.Herald.Trouble(p.subject(), err)
-		return queue.Next{After: queue.Backoff(3, kube.IsPassing(err)), Busy: kube.IsPassing(err)}
+		return queue.Next{After: queue.Backoff(3, kube.IsTransient(err)), Busy: kube.IsTransient(err)}
 	}
 	l.Herald.Trouble(p.subject(), nil)
 	return p.next
@@ -223,7 +223,7 @@ func (p *pass) mayTry() error {
 	refused := p.attempt.refusedWith != nil
 	woken := isWaiting(p.attempt.failure) || refused && !slices.Equal(p.attempt.refusedWith, p.Client.Kinds.APIs())
 	if left := time.Until(p.attempt.restUntil); left > 0 && !woken {
-		p.next = p.next.And(queue.Next{After: left, Busy: kube.IsPassing(p.attempt.failure), Blocked: refused})
+		p.next = p.next.And(queue.Next{After: left, Busy: kube.IsTransient(p.attempt.failure), Blocked: refused})
 		return p.attempt.failure
 	}
 	return nil
@@ -237,9 +237,9 @@ func (p *pass) failed(err error) error {
 	p.attempt.failures, p.attempt.refusedWith = p.attempt.failures+1, nil
 	// A kind's arrival is seen by watch, so a release that lacks one needn't poll.
 	var unknown *kube.UnknownKindError
-	pause := queue.Backoff(p.attempt.failures, kube.IsPassing(err) || isWaiting(err) && !errors.As(err, &unknown))
+	pause := queue.Backoff(p.attempt.failures, kube.IsTransient(err) || isWaiting(err) && !errors.As(err, &unknown))
 	p.attempt.failure, p.attempt.restingFor, p.attempt.restUntil = err, p.attemptKey(), time.Now().Add(pause)
-	p.next = p.next.And(queue.Next{After: pause, Busy: kube.IsPassing(err)})
+	p.next = p.next.And(queue.Next{After: pause, Busy: kube.IsTransient(err)})
 	return err
 }
 

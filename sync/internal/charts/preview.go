@@ -228,7 +228,7 @@ func (t *trial) forward(ctx context.Context) error {
 		return err
 	case decision.Writes():
 		return t.deploy(ctx, decision)
-	case decision.Action == release.Stay:
+	case decision.Action == release.Stalled:
 		return t.rest(decision)
 	case decision.Reason != "":
 		t.step.Note("%s", decision.Reason)

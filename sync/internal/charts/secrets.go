@@ -23,7 +23,7 @@ type secrets struct {
 }
 
 type secretWatch struct {
-	*kube.Mirror[secretData]
+	*kube.Cache[secretData]
 	stop  context.CancelFunc
 	users map[kube.Key]bool
 }
@@ -61,7 +61,7 @@ func (s *secrets) keep(chart kube.Key, keys []kube.Key) {
 		if s.watches[key] == nil {
 			ctx, stop := context.WithCancel(s.ctx)
 			selection := kube.Selection{Resource: kube.Secrets, Namespace: key.Namespace, Fields: "metadata.name=" + key.Name}
-			s.watches[key] = &secretWatch{Mirror: kube.NewMirror(ctx, s.client, selection, dataOf, s.report), stop: stop, users: map[kube.Key]bool{}}
+			s.watches[key] = &secretWatch{Cache: kube.NewCache(ctx, s.client, selection, dataOf, s.report), stop: stop, users: map[kube.Key]bool{}}
 		}
 		s.watches[key].users[chart] = true
 	}

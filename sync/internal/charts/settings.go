@@ -86,7 +86,7 @@ func settingsOf(h *api.HelmChart, configs []*api.HelmChartConfig, trusted []stri
 	case spec.ServerSide == "false":
 		s.method = object.ClientSide
 	case spec.ForceConflicts != nil && !*spec.ForceConflicts, spec.ForceConflicts == nil && spec.ServerSide == "true":
-		s.method = object.Polite
+		s.method = object.NoForce
 	}
 	return s, cmp.Or(problems...)
 }

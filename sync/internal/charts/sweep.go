@@ -53,7 +53,7 @@ func (p *pass) sweep(ctx context.Context) {
 				left = append(left, o.Ref)
 			}
 			if o.Verb == object.Failed {
-				p.next = p.next.And(queue.Next{After: queue.Backoff(4, kube.IsPassing(o.Err)), Busy: kube.IsPassing(o.Err)})
+				p.next = p.next.And(queue.Next{After: queue.Backoff(4, kube.IsTransient(o.Err)), Busy: kube.IsTransient(o.Err)})
 			}
 		}
 		p.findings.Add(outcomes...)
@@ -72,7 +72,7 @@ func (p *pass) sweep(ctx context.Context) {
 			// A release that someone has installed there since has the same marks.
 			if history, err := p.store(r.Target).History(ctx); err != nil {
 				p.findings.Fail(err)
-				p.next = p.next.And(queue.Next{After: queue.Backoff(4, kube.IsPassing(err)), Busy: kube.IsPassing(err)})
+				p.next = p.next.And(queue.Next{After: queue.Backoff(4, kube.IsTransient(err)), Busy: kube.IsTransient(err)})
 			} else if len(history) > 0 && history.Newest().Status != "uninstalling" {
 				r.Objects = nil
 			} else {

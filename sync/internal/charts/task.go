@@ -35,7 +35,7 @@ func (t Task) isUninstall() bool { return t.Decision.Action == "" }
 type Worker struct {
 	Client *kube.Client
 	Pool   *render.Pool
-	Ground *release.Ground
+	Ground *release.PreflightCache
 	DryRun bool
 	// Recorded and Applied, if set, are told of each write.
 	Recorded func(*kube.Object)

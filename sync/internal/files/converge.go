@@ -24,7 +24,7 @@ func RecordName(instance, name string) string {
 	return api.RecordName(instance, path, name)
 }
 
-func isPassing(err error) bool { return kube.IsPassing(err) || records.IsStale(err) }
+func isTransient(err error) bool { return kube.IsTransient(err) || records.IsStale(err) }
 
 func isAmiss(o object.Outcome) bool { return o.Verb == object.Failed || o.Verb == object.Waiting }
 
@@ -89,7 +89,7 @@ func (p *pass) makePlan() plan {
 	// Another file may have had the object and gone again since this one's last pass.
 	p.facts.recorded = slices.Clone(p.facts.recorded)
 	for i, e := range p.facts.recorded {
-		if !e.Patch && p.Keeper.Tracker.Usurped(p.owner(), e.Ref) {
+		if !e.Patch && p.Keeper.Tracker.OwnedByOther(p.owner(), e.Ref) {
 			p.facts.recorded[i].Hash = ""
 		}
 	}
@@ -126,7 +126,7 @@ func (p *pass) converge(ctx context.Context) (done bool, err error) {
 	outcomes := slices.Concat(p.apply(ctx, plan.apply), plan.blocked)
 	// The file's releases need not wait for its record, only for all their parts.
 	if slices.ContainsFunc(outcomes, func(o object.Outcome) bool {
-		return o.Verb == object.Failed && kube.IsPassing(o.Err) && feedsRelease(o.Ref)
+		return o.Verb == object.Failed && kube.IsTransient(o.Err) && feedsRelease(o.Ref)
 	}) {
 		p.arrivals.foundationLaid(p.name)
 		p.arrived = nil
@@ -244,7 +244,7 @@ func (p *pass) planRetry(outcomes []object.Outcome, tried bool) {
 			}
 		case object.Failed:
 			failed[o.Ref] = o
-			passing = passing || kube.IsPassing(o.Err)
+			passing = passing || kube.IsTransient(o.Err)
 			p.next.Blocked = p.next.Blocked || p.facts.refused[o.Ref] != nil
 		}
 	}

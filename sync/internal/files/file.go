@@ -26,7 +26,7 @@ type file struct {
 	charts []kube.Key
 }
 
-func resolve(kinds *kube.Kinds, sourceName string, from *snapshot.File) *file {
+func resolve(kinds *kube.Mapper, sourceName string, from *snapshot.File) *file {
 	f := &file{File: from}
 	at := map[object.Ref]int{}
 	for _, o := range from.Objects {

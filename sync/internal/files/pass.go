@@ -40,7 +40,7 @@ type pass struct {
 	// memory is a copy, of which the pass hands back its own part.
 	memory memory
 	facts  facts
-	orders api.Orders
+	orders api.Spec
 	// retry joins the orders to retry; forced says that it is a new one.
 	retry  string
 	forced bool
@@ -72,7 +72,7 @@ func (l *Loop) pass(ctx context.Context, name string) queue.Next {
 	if err != nil {
 		l.Herald.Trouble(p.subject(), err)
 		p.memory.failures++
-		p.next = queue.Next{After: queue.Backoff(p.memory.failures, isPassing(err)), Busy: isPassing(err)}
+		p.next = queue.Next{After: queue.Backoff(p.memory.failures, isTransient(err)), Busy: isTransient(err)}
 		// The file has not arrived until its objects have been tried.
 		arrived = nil
 	}

@@ -104,7 +104,7 @@ func (p *pass) dropAll(ctx context.Context, dropped []object.Ref) {
 			p.forget(o.Ref)
 		} else if o.Verb == object.Failed {
 			p.memory.failures++
-			passing := kube.IsPassing(o.Err)
+			passing := kube.IsTransient(o.Err)
 			p.next, leaving = p.next.And(queue.Next{After: queue.Backoff(3, passing), Busy: passing}), passing
 		}
 	}

@@ -52,10 +52,10 @@ func (l *Loop) keepRecord(ctx context.Context, src *source) {
 		err := l.writeSourceRecord(ctx, src)
 		if err == nil {
 			failures = 0
-		} else if failures++; kube.Sleep(ctx, queue.Backoff(failures, kube.IsPassing(err))) == nil {
+		} else if failures++; kube.Sleep(ctx, queue.Backoff(failures, kube.IsTransient(err))) == nil {
 			signal(src.news)
 		}
-		src.unrecorded.Store(len(src.news) > 0 && (err == nil || kube.IsPassing(err)))
+		src.unrecorded.Store(len(src.news) > 0 && (err == nil || kube.IsTransient(err)))
 	}
 }
 

@@ -36,7 +36,7 @@ type Election struct {
 	self     Writer
 	duration time.Duration
 	log      zerolog.Logger
-	mirror   *kube.Mirror[*lease]
+	mirror   *kube.Cache[*lease]
 	changed  chan struct{}
 
 	shared   atomic.Bool
@@ -66,7 +66,7 @@ func NewElection(ctx context.Context, client *kube.Client, o ElectionOptions) *E
 		onShared: o.OnShared, changed: make(chan struct{}, 1)}
 	e.shared.Store(o.Elect)
 	selection := kube.Selection{Resource: kube.Leases, Namespace: o.Lease.Namespace, Fields: "metadata.name=" + o.Lease.Name}
-	e.mirror = kube.NewMirror(ctx, e.client, selection, func(o *kube.Object) (*lease, bool) {
+	e.mirror = kube.NewCache(ctx, e.client, selection, func(o *kube.Object) (*lease, bool) {
 		l := &lease{seen: time.Now()}
 		return l, o.Into(l) == nil
 	}, func(kube.Change[*lease]) { e.poke() })

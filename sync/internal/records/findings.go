@@ -46,7 +46,7 @@ type Findings struct {
 // Fail notes a failure.
 func (f *Findings) Fail(err error) {
 	f.Failures = append(f.Failures, err.Error())
-	f.Lasting = f.Lasting || !kube.IsPassing(err)
+	f.Lasting = f.Lasting || !kube.IsTransient(err)
 }
 
 // Add notes what became of objects.
@@ -125,7 +125,7 @@ func Conditions(r *api.Report) []api.Condition {
 	ready := api.NewCondition(api.ConditionReady, r.State.Settled(), string(r.State), r.Message)
 	if r.State.Settled() && len(r.Unready) > 0 {
 		reason := "Progressing"
-		if r.Hopeless() {
+		if r.Stalled() {
 			reason = "Failing"
 		}
 		ready = api.NewCondition(api.ConditionReady, false, reason, r.Unready[0].String()+": "+r.Unready[0].What)
@@ -196,7 +196,7 @@ func (f *Findings) remarks(remarks []api.Remark) []api.Remark {
 
 // Unused returns the approvals to keep once a pass is over, or nil if they
 // stay as they are. An approval is good for what was held when it was given.
-func (f *Findings) Unused(orders api.Orders) []string {
+func (f *Findings) Unused(orders api.Spec) []string {
 	if len(orders.Approved) == 0 {
 		return nil
 	}

@@ -19,7 +19,7 @@ import (
 // Table is the records of one kind. What it returns is shared: copy the
 // status before changing it.
 type Table[S any] struct {
-	*kube.Mirror[*api.Record[S]]
+	*kube.Cache[*api.Record[S]]
 	client   *kube.Client
 	resource kube.Resource
 	instance string
@@ -28,13 +28,13 @@ type Table[S any] struct {
 // Open follows an instance's records until ctx ends.
 func Open[S any](ctx context.Context, client *kube.Client, resource kube.Resource, instance string, changed func(kube.Change[*api.Record[S]])) *Table[S] {
 	selection := kube.Selection{Resource: resource, Labels: object.InstanceLabel + "=" + instance}
-	return &Table[S]{Mirror: kube.NewMirror(ctx, client, selection, decode[S], changed), client: client, resource: resource, instance: instance}
+	return &Table[S]{Cache: kube.NewCache(ctx, client, selection, decode[S], changed), client: client, resource: resource, instance: instance}
 }
 
 func decode[S any](o *kube.Object) (*api.Record[S], bool) {
 	var content struct {
-		Spec   api.Orders `json:"spec"`
-		Status S          `json:"status"`
+		Spec   api.Spec `json:"spec"`
+		Status S        `json:"status"`
 	}
 	// A status that was edited out of shape still yields its other fields.
 	_ = o.Into(&content)

@@ -44,7 +44,7 @@ func (s *Site) Pause() time.Duration {
 }
 
 // Approvals joins the patterns of deletions that may go ahead.
-func (s *Site) Approvals(orders api.Orders, fromSource []string) []string {
+func (s *Site) Approvals(orders api.Spec, fromSource []string) []string {
 	if s.AllowDeletion {
 		return []string{"*"}
 	}
@@ -56,7 +56,7 @@ func StandingOf(r *api.Report, next queue.Next) depends.Standing {
 	if r.Ready() {
 		return depends.Standing{Ready: true}
 	}
-	if next.Busy || !r.Hopeless() && r.State != api.Waiting {
+	if next.Busy || !r.Stalled() && r.State != api.Waiting {
 		return depends.Standing{}
 	}
 	return depends.Standing{Stuck: true, Why: api.Find(r.Conditions, api.ConditionReady).Message}

@@ -192,7 +192,7 @@ func (in *inspection) judge(ctx context.Context, e api.Entry, stamp string, v ve
 		v.drift, err = in.Applier.Drift(ctx, item)
 	}
 	if err != nil {
-		in.next = in.next.And(queue.Next{After: queue.Backoff(3, kube.IsPassing(err)), Busy: kube.IsPassing(err)})
+		in.next = in.next.And(queue.Next{After: queue.Backoff(3, kube.IsTransient(err)), Busy: kube.IsTransient(err)})
 		return v
 	}
 	v.on, v.mode, v.problem = on, in.Mode.Or(item.Annotations), ""
@@ -220,9 +220,9 @@ func (in *inspection) repair(ctx context.Context, item object.Item, v verdict) v
 	outcome := in.Applier.Apply(ctx, item)
 	v.truceEnd = time.Now()
 	if outcome.Err != nil {
-		pause := queue.Backoff(3, kube.IsPassing(outcome.Err) || outcome.Verb == object.Waiting)
+		pause := queue.Backoff(3, kube.IsTransient(outcome.Err) || outcome.Verb == object.Waiting)
 		v.problem, v.truceEnd = outcome.Err.Error(), v.truceEnd.Add(pause)
-		in.next = in.next.And(queue.Next{After: pause, Busy: kube.IsPassing(outcome.Err)})
+		in.next = in.next.And(queue.Next{After: pause, Busy: kube.IsTransient(outcome.Err)})
 		return v
 	}
 	if v.repairs++; v.repairs >= contestedAfter {

@@ -16,16 +16,16 @@ import (
 )
 
 const (
-	// maxNote is the most that a ref of a Board can hold, in bytes.
+	// maxNote is the most that a ref of a StatusRepo can hold, in bytes.
 	maxNote = 8 << 10
 	// maxNoteCommit leaves room for a commit's headers.
 	maxNoteCommit = maxNote + 1024
 	boardTimeout  = 2 * time.Minute
 )
 
-// Board is a repository in which each ref holds one short note: the message of
+// StatusRepo is a repository in which each ref holds one short note: the message of
 // a commit with no parent. It is safe for concurrent use.
-type Board struct {
+type StatusRepo struct {
 	name   string
 	remote remote.Remote
 
@@ -34,24 +34,24 @@ type Board struct {
 	commits notes
 }
 
-// NewBoard checks the address. It does not reach the remote.
-func NewBoard(url string, auth Auth) (*Board, error) {
+// NewStatusRepo checks the address. It does not reach the remote.
+func NewStatusRepo(url string, auth Auth) (*StatusRepo, error) {
 	r, name, err := remote.New(url, remote.Options(auth))
 	if err != nil {
 		return nil, err
 	}
-	return &Board{name: name, remote: r}, nil
+	return &StatusRepo{name: name, remote: r}, nil
 }
 
 // Close drops idle connections.
-func (b *Board) Close() { b.remote.Close() }
+func (b *StatusRepo) Close() { b.remote.Close() }
 
 // String gives the repository's address, with no credentials.
-func (b *Board) String() string { return b.name }
+func (b *StatusRepo) String() string { return b.name }
 
 // Read gives the note of each ref that starts with a prefix. A ref that holds
 // anything else has an empty note.
-func (b *Board) Read(ctx context.Context, prefixes ...string) (map[string][]byte, error) {
+func (b *StatusRepo) Read(ctx context.Context, prefixes ...string) (map[string][]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, boardTimeout)
 	defer cancel()
 	b.mu.Lock()
@@ -67,7 +67,7 @@ func (b *Board) Read(ctx context.Context, prefixes ...string) (map[string][]byte
 	return read, nil
 }
 
-func (b *Board) read(ctx context.Context, prefixes []string) (map[string][]byte, error) {
+func (b *StatusRepo) read(ctx context.Context, prefixes []string) (map[string][]byte, error) {
 	refs, err := b.remote.Refs(ctx, prefixes)
 	if err != nil {
 		return nil, err
@@ -97,7 +97,7 @@ func (b *Board) read(ctx context.Context, prefixes []string) (map[string][]byte,
 }
 
 // Write replaces the note of a ref.
-func (b *Board) Write(ctx context.Context, ref string, note []byte) error {
+func (b *StatusRepo) Write(ctx context.Context, ref string, note []byte) error {
 	if len(note) > maxNote {
 		return fmt.Errorf("the note is over the limit of %d KiB", maxNote>>10)
 	}

@@ -24,7 +24,7 @@ func TestAListUndoesOnlyTheWritesThatItHasSeen(t *testing.T) {
 		"a later list, from a restored cluster": {filled: true, listed: []*Object{object("a", "5")}, listVersion: "9", want: []string{"a@5"}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			m, _ := DormantMirror(nil, Selection{}, func(o *Object) (string, bool) { return o.Name + "@" + o.ResourceVersion, true }, nil)
+			m, _ := NewLazyCache(nil, Selection{}, func(o *Object) (string, bool) { return o.Name + "@" + o.ResourceVersion, true }, nil)
 			fill := func(objects []*Object, version string) {
 				m.noteAttempt(nil, true)
 				var items []any

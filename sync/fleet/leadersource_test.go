@@ -32,7 +32,7 @@ func TestSeatNeverGoesBackBetweenTerms(t *testing.T) {
 	defer func() { f.check(source.Close()) }()
 	cluster := &records{changes: make(chan struct{}, 1)}
 	cluster.inForce.Store("")
-	seat, err := NewSeat(source, Options{InForce: func() string { return cluster.inForce.Load().(string) }})
+	seat, err := NewLeaderSource(source, Options{InForce: func() string { return cluster.inForce.Load().(string) }})
 	f.check(err)
 	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
 	var running sync.WaitGroup
@@ -99,7 +99,7 @@ func TestLookingAtHealthLeavesTheTimeForWork(t *testing.T) {
 		var cluster vast
 		changes := make(chan struct{})
 		close(changes)
-		new(Seat).report(ctx, nil, &cluster, changes)
+		new(LeaderSource).report(ctx, nil, &cluster, changes)
 		if cluster.looking < time.Second || cluster.looking > 5*time.Second {
 			t.Errorf("it looked for %s of 100s, want 1s to 5s", cluster.looking)
 		}

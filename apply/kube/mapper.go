@@ -16,9 +16,9 @@ import (
 	"k8s.io/client-go/discovery"
 )
 
-// Kinds is the discovery cache and REST mapper. Unlike client-go's, it tells
+// Mapper is the discovery cache and REST mapper. Unlike client-go's, it tells
 // a kind that isn't served from one whose API is down.
-type Kinds struct {
+type Mapper struct {
 	client  *Client
 	catalog atomic.Pointer[catalog]
 
@@ -43,8 +43,8 @@ type catalog struct {
 	apis  []string
 }
 
-func newKinds(c *Client) *Kinds {
-	k := &Kinds{client: c, refreshing: make(chan struct{}, 1), doubts: make(chan []time.Duration, 1)}
+func newMapper(c *Client) *Mapper {
+	k := &Mapper{client: c, refreshing: make(chan struct{}, 1), doubts: make(chan []time.Duration, 1)}
 	k.catalog.Store(&catalog{})
 	return k
 }
@@ -72,7 +72,7 @@ func (e *GroupDownError) Error() string {
 }
 
 // Resolve finds the resource for an object's apiVersion and kind.
-func (k *Kinds) Resolve(apiVersion, kind string) (Resource, error) {
+func (k *Mapper) Resolve(apiVersion, kind string) (Resource, error) {
 	c := k.catalog.Load()
 	group := GroupOf(apiVersion)
 	for _, r := range c.kinds[schema.GroupKind{Group: group, Kind: kind}] {
@@ -94,7 +94,7 @@ func (k *Kinds) Resolve(apiVersion, kind string) (Resource, error) {
 }
 
 // Preferred finds a kind in whichever version the cluster prefers.
-func (k *Kinds) Preferred(group, kind string) (Resource, error) {
+func (k *Mapper) Preferred(group, kind string) (Resource, error) {
 	c := k.catalog.Load()
 	if versions := c.kinds[schema.GroupKind{Group: group, Kind: kind}]; len(versions) > 0 {
 		return versions[0], nil
@@ -106,7 +106,7 @@ func (k *Kinds) Preferred(group, kind string) (Resource, error) {
 }
 
 // Named returns the kinds of this name in every group, in preferred versions.
-func (k *Kinds) Named(kind string) []Resource { return k.catalog.Load().named(kind) }
+func (k *Mapper) Named(kind string) []Resource { return k.catalog.Load().named(kind) }
 
 func (c *catalog) named(kind string) []Resource {
 	var found []Resource
@@ -128,24 +128,24 @@ func GroupOf(apiVersion string) string {
 }
 
 // ServerVersion is the cluster's version, such as "v1.34.3".
-func (k *Kinds) ServerVersion() string { return k.catalog.Load().version }
+func (k *Mapper) ServerVersion() string { return k.catalog.Load().version }
 
 // APIs lists, sorted, every "group/version" and "group/version/Kind", as a
 // chart sees them. The caller must not change it.
-func (k *Kinds) APIs() []string { return k.catalog.Load().apis }
+func (k *Mapper) APIs() []string { return k.catalog.Load().apis }
 
 // OnChange calls listener after each refresh that found a difference.
-func (k *Kinds) OnChange(listener func()) {
+func (k *Mapper) OnChange(listener func()) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.listeners = append(k.listeners, listener)
 }
 
 // Refresh makes the cache at least as new as this call. Calls share requests.
-func (k *Kinds) Refresh(ctx context.Context) error { return k.RefreshIfOlder(ctx, 0) }
+func (k *Mapper) Refresh(ctx context.Context) error { return k.RefreshIfOlder(ctx, 0) }
 
 // RefreshIfOlder refreshes a cache that is older than age.
-func (k *Kinds) RefreshIfOlder(ctx context.Context, age time.Duration) error {
+func (k *Mapper) RefreshIfOlder(ctx context.Context, age time.Duration) error {
 	needed := time.Now().Add(-age)
 	select {
 	case k.refreshing <- struct{}{}:
@@ -176,7 +176,7 @@ func (k *Kinds) RefreshIfOlder(ctx context.Context, age time.Duration) error {
 	return nil
 }
 
-func (k *Kinds) discover(ctx context.Context) (*catalog, error) {
+func (k *Mapper) discover(ctx context.Context) (*catalog, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, 20*time.Second, errNoAnswer)
 	defer cancel()
 	c := &catalog{asked: time.Now(), kinds: map[schema.GroupKind][]Resource{}, down: map[string]bool{}}

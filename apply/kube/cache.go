@@ -34,9 +34,9 @@ type Change[T any] struct {
 	Local bool
 }
 
-// Mirror is an informer that keeps only a digest of each object, and that
+// Cache is an informer that keeps only a digest of each object, and that
 // can be told of our own writes so that it never lags behind them.
-type Mirror[T any] struct {
+type Cache[T any] struct {
 	digest  func(*Object) (T, bool)
 	changed func(Change[T])
 	synced  chan struct{}
@@ -59,19 +59,19 @@ type mirrored[T any] struct {
 	put time.Time
 }
 
-// NewMirror follows the selection until ctx ends. digest reduces an object to
+// NewCache follows the selection until ctx ends. digest reduces an object to
 // what is kept, or rejects it. changed may be nil; it must not block, nor
 // call Put or Remove.
-func NewMirror[T any](ctx context.Context, c *Client, s Selection, digest func(*Object) (T, bool), changed func(Change[T])) *Mirror[T] {
-	m, follow := DormantMirror(c, s, digest, changed)
+func NewCache[T any](ctx context.Context, c *Client, s Selection, digest func(*Object) (T, bool), changed func(Change[T])) *Cache[T] {
+	m, follow := NewLazyCache(c, s, digest, changed)
 	go follow(ctx)
 	return m
 }
 
-// DormantMirror is NewMirror, but knows only what it is told until follow is
+// NewLazyCache is NewCache, but knows only what it is told until follow is
 // called, which returns when its context ends.
-func DormantMirror[T any](c *Client, s Selection, digest func(*Object) (T, bool), changed func(Change[T])) (_ *Mirror[T], follow func(context.Context)) {
-	m := &Mirror[T]{digest: digest, changed: changed, synced: make(chan struct{}), items: map[Key]mirrored[T]{}}
+func NewLazyCache[T any](c *Client, s Selection, digest func(*Object) (T, bool), changed func(Change[T])) (_ *Cache[T], follow func(context.Context)) {
+	m := &Cache[T]{digest: digest, changed: changed, synced: make(chan struct{}), items: map[Key]mirrored[T]{}}
 	reflector := cache.NewReflectorWithOptions(m.listWatch(c, s), &digested[T]{}, mirrorStore[T]{m}, cache.ReflectorOptions{
 		Name: s.Resource.Plural,
 		// The default of up to a minute would hide changes long after an outage.
@@ -81,7 +81,7 @@ func DormantMirror[T any](c *Client, s Selection, digest func(*Object) (T, bool)
 }
 
 // Filled reports whether the mirror has been filled.
-func (m *Mirror[T]) Filled() bool {
+func (m *Cache[T]) Filled() bool {
 	select {
 	case <-m.synced:
 		return true
@@ -92,9 +92,9 @@ func (m *Mirror[T]) Filled() bool {
 
 // Wait returns once the mirror has been filled, or with what keeps it from
 // that: at once for a lasting fault, else when ctx ends.
-func (m *Mirror[T]) Wait(ctx context.Context) error {
+func (m *Cache[T]) Wait(ctx context.Context) error {
 	for !m.Filled() {
-		if err := m.Err(); err != nil && !IsPassing(err) {
+		if err := m.Err(); err != nil && !IsTransient(err) {
 			return err
 		}
 		select {
@@ -112,14 +112,14 @@ func (m *Mirror[T]) Wait(ctx context.Context) error {
 }
 
 // Err is why the last attempt to list failed, or nil if the mirror is connected.
-func (m *Mirror[T]) Err() error {
+func (m *Cache[T]) Err() error {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	return m.lastErr
 }
 
 // Get returns the digest of one object.
-func (m *Mirror[T]) Get(key Key) (T, bool) {
+func (m *Cache[T]) Get(key Key) (T, bool) {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	item, ok := m.items[key]
@@ -127,7 +127,7 @@ func (m *Mirror[T]) Get(key Key) (T, bool) {
 }
 
 // All returns every digest, in no order.
-func (m *Mirror[T]) All() []T {
+func (m *Cache[T]) All() []T {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	all := make([]T, 0, len(m.items))
@@ -140,13 +140,13 @@ func (m *Mirror[T]) All() []T {
 }
 
 // Put stores the answer to a request of ours, unless the watch is ahead of it.
-func (m *Mirror[T]) Put(o *Object) {
+func (m *Cache[T]) Put(o *Object) {
 	d := m.reduce(o)
 	m.store(d.key(), mirrored[T]{value: d.value, version: d.version(), removed: !d.kept, put: time.Now()}, false)
 }
 
 // Remove hides an object that we have deleted.
-func (m *Mirror[T]) Remove(key Key) {
+func (m *Cache[T]) Remove(key Key) {
 	m.mu.RLock()
 	item, ok := m.items[key]
 	m.mu.RUnlock()
@@ -158,7 +158,7 @@ func (m *Mirror[T]) Remove(key Key) {
 // tombstoneLife outlasts any answer that is still on its way to Put.
 const tombstoneLife = 2 * requestTimeout
 
-func (m *Mirror[T]) store(key Key, next mirrored[T], force bool) {
+func (m *Cache[T]) store(key Key, next mirrored[T], force bool) {
 	m.order.Lock()
 	defer m.order.Unlock()
 	m.mu.Lock()
@@ -183,7 +183,7 @@ func (m *Mirror[T]) store(key Key, next mirrored[T], force bool) {
 	}
 }
 
-func (m *Mirror[T]) bury(key Key, version uint64) {
+func (m *Cache[T]) bury(key Key, version uint64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if item := m.items[key]; item.removed && item.version == version {
@@ -212,7 +212,7 @@ func (d *digested[T]) version() uint64 {
 	return version
 }
 
-func (m *Mirror[T]) reduce(o *Object) *digested[T] {
+func (m *Cache[T]) reduce(o *Object) *digested[T] {
 	d := &digested[T]{ObjectMeta: metav1.ObjectMeta{Namespace: o.Namespace, Name: o.Name, ResourceVersion: o.ResourceVersion}}
 	m.mu.RLock()
 	known, ok := m.items[d.key()]

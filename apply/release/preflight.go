@@ -20,14 +20,14 @@ const MigrateFromHelm2 = "convert the release with the helm-2to3 plugin (helm 2t
 // clearFor is how long what one install found of a namespace holds for the next.
 const clearFor = time.Second
 
-// Ground remembers the namespaces that were just found fit for any install, so
+// PreflightCache remembers the namespaces that were just found fit for any install, so
 // that a burst of installs looks once. A nil one remembers nothing.
-type Ground struct {
+type PreflightCache struct {
 	mu      sync.Mutex
 	cleared map[string]time.Time
 }
 
-func (g *Ground) isClear(namespace string) bool {
+func (g *PreflightCache) isClear(namespace string) bool {
 	if g == nil {
 		return false
 	}
@@ -37,7 +37,7 @@ func (g *Ground) isClear(namespace string) bool {
 	return !g.cleared[namespace].IsZero()
 }
 
-func (g *Ground) clear(namespace string, at time.Time) {
+func (g *PreflightCache) clear(namespace string, at time.Time) {
 	if g == nil {
 		return
 	}

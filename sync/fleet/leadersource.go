@@ -19,7 +19,7 @@ const (
 	standbyAfter = time.Second
 )
 
-// Cluster is what a Seat needs of the engine.
+// Cluster is what a LeaderSource needs of the engine.
 type Cluster interface {
 	// Health gives the source's health, and whether that may change with no
 	// word from Changes.
@@ -28,10 +28,10 @@ type Cluster interface {
 	Changes() <-chan struct{}
 }
 
-// Seat is a git source in a daemon, which may be one of several. In each term
+// LeaderSource is a git source in a daemon, which may be one of several. In each term
 // as leader it runs a new Gate. Between terms it only keeps the source's Files
 // at the commit in force, so that its charts can be served.
-type Seat struct {
+type LeaderSource struct {
 	source  *git.Source
 	options Options
 	terms   chan context.Context
@@ -49,19 +49,19 @@ type term struct {
 	replaced chan struct{}
 }
 
-// NewSeat wraps a source, as NewGate does.
-func NewSeat(source *git.Source, options Options) (*Seat, error) {
+// NewLeaderSource wraps a source, as NewGate does.
+func NewLeaderSource(source *git.Source, options Options) (*LeaderSource, error) {
 	gate, err := NewGate(source, options)
 	if err != nil {
 		return nil, err
 	}
 	gate.Close()
-	return &Seat{source: source, options: gate.options, terms: make(chan context.Context, 1),
+	return &LeaderSource{source: source, options: gate.options, terms: make(chan context.Context, 1),
 		changed: make(chan struct{}, 1), served: make(chan struct{}, 1), term: term{replaced: make(chan struct{})}}, nil
 }
 
 // Lead starts a term that lasts as long as ctx. The one before must have ended.
-func (s *Seat) Lead(ctx context.Context) {
+func (s *LeaderSource) Lead(ctx context.Context) {
 	// A release must not go back to the chart of a commit that this server was left on.
 	s.source.Retract(s.options.InForce())
 	select {
@@ -73,7 +73,7 @@ func (s *Seat) Lead(ctx context.Context) {
 
 // Snapshot waits until this server leads and has polled, so that no leader
 // starts from a commit older than the last one's.
-func (s *Seat) Snapshot(ctx context.Context) (*snapshot.Snapshot, error) {
+func (s *LeaderSource) Snapshot(ctx context.Context) (*snapshot.Snapshot, error) {
 	defer nudge(s.served)
 	for {
 		s.mu.Lock()
@@ -100,7 +100,7 @@ func (t term) snapshot(ctx context.Context) (*snapshot.Snapshot, error) {
 }
 
 // Watch calls changed whenever Snapshot may give a new result, until ctx ends.
-func (s *Seat) Watch(ctx context.Context, changed func()) {
+func (s *LeaderSource) Watch(ctx context.Context, changed func()) {
 	for {
 		select {
 		case <-s.changed:
@@ -113,7 +113,7 @@ func (s *Seat) Watch(ctx context.Context, changed func()) {
 
 // Run does the seat's work, as leader and as standby, until ctx ends. The
 // cluster's records must be known.
-func (s *Seat) Run(ctx context.Context, cluster Cluster) {
+func (s *LeaderSource) Run(ctx context.Context, cluster Cluster) {
 	changes := cluster.Changes()
 	for ctx.Err() == nil {
 		standby, stop := context.WithCancel(ctx)
@@ -132,7 +132,7 @@ func (s *Seat) Run(ctx context.Context, cluster Cluster) {
 	}
 }
 
-func (s *Seat) lead(ctx context.Context, cluster Cluster, changes <-chan struct{}) {
+func (s *LeaderSource) lead(ctx context.Context, cluster Cluster, changes <-chan struct{}) {
 	gate, err := NewGate(s.source, s.options)
 	if err != nil {
 		s.options.Log.Error().Msg(err.Error())
@@ -152,7 +152,7 @@ func (s *Seat) lead(ctx context.Context, cluster Cluster, changes <-chan struct{
 }
 
 // report tells the gate of each change of health, until ctx ends.
-func (s *Seat) report(ctx context.Context, gate *Gate, cluster Cluster, changes <-chan struct{}) {
+func (s *LeaderSource) report(ctx context.Context, gate *Gate, cluster Cluster, changes <-chan struct{}) {
 	var last Health
 	var pace time.Duration
 	for pause := quickLook; kube.Sleep(ctx, max(quickLook, pace)) == nil; {
@@ -178,7 +178,7 @@ func (s *Seat) report(ctx context.Context, gate *Gate, cluster Cluster, changes 
 }
 
 // standBy follows the leader's commit, until ctx ends. It never polls.
-func (s *Seat) standBy(ctx context.Context, changes <-chan struct{}) {
+func (s *LeaderSource) standBy(ctx context.Context, changes <-chan struct{}) {
 	var following, said string
 	for pause := standbyAfter; kube.Sleep(ctx, pause) == nil; {
 		pause = quickLook
@@ -199,7 +199,7 @@ func (s *Seat) standBy(ctx context.Context, changes <-chan struct{}) {
 	}
 }
 
-func (s *Seat) serve(ctx context.Context, hash string) error {
+func (s *LeaderSource) serve(ctx context.Context, hash string) error {
 	commit, err := s.source.Load(ctx, hash)
 	if err != nil {
 		return err

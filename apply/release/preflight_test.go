@@ -8,7 +8,7 @@ import (
 
 func TestGroundIsClearForAMomentAndOneNamespace(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var ground Ground
+		var ground PreflightCache
 		ground.clear("a", time.Now())
 		if !ground.isClear("a") || ground.isClear("b") {
 			t.Errorf("a is clear: %v; b is clear: %v", ground.isClear("a"), ground.isClear("b"))

@@ -1,0 +1,34 @@
+package kube
+
+import "context"
+
+// Mirror is the former name of Cache.
+//
+// Deprecated: Use Cache.
+type Mirror[T any] = Cache[T]
+
+// Kinds is the former name of Mapper.
+//
+// Deprecated: Use Mapper.
+type Kinds = Mapper
+
+// NewMirror is the former name of NewCache.
+//
+// Deprecated: Use NewCache.
+func NewMirror[T any](ctx context.Context, c *Client, s Selection, digest func(*Object) (T, bool), changed func(Change[T])) *Cache[T] {
+	return NewCache(ctx, c, s, digest, changed)
+}
+
+// DormantMirror is the former name of NewLazyCache.
+//
+// Deprecated: Use NewLazyCache.
+func DormantMirror[T any](
+	c *Client, s Selection, digest func(*Object) (T, bool), changed func(Change[T]),
+) (_ *Cache[T], follow func(context.Context)) {
+	return NewLazyCache(c, s, digest, changed)
+}
+
+// IsPassing is the former name of IsTransient.
+//
+// Deprecated: Use IsTransient.
+func IsPassing(err error) bool { return IsTransient(err) }
