@@ -21,6 +21,8 @@ type Next struct {
 	Busy bool
 	// Blocked asks for another pass at the next Wake.
 	Blocked bool
+	// Failed says that the reconcile ended in an error or a failure. It is counted, and schedules nothing.
+	Failed bool
 }
 
 // Soon is a pass that must be followed by another.
@@ -32,6 +34,7 @@ func (n Next) And(other Next) Next {
 		n.After = other.After
 	}
 	n.Busy, n.Blocked = n.Busy || other.Busy, n.Blocked || other.Blocked
+	n.Failed = n.Failed || other.Failed
 	return n
 }
 
@@ -185,7 +188,7 @@ func (q *Queue[K]) count(key K, e *entry) {
 		q.active--
 	}
 	e.counted = active
-	if !active && e.next == (Next{}) {
+	if !active && e.next.After == 0 && !e.next.Blocked {
 		delete(q.entries, key)
 	}
 }
