@@ -113,6 +113,7 @@ type watch struct {
 // watch follows the Job until ctx ends.
 func (r Runner) watch(ctx context.Context, job *kube.Object) (*watch, error) {
 	slots.Yield(ctx)
+	context.AfterFunc(ctx, slots.Waiting(ctx)) // The Job has a deadline of its own.
 	w := &watch{changed: make(chan struct{}, 1)}
 	signal := func() {
 		select {

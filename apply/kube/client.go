@@ -111,6 +111,7 @@ type Request struct {
 func (c *Client) Do(ctx context.Context, req Request) ([]byte, error) {
 	for try := 1; ; try++ {
 		body, err := c.once(ctx, req)
+		slots.Progress(ctx) // A request that failed has ended too, so its caller is not hung.
 		if !apierrors.IsTooManyRequests(err) || try == throttledTries {
 			return body, err
 		}

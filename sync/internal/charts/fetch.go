@@ -106,6 +106,7 @@ func (p *pass) fetch(ctx context.Context, pin chart.Pin) error {
 	}
 	bounded, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
+	defer slots.Waiting(ctx)() // The limit may be longer than the watchdog's.
 	archive, err := p.Store.Get(bounded, request)
 	if err != nil && bounded.Err() != nil && ctx.Err() == nil {
 		return fmt.Errorf("the chart's server did not deliver it in %s; check that server, or raise spec.timeout", limit)

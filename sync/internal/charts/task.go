@@ -14,6 +14,7 @@ import (
 	"keelson.io/keelson/apply/kube"
 	"keelson.io/keelson/apply/object"
 	"keelson.io/keelson/apply/release"
+	"keelson.io/keelson/apply/slots"
 	"keelson.io/keelson/source/chart"
 	"keelson.io/keelson/source/chart/render"
 )
@@ -55,6 +56,7 @@ func (w Worker) Do(ctx context.Context, task Task, history release.History, arch
 		return release.Uninstall(ctx, request, history)
 	}
 	request.Render = func(ctx context.Context, revision int, upgrade bool) (*release.Rendered, error) {
+		defer slots.Waiting(ctx)() // The render timeout may be longer than the watchdog's.
 		out, err := w.Pool.Render(ctx, render.Input{Archive: archive.Data, Values: task.Options.Values, Integers: task.Integers, Patches: task.Patches,
 			Name: task.Target.Name, Namespace: task.Target.Namespace, Revision: revision, Upgrade: upgrade,
 			KubeVersion: w.Client.Kinds.ServerVersion(), APIVersions: w.Client.Kinds.APIs(), Lookup: w.lookup})

@@ -11,87 +11,116 @@ import (
 	"time"
 
 	"keelson.io/keelson/apply/slots"
+	"keelson.io/keelson/apply/wakeup"
 )
 
-// Next is what a pass expects of the future.
+// Next is the result of a reconcile: whether and when another is needed.
 type Next struct {
 	// After is when to look again; 0 means only on an event.
 	After time.Duration
 	// Busy says that progress is expected with nobody's help.
 	Busy bool
-	// Blocked asks for another pass at the next Wake.
+	// Blocked asks for another reconcile at the next Wake.
 	Blocked bool
 	// Failed says that the reconcile ended in an error or a failure. It is counted, and schedules nothing.
 	Failed bool
 }
 
-// Soon is a pass that must be followed by another.
+// Soon is a reconcile that must be followed by another.
 func Soon(after time.Duration) Next { return Next{After: max(after, time.Millisecond), Busy: true} }
 
-// And combines the needs of two parts of a pass.
+// And combines the needs of two parts of a reconcile.
 func (n Next) And(other Next) Next {
 	if n.After == 0 || other.After != 0 && other.After < n.After {
 		n.After = other.After
 	}
-	n.Busy, n.Blocked = n.Busy || other.Busy, n.Blocked || other.Blocked
+	n.Busy = n.Busy || other.Busy
+	n.Blocked = n.Blocked || other.Blocked
 	n.Failed = n.Failed || other.Failed
 	return n
 }
 
-// Backoff is the pause after that many failures in a row: short for a fault
-// that passes by itself, long for one that probably needs an edit.
-func Backoff(failures int, passing bool) time.Duration {
+// Backoff is the pause after that many failures in a row: short for a transient
+// fault, long for one that probably needs an edit.
+func Backoff(failures int, transient bool) time.Duration {
 	first, most := 3*time.Second, 10*time.Minute
-	if passing {
+	if transient {
 		first, most = 200*time.Millisecond, 15*time.Second
 	}
 	pause := min(first<<min(max(failures-1, 0), 12), most)
 	return pause + rand.N(pause/4)
 }
 
-// ErrOutdated is the cause with which Restart cancels a pass.
+// ErrOutdated is the cause with which Restart cancels a reconcile.
 var ErrOutdated = errors.New("a newer change came")
 
-const patience = time.Second
+const (
+	// slowAfter is how long a reconcile counts against the queue's width.
+	slowAfter = time.Second
+	// hungAfter is far beyond the deadline of any step that doesn't announce its wait.
+	hungAfter = 10 * time.Minute
+)
 
 // Queue is safe for concurrent use. Keys can be added before Run.
 type Queue[K comparable] struct {
 	work func(context.Context, K) Next
 	// Keys that were slow last time get a lane of their own.
 	prompt, slow *slots.Pool
-	signal       chan struct{}
+	added        chan struct{}
+	metrics      metrics
 
-	mu       sync.Mutex
-	entries  map[K]*entry
-	line     []K
-	active   int
-	wakes    int
-	progress time.Time
+	mu      sync.Mutex
+	entries map[K]*entry
+	// pending holds the keys that Run has yet to dispatch.
+	pending []K
+	// running holds the slot of each reconcile that is under way.
+	running map[K]*slots.Slot
+	// depth counts the entries that are queued, and active those that are counted.
+	depth, active int
+	wakes         int
+	// dispatched is when Run last took a key or found none. It is zero outside Run.
+	dispatched time.Time
 }
 
+// entry is the state of one key.
 type entry struct {
-	queued, again, slow, counted bool
-	cancel                       context.CancelCauseFunc
-	next                         Next
-	timer                        *time.Timer
-	due                          time.Time
+	// queued lasts from Add until the reconcile has a slot.
+	queued bool
+	// again asks for another reconcile after the one that is running.
+	again bool
+	// slow sends the key to the slow lane.
+	slow bool
+	// counted says that the key keeps the queue from being idle.
+	counted bool
+	// cancel is set while a reconcile runs.
+	cancel context.CancelCauseFunc
+	next   Next
+	timer  *time.Timer
+	due    time.Time
 }
 
-// New makes a queue that runs about width passes at a time.
+// New makes a queue that runs about width reconciles at a time.
 func New[K comparable](width int, work func(context.Context, K) Next) *Queue[K] {
 	const ceiling = 4096
-	return &Queue[K]{work: work, prompt: slots.New(width, ceiling, patience), slow: slots.New(width, ceiling, patience),
-		signal: make(chan struct{}, 1), entries: map[K]*entry{}}
+	return &Queue[K]{
+		work:    work,
+		prompt:  slots.New(width, ceiling, slowAfter),
+		slow:    slots.New(width, ceiling, slowAfter),
+		added:   make(chan struct{}, 1),
+		metrics: newMetrics(),
+		entries: map[K]*entry{},
+		running: map[K]*slots.Slot{},
+	}
 }
 
-// Add asks for a pass.
+// Add asks for a reconcile.
 func (q *Queue[K]) Add(key K) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.add(key)
 }
 
-// AddSoon asks for a pass after a pause, in which further events cost nothing.
+// AddSoon asks for a reconcile after a pause, in which further events cost nothing.
 func (q *Queue[K]) AddSoon(key K, pause time.Duration) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -105,7 +134,7 @@ func (q *Queue[K]) AddSoon(key K, pause time.Duration) {
 	}
 }
 
-// Restart cancels the key's pass, if one is under way, and asks for another.
+// Restart cancels the key's reconcile, if one is under way, and asks for another.
 func (q *Queue[K]) Restart(key K) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -117,7 +146,7 @@ func (q *Queue[K]) Restart(key K) {
 	q.add(key)
 }
 
-// Wake asks for a pass of every key that is blocked.
+// Wake asks for a reconcile of every key that is blocked.
 func (q *Queue[K]) Wake() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -129,18 +158,25 @@ func (q *Queue[K]) Wake() {
 	}
 }
 
-// Idle reports whether no pass is under way, queued or expected.
+// Idle reports whether no reconcile is under way, queued or expected.
 func (q *Queue[K]) Idle() bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	return q.active == 0
 }
 
-// Stalled reports whether keys have waited that long with no pass starting.
+// Stalled reports whether keys have waited for limit with no reconcile starting, or a
+// reconcile hangs: for hungAfter, it has neither made progress nor been in a wait that
+// it announced. See slots.Progress and slots.Yield.
 func (q *Queue[K]) Stalled(limit time.Duration) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return len(q.line) > 0 && !q.progress.IsZero() && time.Since(q.progress) > limit
+	for _, slot := range q.running {
+		if slot.SinceProgress() > hungAfter {
+			return true
+		}
+	}
+	return len(q.pending) > 0 && !q.dispatched.IsZero() && time.Since(q.dispatched) > limit
 }
 
 func (q *Queue[K]) entry(key K) *entry {
@@ -156,15 +192,13 @@ func (q *Queue[K]) add(key K) {
 	case e.cancel != nil:
 		e.again = true
 	case !e.queued:
-		if len(q.line) == 0 && !q.progress.IsZero() {
-			q.progress = time.Now()
+		if len(q.pending) == 0 && !q.dispatched.IsZero() {
+			q.dispatched = time.Now()
 		}
 		e.queued, e.next = true, Next{}
-		q.line = append(q.line, key)
-		select {
-		case q.signal <- struct{}{}:
-		default:
-		}
+		q.pending = append(q.pending, key)
+		q.depth++
+		wakeup.Send(q.added)
 	}
 	q.count(key, e)
 }
@@ -180,6 +214,7 @@ func (q *Queue[K]) schedule(key K, e *entry, pause time.Duration) {
 	e.timer, e.due = time.AfterFunc(pause, func() { q.Add(key) }), due
 }
 
+// count updates the number of active keys, and forgets a key that needs nothing more.
 func (q *Queue[K]) count(key K, e *entry) {
 	active := e.queued || e.cancel != nil || e.next.Busy
 	if active && !e.counted {
@@ -193,20 +228,20 @@ func (q *Queue[K]) count(key K, e *entry) {
 	}
 }
 
-// Run does passes until ctx ends, and returns when the last has.
+// Run reconciles keys until ctx ends, and returns when the last has.
 func (q *Queue[K]) Run(ctx context.Context) {
-	var passes sync.WaitGroup
+	var reconciles sync.WaitGroup
 	defer func() {
-		passes.Wait()
+		reconciles.Wait()
 		q.mu.Lock()
 		defer q.mu.Unlock()
-		q.progress = time.Time{}
+		q.dispatched = time.Time{}
 	}()
 	for ctx.Err() == nil {
 		key, slow, ok := q.pop()
 		if !ok {
 			select {
-			case <-q.signal:
+			case <-q.added:
 			case <-ctx.Done():
 			}
 			continue
@@ -215,11 +250,11 @@ func (q *Queue[K]) Run(ctx context.Context) {
 		if !slow {
 			slot, _ = q.prompt.Take(ctx)
 		}
-		passes.Go(func() {
+		reconciles.Go(func() {
 			if slow {
 				slot, _ = q.slow.Take(ctx)
 			}
-			q.pass(ctx, key, slot)
+			q.reconcile(ctx, key, slot)
 		})
 	}
 }
@@ -227,39 +262,36 @@ func (q *Queue[K]) Run(ctx context.Context) {
 func (q *Queue[K]) pop() (key K, slow, ok bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.progress = time.Now()
-	if len(q.line) == 0 {
+	q.dispatched = time.Now()
+	if len(q.pending) == 0 {
 		return key, false, false
 	}
-	key, q.line = q.line[0], q.line[1:]
+	key, q.pending = q.pending[0], q.pending[1:]
 	return key, q.entries[key].slow, true
 }
 
-// pass has no slot if ctx ended first; the key then waits for the next Run.
-func (q *Queue[K]) pass(run context.Context, key K, slot *slots.Slot) {
+// reconcile has no slot if run ended first; the key then waits for the next Run.
+func (q *Queue[K]) reconcile(run context.Context, key K, slot *slots.Slot) {
 	ctx, cancel := context.WithCancelCause(run)
 	defer cancel(nil)
-	q.mu.Lock()
-	e, wakes := q.entries[key], q.wakes
-	e.queued, e.cancel = false, cancel
-	if e.timer != nil {
-		e.timer.Stop()
-		e.timer = nil
-	}
-	q.mu.Unlock()
+	wakes := q.begin(key, slot, cancel)
 
 	var next Next
 	started := time.Now()
 	if slot != nil {
 		next = q.work(slot.Attach(ctx), key)
 		slot.Release()
+		q.metrics.observe(time.Since(started), next)
 	}
 
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	again := e.again || run.Err() != nil || next.Blocked && wakes != q.wakes
+	delete(q.running, key)
+	e := q.entries[key]
+	missedWake := next.Blocked && wakes != q.wakes
+	again := e.again || run.Err() != nil || missedWake
 	e.cancel, e.again, e.next = nil, false, next
-	e.slow = time.Since(started) > patience && ctx.Err() == nil && next.After > 0
+	e.slow = time.Since(started) > slowAfter && ctx.Err() == nil && next.After > 0
 	if again {
 		q.add(key)
 		return
@@ -270,7 +302,24 @@ func (q *Queue[K]) pass(run context.Context, key K, slot *slots.Slot) {
 	q.count(key, e)
 }
 
-// Busy reports whether a pass is under way, queued or expected for any key that
+// begin marks a key as running, and returns how often Wake has been called.
+func (q *Queue[K]) begin(key K, slot *slots.Slot, cancel context.CancelCauseFunc) (wakes int) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	e := q.entries[key]
+	e.queued, e.cancel = false, cancel
+	q.depth--
+	if e.timer != nil {
+		e.timer.Stop()
+		e.timer = nil
+	}
+	if slot != nil {
+		q.running[key] = slot
+	}
+	return q.wakes
+}
+
+// Busy reports whether a reconcile is under way, queued or expected for any key that
 // matches. match must not use the queue.
 func (q *Queue[K]) Busy(match func(K) bool) bool {
 	q.mu.Lock()

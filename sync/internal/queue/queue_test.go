@@ -10,28 +10,28 @@ import (
 	"time"
 )
 
-// journal runs a queue on the test's own clock and notes when each pass starts.
-type journal struct {
+// recorder runs a queue on the test's own clock and notes when each reconcile starts.
+type recorder struct {
 	*Queue[int]
 	mu     sync.Mutex
 	starts map[int][]time.Duration
 }
 
-func start(t *testing.T, work func(ctx context.Context, key, pass int) Next) *journal {
-	j := &journal{starts: map[int][]time.Duration{}}
+func start(t *testing.T, work func(ctx context.Context, key, reconcile int) Next) *recorder {
+	j := &recorder{starts: map[int][]time.Duration{}}
 	began := time.Now()
 	j.Queue = New(2, func(ctx context.Context, key int) Next {
 		j.mu.Lock()
 		j.starts[key] = append(j.starts[key], time.Since(began))
-		pass := len(j.starts[key])
+		reconcile := len(j.starts[key])
 		j.mu.Unlock()
-		return work(ctx, key, pass)
+		return work(ctx, key, reconcile)
 	})
 	go j.Run(t.Context())
 	return j
 }
 
-func (j *journal) want(t *testing.T, key int, starts ...time.Duration) {
+func (j *recorder) want(t *testing.T, key int, starts ...time.Duration) {
 	t.Helper()
 	synctest.Wait()
 	j.mu.Lock()
@@ -61,7 +61,7 @@ func TestStuckKeysHoldUpNoOther(t *testing.T) {
 	})
 }
 
-func TestEventsDuringAPassMakeOneMore(t *testing.T) {
+func TestEventsDuringAReconcileMakeOneMore(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		j := start(t, func(context.Context, int, int) Next {
 			time.Sleep(time.Second)
@@ -79,10 +79,10 @@ func TestEventsDuringAPassMakeOneMore(t *testing.T) {
 	})
 }
 
-func TestRestartCancelsThePassUnderWay(t *testing.T) {
+func TestRestartCancelsTheReconcileUnderWay(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		j := start(t, func(ctx context.Context, _, pass int) Next {
-			if pass == 1 {
+		j := start(t, func(ctx context.Context, _, reconcile int) Next {
+			if reconcile == 1 {
 				<-ctx.Done()
 				if !errors.Is(context.Cause(ctx), ErrOutdated) {
 					t.Errorf("cancelled by %v", context.Cause(ctx))
@@ -97,7 +97,7 @@ func TestRestartCancelsThePassUnderWay(t *testing.T) {
 	})
 }
 
-func TestAWakeIsNotMissedByAPassUnderWay(t *testing.T) {
+func TestAWakeIsNotMissedByAReconcileUnderWay(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		j := start(t, func(context.Context, int, int) Next {
 			time.Sleep(time.Second)
@@ -115,12 +115,13 @@ func TestAWakeIsNotMissedByAPassUnderWay(t *testing.T) {
 
 func TestOnlyExpectedProgressCountsAsBusy(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		j := start(t, func(_ context.Context, _, pass int) Next {
-			return []Next{Soon(time.Second), {After: time.Hour}, {}}[pass-1]
+		j := start(t, func(_ context.Context, _, reconcile int) Next {
+			return []Next{Soon(time.Second), {After: time.Hour}, {}}[reconcile-1]
 		})
 		j.Add(0)
-		if synctest.Wait(); j.Idle() {
-			t.Error("idle before the second pass")
+		synctest.Wait()
+		if j.Idle() {
+			t.Error("idle before the second reconcile")
 		}
 		time.Sleep(time.Minute)
 		if !j.Idle() {

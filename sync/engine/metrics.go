@@ -1,0 +1,15 @@
+package engine
+
+import (
+	"errors"
+
+	"github.com/prometheus/client_golang/prometheus"
+)
+
+// RegisterMetrics registers each loop's reconcile durations, reconcile errors and queue depth.
+func (e *Engine) RegisterMetrics(registry prometheus.Registerer) error {
+	return errors.Join(
+		e.files.Queue.RegisterMetrics(registry, "files"),
+		e.charts.Queue.RegisterMetrics(registry, "charts"),
+	)
+}
