@@ -19,6 +19,7 @@ const (
 	GolangciLint      Tool = "golangci-lint"
 	Govulncheck       Tool = "govulncheck"
 	Nfpm              Tool = "nfpm"
+	Apidiff           Tool = "apidiff"
 	// Registry is the OCI registry that Debian calls docker-registry. It is
 	// looked up on PATH and never installed.
 	Registry Tool = "registry"
@@ -78,6 +79,7 @@ func pins(from sites) []pin {
 		goPin(Sops, "3.13.3", "github.com/getsops/sops/v3/cmd/sops"),
 		goPin(Nfpm, "2.48.0", "github.com/goreleaser/nfpm/v2/cmd/nfpm"),
 		goPin(Govulncheck, "1.11.0", "golang.org/x/vuln/cmd/govulncheck"),
+		goPin(Apidiff, "0.0.0-20261211212107-2c960c75c82f", "golang.org/x/exp/cmd/apidiff"),
 	}
 }
 
