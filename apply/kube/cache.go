@@ -36,7 +36,13 @@ type Change[T any] struct {
 
 // Cache is an informer that keeps only a digest of each object, and that
 // can be told of our own writes so that it never lags behind them.
-type Cache[T any] struct {
+type Cache[T any] = Mirror[T]
+
+// Mirror is the former name of Cache. It remains the declared one, as apidiff
+// takes a generic alias for another type.
+//
+// Deprecated: Use Cache.
+type Mirror[T any] struct {
 	digest  func(*Object) (T, bool)
 	changed func(Change[T])
 	synced  chan struct{}
@@ -81,7 +87,7 @@ func NewLazyCache[T any](c *Client, s Selection, digest func(*Object) (T, bool),
 }
 
 // Filled reports whether the mirror has been filled.
-func (m *Cache[T]) Filled() bool {
+func (m *Mirror[T]) Filled() bool {
 	select {
 	case <-m.synced:
 		return true
@@ -92,7 +98,7 @@ func (m *Cache[T]) Filled() bool {
 
 // Wait returns once the mirror has been filled, or with what keeps it from
 // that: at once for a lasting fault, else when ctx ends.
-func (m *Cache[T]) Wait(ctx context.Context) error {
+func (m *Mirror[T]) Wait(ctx context.Context) error {
 	for !m.Filled() {
 		if err := m.Err(); err != nil && !IsTransient(err) {
 			return err
@@ -112,14 +118,14 @@ func (m *Cache[T]) Wait(ctx context.Context) error {
 }
 
 // Err is why the last attempt to list failed, or nil if the mirror is connected.
-func (m *Cache[T]) Err() error {
+func (m *Mirror[T]) Err() error {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	return m.lastErr
 }
 
 // Get returns the digest of one object.
-func (m *Cache[T]) Get(key Key) (T, bool) {
+func (m *Mirror[T]) Get(key Key) (T, bool) {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	item, ok := m.items[key]
@@ -127,7 +133,7 @@ func (m *Cache[T]) Get(key Key) (T, bool) {
 }
 
 // All returns every digest, in no order.
-func (m *Cache[T]) All() []T {
+func (m *Mirror[T]) All() []T {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	all := make([]T, 0, len(m.items))
@@ -140,13 +146,13 @@ func (m *Cache[T]) All() []T {
 }
 
 // Put stores the answer to a request of ours, unless the watch is ahead of it.
-func (m *Cache[T]) Put(o *Object) {
+func (m *Mirror[T]) Put(o *Object) {
 	d := m.reduce(o)
 	m.store(d.key(), mirrored[T]{value: d.value, version: d.version(), removed: !d.kept, put: time.Now()}, false)
 }
 
 // Remove hides an object that we have deleted.
-func (m *Cache[T]) Remove(key Key) {
+func (m *Mirror[T]) Remove(key Key) {
 	m.mu.RLock()
 	item, ok := m.items[key]
 	m.mu.RUnlock()
@@ -158,7 +164,7 @@ func (m *Cache[T]) Remove(key Key) {
 // tombstoneLife outlasts any answer that is still on its way to Put.
 const tombstoneLife = 2 * requestTimeout
 
-func (m *Cache[T]) store(key Key, next mirrored[T], force bool) {
+func (m *Mirror[T]) store(key Key, next mirrored[T], force bool) {
 	m.order.Lock()
 	defer m.order.Unlock()
 	m.mu.Lock()
@@ -183,7 +189,7 @@ func (m *Cache[T]) store(key Key, next mirrored[T], force bool) {
 	}
 }
 
-func (m *Cache[T]) bury(key Key, version uint64) {
+func (m *Mirror[T]) bury(key Key, version uint64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if item := m.items[key]; item.removed && item.version == version {
@@ -212,7 +218,7 @@ func (d *digested[T]) version() uint64 {
 	return version
 }
 
-func (m *Cache[T]) reduce(o *Object) *digested[T] {
+func (m *Mirror[T]) reduce(o *Object) *digested[T] {
 	d := &digested[T]{ObjectMeta: metav1.ObjectMeta{Namespace: o.Namespace, Name: o.Name, ResourceVersion: o.ResourceVersion}}
 	m.mu.RLock()
 	known, ok := m.items[d.key()]

@@ -2,16 +2,6 @@ package kube
 
 import "context"
 
-// Mirror is the former name of Cache.
-//
-// Deprecated: Use Cache.
-type Mirror[T any] = Cache[T]
-
-// Kinds is the former name of Mapper.
-//
-// Deprecated: Use Mapper.
-type Kinds = Mapper
-
 // NewMirror is the former name of NewCache.
 //
 // Deprecated: Use NewCache.

@@ -18,7 +18,13 @@ import (
 
 // Mapper is the discovery cache and REST mapper. Unlike client-go's, it tells
 // a kind that isn't served from one whose API is down.
-type Mapper struct {
+type Mapper = Kinds
+
+// Kinds is the former name of Mapper. It remains the declared one, as apidiff
+// knows a type in another package's signatures by that name.
+//
+// Deprecated: Use Mapper.
+type Kinds struct {
 	client  *Client
 	catalog atomic.Pointer[catalog]
 

@@ -14,7 +14,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 )
 
-func (m *Cache[T]) noteAttempt(err error, filling bool) {
+func (m *Mirror[T]) noteAttempt(err error, filling bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.lastErr = err
@@ -24,7 +24,7 @@ func (m *Cache[T]) noteAttempt(err error, filling bool) {
 }
 
 // listWatch is how the reflector reads the selection for a mirror.
-func (m *Cache[T]) listWatch(c *Client, s Selection) *cache.ListWatch {
+func (m *Mirror[T]) listWatch(c *Client, s Selection) *cache.ListWatch {
 	return &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
 			m.noteAttempt(m.Err(), true)
