@@ -1,7 +1,9 @@
 package dir
 
 import (
+	"bytes"
 	"errors"
+	"os"
 
 	"golang.org/x/sys/unix"
 )
@@ -20,6 +22,27 @@ func hasWriter(fd int) (writer, known bool) {
 	// A writer that came now would wait for this.
 	_, err := unix.FcntlInt(uintptr(fd), unix.F_SETLEASE, unix.F_UNLCK)
 	return false, err == nil
+}
+
+// canLeaseAnyFile reports whether this process gets a lease whoever owns the file.
+func canLeaseAnyFile(probe leaseProbe) bool {
+	var capabilities [2]unix.CapUserData
+	err := unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &capabilities[0])
+	if err != nil || capabilities[0].Effective&(1<<unix.CAP_LEASE) == 0 {
+		return false
+	}
+	// The capability counts only in the host's user namespace, which maps every ID.
+	if mapped, err := os.ReadFile("/proc/self/uid_map"); err != nil || !bytes.Contains(mapped, []byte(" 4294967295")) {
+		return false
+	}
+	// A sysctl or a sandbox can turn leases off, so one is tried.
+	program, err := os.Open("/proc/self/exe")
+	if err != nil {
+		return false
+	}
+	defer func() { _ = program.Close() }()
+	_, known := probe(int(program.Fd()))
+	return known
 }
 
 // sharedFileSystem reports whether files can change without this kernel's knowing.

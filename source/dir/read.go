@@ -61,12 +61,13 @@ func (f file) unchanged(fd int) error {
 func (f file) awaitWhole(ctx context.Context, fd int, t *tracker) error {
 	if writer, known := t.hasWriter(fd); known {
 		if writer {
+			t.events.awaitClose(f.target)
 			return tree.ErrWriting
 		}
-		t.feed.forget(f.target)
+		t.events.forgetWriteStep(f.target)
 		return nil
 	}
-	switch last := t.feed.lastChange(f.target); {
+	switch last := t.events.lastWriteStep(f.target); {
 	case last == written, last == created && f.stamp.size == 0:
 		return tree.ErrWriting
 	case last != closed && last != movedIn && f.stamp.age().Abs() < quiet:

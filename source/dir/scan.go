@@ -64,7 +64,7 @@ func cause(err error) error {
 
 // folder lists one folder. Only the root's being unreadable is an error.
 func (s *scanner) folder(ctx context.Context, name, target string) error {
-	s.tracker.feed.watchFolder(target, name)
+	s.tracker.events.watchFolder(target, name)
 	children, err := os.ReadDir(target)
 	if err != nil {
 		if name == "." {
@@ -166,13 +166,13 @@ func (s *scanner) brokenLink(name string, err error) {
 // it watches each link on the way, and the place where the way ends, so that a
 // swapped link or a target that appears is seen.
 func (s *scanner) resolve(from, route string) (string, stamp, error) {
-	feed, steps, links := s.tracker.feed, strings.Split(route, "/"), 0
+	events, steps, links := s.tracker.events, strings.Split(route, "/"), 0
 	for len(steps) > 0 {
 		next := filepath.Join(from, steps[0])
 		steps = steps[1:]
 		found, err := lstat(next)
-		if feed != nil && (err != nil || len(steps) == 0 || found.format != unix.S_IFDIR) {
-			feed.watchAnchor(next, found.format == unix.S_IFREG)
+		if events != nil && (err != nil || len(steps) == 0 || found.format != unix.S_IFDIR) {
+			events.watchAnchor(next, found.format == unix.S_IFREG)
 			found, err = lstat(next) // it may have changed before the watch began
 		}
 		switch {

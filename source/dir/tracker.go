@@ -25,18 +25,18 @@ type tracker struct {
 	rescan time.Duration
 	log    zerolog.Logger
 	// These are fields so that a test can make watches and leases fail.
-	newNotifier func(*feed) (notifier, error)
-	hasWriter   func(fd int) (writer, known bool)
+	newNotifier func(*eventLog) (notifier, error)
+	hasWriter   leaseProbe
 
-	// turn guards all that follows.
-	turn    chan struct{}
-	feed    *feed
+	// mutex is a lock that a context can give up on. It guards all that follows.
+	mutex   chan struct{}
+	events  *eventLog
 	listing *listing
 	// stale asks for a full scan.
 	stale bool
-	// blind says why the events of a running watch are incomplete.
-	blind  error
-	serial uint64
+	// watchErr says why the events of a running watch are incomplete.
+	watchErr error
+	serial   uint64
 }
 
 func newTracker(root string, rescan time.Duration, log zerolog.Logger) *tracker {
@@ -46,56 +46,56 @@ func newTracker(root string, rescan time.Duration, log zerolog.Logger) *tracker 
 	if rescan <= 0 {
 		rescan = defaultRescan
 	}
-	return &tracker{root: root, rescan: rescan, log: log, newNotifier: newNotifier, hasWriter: hasWriter, turn: make(chan struct{}, 1)}
+	return &tracker{root: root, rescan: rescan, log: log, newNotifier: newNotifier, hasWriter: hasWriter, mutex: make(chan struct{}, 1)}
 }
 
 func (t *tracker) lock(ctx context.Context) error {
 	select {
-	case t.turn <- struct{}{}:
+	case t.mutex <- struct{}{}:
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 }
 
-func (t *tracker) unlock() { <-t.turn }
+func (t *tracker) unlock() { <-t.mutex }
 
 // refresh brings the listing up to date. The caller holds the lock.
 func (t *tracker) refresh(ctx context.Context) (*listing, error) {
-	dirty, everything := t.feed.take(ctx)
-	if !everything && !t.stale && t.blind == nil && t.listing.update(t, dirty) {
+	dirty, needsScan := t.events.take(ctx)
+	if !needsScan && !t.stale && t.watchErr == nil && t.listing.update(t, dirty) {
 		return t.listing, nil
 	}
 	var listed *listing
 	var err error
 	// A swap of the whole folder during a scan would mix two versions of it.
 	for range attempts {
-		if listed, err = t.scan(ctx); !t.feed.restructured() {
+		if listed, err = t.scan(ctx); !t.events.restructured() {
 			break
 		}
-		t.feed.take(ctx)
+		t.events.take(ctx)
 	}
 	if t.stale = err != nil || listed.torn; err == nil {
 		t.listing = listed
 	}
-	if t.feed != nil {
-		t.setBlind(t.feed.sweep())
+	if t.events != nil {
+		t.setWatchErr(t.events.sweep())
 	}
 	return listed, err
 }
 
-func (t *tracker) setBlind(err error) {
-	if err != nil && t.blind == nil {
+func (t *tracker) setWatchErr(err error) {
+	if err != nil && t.watchErr == nil {
 		t.log.Warn().Str("path", t.root).Err(err).Msg("can't watch the directory, so polling it")
 	}
-	t.blind = err
+	t.watchErr = err
 }
 
 func (t *tracker) faults() []snapshot.Fault {
-	if t.blind == nil {
+	if t.watchErr == nil {
 		return nil
 	}
-	cause, hint := explainWatchError(t.blind)
+	cause, hint := explainWatchError(t.watchErr)
 	return []snapshot.Fault{{Cause: "can't watch " + t.root + ", so it is polled: " + cause, Hint: hint, Warning: true}}
 }
 
@@ -107,10 +107,10 @@ func (t *tracker) watch(ctx context.Context, changed func(), differs func() bool
 	}
 	var signal <-chan struct{}
 	interval := min(t.rescan, poll)
-	if t.feed == nil { // a second watch at the same time only polls
+	if t.events == nil { // a second watch at the same time only polls
 		defer t.stop()
-		if t.start(ctx); t.feed != nil {
-			signal = t.feed.signal
+		if t.start(ctx); t.events != nil {
+			signal = t.events.signal
 		}
 	}
 	t.unlock()
@@ -124,7 +124,7 @@ func (t *tracker) watch(ctx context.Context, changed func(), differs func() bool
 		case <-ctx.Done():
 			return
 		case <-signal:
-			settle(ctx, signal)
+			awaitPause(ctx, signal)
 			changed()
 		case <-timer.C:
 			rescan = true
@@ -133,9 +133,9 @@ func (t *tracker) watch(ctx context.Context, changed func(), differs func() bool
 			return
 		}
 		t.stale = t.stale || rescan
-		news := rescan && differs()
+		differed := rescan && differs()
 		next := t.rescan
-		if signal == nil || t.blind != nil {
+		if signal == nil || t.watchErr != nil {
 			next = min(next, poll)
 		}
 		t.unlock()
@@ -143,37 +143,37 @@ func (t *tracker) watch(ctx context.Context, changed func(), differs func() bool
 			interval = next
 			timer.Reset(interval)
 		}
-		if news {
+		if differed {
 			changed()
 		}
 	}
 }
 
 func (t *tracker) start(ctx context.Context) {
-	f, err := newFeed(t.newNotifier)
+	f, err := newEventLog(t.newNotifier, t.hasWriter)
 	if err != nil {
-		t.setBlind(err)
+		t.setWatchErr(err)
 		return
 	}
-	t.feed, t.stale = f, true
+	t.events, t.stale = f, true
 	if _, err := t.refresh(ctx); err != nil {
 		t.log.Debug().Err(err).Msg("watching for the directory to become readable")
 	}
 }
 
 func (t *tracker) stop() {
-	t.turn <- struct{}{}
+	t.mutex <- struct{}{}
 	defer t.unlock()
-	if t.feed != nil {
-		if err := t.feed.notifier.close(); err != nil {
+	if t.events != nil {
+		if err := t.events.close(); err != nil {
 			t.log.Debug().Err(err).Msg("closing the watch")
 		}
 	}
-	t.feed, t.blind = nil, nil
+	t.events, t.watchErr = nil, nil
 }
 
-// settle waits out a burst, so that files copied together arrive together.
-func settle(ctx context.Context, signal <-chan struct{}) {
+// awaitPause waits out a burst, so that files copied together arrive together.
+func awaitPause(ctx context.Context, signal <-chan struct{}) {
 	limit := time.After(maxBurst)
 	for {
 		select {
