@@ -110,7 +110,9 @@ func (c *cache) save() error {
 	if c.temporary {
 		return nil
 	}
-	c.objects.Sync()
+	if err := c.objects.Sync(); err != nil {
+		return err
+	}
 	data, err := json.Marshal(c.index)
 	if err != nil {
 		return err

@@ -116,7 +116,10 @@ func (s *Source) repair(ctx context.Context) error {
 		s.damaged.Store(commit)
 		return fmt.Errorf("repairing the cache: %w", err)
 	}
-	s.cache.objects.Sync()
+	if err := s.cache.objects.Sync(); err != nil {
+		// The objects are readable now, and damage from a power cut is repaired again.
+		s.log.Warn().Err(err).Msg("the repaired cache may not survive a power cut")
+	}
 	s.log.Warn().Str("commit", commit.Hash).Msg("fetched again what was damaged in the cache")
 	s.changes.Add(1)
 	return nil

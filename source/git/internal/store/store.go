@@ -21,7 +21,7 @@ import (
 const maxObjectBytes = 128 << 20
 
 // syncSingly is how many objects of a fetch are synced one by one. For more,
-// one sync of everything is quicker.
+// one flush at the end is quicker.
 const syncSingly = 32
 
 // ErrMissing marks an object that is absent or does not match its hash.
@@ -105,10 +105,33 @@ func bare(err error) error {
 }
 
 // Sync makes what was put survive a power cut.
-func (d *Disk) Sync() {
-	if d.written.Swap(0) > syncSingly {
-		syscall.Sync() //nolint:errcheck // Only darwin gives a result.
+func (d *Disk) Sync() error {
+	written := d.written.Swap(0)
+	if written == 0 {
+		return nil
 	}
+	if err := d.flush(written > syncSingly); err != nil {
+		d.written.Add(written) // The next Sync tries again.
+		return fmt.Errorf("can't flush %s to disk: %w", d.dir, bare(err))
+	}
+	return nil
+}
+
+// flush writes out the folder's names, and if asked, the content of its files.
+func (d *Disk) flush(withFiles bool) (err error) {
+	folder, err := os.Open(d.dir)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, folder.Close()) }()
+	if withFiles {
+		return syncFiles(folder)
+	}
+	// Some network and FUSE file systems can't sync a folder.
+	if err := folder.Sync(); !errors.Is(err, syscall.EINVAL) && !errors.Is(err, errors.ErrUnsupported) {
+		return err
+	}
+	return nil
 }
 
 // Decode reads an object into a go-git commit or tree.
