@@ -6,11 +6,11 @@ import (
 	"encoding/hex"
 	"iter"
 	"slices"
-	"strings"
 
 	"keelson.io/keelson/source/internal/document"
 	"keelson.io/keelson/source/internal/kustomize"
 	"keelson.io/keelson/source/internal/manifest"
+	"keelson.io/keelson/source/internal/redact"
 	"keelson.io/keelson/source/internal/sops"
 	"keelson.io/keelson/source/snapshot"
 )
@@ -127,11 +127,8 @@ func (r *reader) build(ctx context.Context, name string) manifest.Result {
 // masked hides decrypted values in faults that may hold kustomize's words.
 func (r *reader) masked(faults []snapshot.Fault) []snapshot.Fault {
 	secrets := r.secrets.List()
-	slices.SortStableFunc(secrets, func(a, b string) int { return len(b) - len(a) })
 	for i := range faults {
-		for _, secret := range secrets {
-			faults[i].Cause = strings.ReplaceAll(faults[i].Cause, secret, "***")
-		}
+		faults[i].Cause = redact.Text(faults[i].Cause, secrets...)
 	}
 	return faults
 }

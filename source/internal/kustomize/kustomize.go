@@ -9,7 +9,6 @@ import (
 	"path"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 
@@ -20,6 +19,7 @@ import (
 
 	"keelson.io/keelson/source/internal/document"
 	"keelson.io/keelson/source/internal/manifest"
+	"keelson.io/keelson/source/internal/redact"
 	"keelson.io/keelson/source/snapshot"
 )
 
@@ -127,14 +127,7 @@ var defaultSchema = sync.OnceValue(openapi.GetSchemaVersion)
 
 // tidy keeps an error's cause and drops whatever could quote a Secret.
 func tidy(err error, private []string) string {
-	text := err.Error()
-	slices.SortFunc(private, func(a, b string) int { return len(b) - len(a) })
-	for _, value := range private {
-		if len(value) >= 4 {
-			escaped := strconv.Quote(value)
-			text = strings.ReplaceAll(strings.ReplaceAll(text, value, "***"), escaped[1:len(escaped)-1], "***")
-		}
-	}
+	text := redact.Text(err.Error(), private...)
 	for _, noise := range []*regexp.Regexp{wrapping, quotation, dump} {
 		text = noise.ReplaceAllString(text, "")
 	}

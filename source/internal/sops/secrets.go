@@ -8,11 +8,8 @@ import (
 	"unicode/utf8"
 
 	"keelson.io/keelson/source/internal/document"
+	"keelson.io/keelson/source/internal/redact"
 )
-
-// minMasked is the shortest value worth masking: a shorter one turns up inside
-// ordinary words, where its mask would give it away.
-const minMasked = 4
 
 // Secrets collects decrypted values. The zero value is ready to use.
 type Secrets struct {
@@ -75,7 +72,7 @@ func (s *Secrets) maskNested(text string) {
 }
 
 func (s *Secrets) mask(text string) {
-	if text = strings.TrimSpace(text); len(text) >= minMasked {
+	if text = strings.TrimSpace(text); len(text) >= redact.MinLength {
 		s.masked[text] = true
 	}
 }

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"keelson.io/keelson/source/internal/document"
+	"keelson.io/keelson/source/internal/redact"
 )
 
 const dialTimeout = 15 * time.Second
@@ -194,8 +195,11 @@ func (s *httpSession) end(err error) error {
 		}
 		_ = body.Close()
 	}
-	if secret := cmp.Or(s.token, s.user); err != nil && secret != "" && strings.Contains(err.Error(), secret) {
-		return errors.New(strings.ReplaceAll(err.Error(), secret, "***"))
+	if err == nil {
+		return nil
+	}
+	if redacted := redact.Text(err.Error(), cmp.Or(s.token, s.user)); redacted != err.Error() {
+		return errors.New(redacted)
 	}
 	return err
 }
