@@ -8,10 +8,12 @@ import (
 	"encoding/hex"
 	"io"
 	"net/http"
+	"os"
 	"strings"
 	"time"
 
 	"keelson.io/keelson/source/internal/document"
+	"keelson.io/keelson/source/internal/wakeup"
 )
 
 // maxWebhook is the most that GitHub sends.
@@ -26,8 +28,8 @@ func (s *Source) Webhook(secretFile string) http.Handler {
 			http.Error(w, "use POST", http.StatusMethodNotAllowed)
 			return
 		}
-		secret, err := document.ReadFile(secretFile)
-		if secret = bytes.TrimSpace(secret); err != nil || len(secret) == 0 {
+		secret, err := readWebhookSecret(secretFile)
+		if err != nil || len(secret) == 0 {
 			s.log.Error().Err(err).Str("file", secretFile).Msg("the webhook's secret is empty or can't be read")
 			http.Error(w, "the webhook has no secret", http.StatusServiceUnavailable)
 			return
@@ -44,10 +46,17 @@ func (s *Source) Webhook(secretFile string) http.Handler {
 			http.Error(w, "the signature does not match the secret", http.StatusUnauthorized)
 			return
 		}
-		select {
-		case s.kick <- struct{}{}:
-		default:
-		}
+		wakeup.Send(s.kick)
 		w.WriteHeader(http.StatusAccepted)
 	})
+}
+
+// readWebhookSecret leaves line ends alone, since an HMAC key need not be text.
+func readWebhookSecret(path string) ([]byte, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	secret, err := document.ToUTF8(data)
+	return bytes.TrimSpace(secret), err
 }

@@ -2,9 +2,7 @@ package targets
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"path"
 	"regexp"
@@ -24,7 +22,6 @@ const maxSize = 4 << 20
 var (
 	clusterName  = regexp.MustCompile(`^[A-Za-z0-9]+([._-]+[A-Za-z0-9]+)*$`)
 	variableName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]*$`)
-	syntaxError  = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
 )
 
 // CheckName says what is wrong with a cluster's name, which must also do as
@@ -77,26 +74,18 @@ func Parse(data []byte) (*Config, []snapshot.Fault) {
 			Hint: "pick clusters by label instead of by name",
 		}}
 	}
-	var (
-		r      reader
-		config Config
-		read   bool
-	)
-	decoder := yaml.NewDecoder(bytes.NewReader(data)) // It knows BOMs and UTF-16.
-	for {
-		var node yaml.Node
-		if err := decoder.Decode(&node); errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
-			return nil, []snapshot.Fault{syntaxFault(data, err)}
-		}
-		switch root := node.Content[0]; {
-		case isNull(root):
-		case read:
-			r.fail(root, "merge it with the first", "a second document")
-		default:
-			read = true
-			r.mapping(root, r.sections(&config))
+	documents, fault := document.ParseNodes(data)
+	if fault != nil {
+		fault.File = FileName
+		return nil, []snapshot.Fault{*fault}
+	}
+	var r reader
+	var config Config
+	for i, parsed := range documents {
+		if i == 0 {
+			r.mapping(parsed.Root, r.sections(&config))
+		} else {
+			r.fail(parsed.Root, "merge it with the first", "a second document")
 		}
 	}
 	if len(r.faults) > 0 {
@@ -104,28 +93,6 @@ func Parse(data []byte) (*Config, []snapshot.Fault) {
 	}
 	config.index()
 	return &config, nil
-}
-
-// syntaxFault uses a manifest's words where it can, as they name the slip.
-func syntaxFault(data []byte, err error) snapshot.Fault {
-	text, undecodable := document.Decode(data)
-	if undecodable != nil {
-		undecodable.File = FileName
-		return *undecodable
-	}
-	for doc := range document.Read(text, false) {
-		if doc.Root == nil {
-			fault := doc.Faults[0]
-			fault.File = FileName
-			return fault
-		}
-	}
-	parts := syntaxError.FindStringSubmatch(err.Error())
-	fault := snapshot.Fault{File: FileName, Cause: parts[2], Hint: "correct the YAML, and quote any value that starts with *"}
-	if line, err := strconv.Atoi(parts[1]); err == nil {
-		fault.Line = line
-	}
-	return fault
 }
 
 // sections reads the keys at the top of the file into c.

@@ -57,6 +57,7 @@ func TestABaseIsNotSetFreeByItsOverlaysTrouble(t *testing.T) {
 	}{
 		{"a typo, at a fresh start", "Broken", func(f *fixture) { f.files[name] += "\tx: [" }},
 		{"a misspelt field", "Broken", func(f *fixture) { f.files[name] = strings.Replace(f.files[name], "resources", "resorces", 1) }},
+		{"UTF-16 with no mark", "Broken", func(f *fixture) { f.files[name] = strings.Join(strings.Split(f.files[name], ""), "\x00") }},
 		{"emptied", "Broken", func(f *fixture) { f.build(); f.files[name] = "" }},
 		{"being written", "Writing", func(f *fixture) { f.build(); f.startWriting(name) }},
 		{"its base being written", "Writing", func(f *fixture) { f.startWriting("base/a.yaml") }},

@@ -14,8 +14,9 @@ import (
 
 	"github.com/spf13/pflag"
 	"go.yaml.in/yaml/v3"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+
+	"keelson.io/keelson/source/snapshot"
+	"keelson.io/keelson/source/yamlfile"
 )
 
 const maxFileSize = 1 << 20
@@ -78,7 +79,7 @@ func unreadable(path string, err error) error {
 	return fmt.Errorf("read the config: %w", err)
 }
 
-func readText(path string) ([]byte, error) {
+func readLimited(path string) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, unreadable(path, err)
@@ -91,62 +92,29 @@ func readText(path string) ([]byte, error) {
 	if len(data) > maxFileSize {
 		return nil, fmt.Errorf("%s: a config file may have up to 1 MiB", path)
 	}
-	// Without a byte order mark, UTF-16 shows in the zero half of its first character.
-	var unmarked transform.Transformer = transform.Nop
-	switch bytes.IndexByte(data[:min(2, len(data))], 0) {
-	case 0:
-		unmarked = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewDecoder()
-	case 1:
-		unmarked = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewDecoder()
-	}
-	text, _, err := transform.Bytes(unicode.BOMOverride(unmarked), data)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w; save the file as UTF-8", path, err)
-	}
-	return []byte(strings.NewReplacer("\r\n", "\n", "\r", "\n", "\ufeff", "").Replace(string(text))), nil
+	return data, nil
 }
 
+// notASetting matches a line in the form of a flag, a variable or an INI file.
+var notASetting = regexp.MustCompile(`(?m)^(--)?\w[\w+-]*( *=|:[^\s\x{a0}]| +[^\s:])`)
+
 // parseFile returns the top node of each document that is not empty.
-func parseFile(path string) (documents []*yaml.Node, err error) {
-	text, err := readText(path)
+func parseFile(path string) ([]*yaml.Node, error) {
+	data, err := readLimited(path)
 	if err != nil {
 		return nil, err
 	}
-	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
-		var document yaml.Node
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			return documents, nil
-		} else if err != nil {
-			return nil, syntaxError(path, text, err)
-		}
-		if top := document.Content[0]; !isNull(top) {
-			documents = append(documents, top)
-		}
+	documents, fault := yamlfile.Parse(data)
+	if fault == nil {
+		return documents, nil
 	}
-}
-
-var (
-	yamlLine = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
-	// slips are lines that explain a syntax error better than the parser does.
-	slips = []struct {
-		line *regexp.Regexp
-		hint string
-	}{
-		{regexp.MustCompile(`(?m)^ *\t[ \t]*[^\s#]`), "the line is indented with a tab; use spaces"},
-		{regexp.MustCompile(`(?m)^[^#\n]*\x{a0}`), "the line holds a no-break space; type a plain one"},
-		{regexp.MustCompile(`(?m)^(--)?\w[\w+-]*( *=|:\S| +[^\s:])`), "write each setting as key: value"},
-	}
-)
-
-func syntaxError(path string, text []byte, err error) error {
-	for _, slip := range slips {
-		if at := slip.line.FindIndex(text); at != nil {
-			return fmt.Errorf("%s:%d: %s", path, 1+bytes.Count(text[:at[0]], []byte("\n")), slip.hint)
+	// The parser may notice such a line only on the next one.
+	if at := notASetting.FindIndex(data); at != nil {
+		line := 1 + bytes.Count(data[:at[0]], []byte("\n"))
+		if line == fault.Line || line == fault.Line-1 {
+			fault = &snapshot.Fault{Line: line, Cause: "write each setting as key: value"}
 		}
 	}
-	message := yamlLine.ReplaceAllString(err.Error(), "")
-	if found := yamlLine.FindStringSubmatch(err.Error()); found != nil && found[1] != "" {
-		return fmt.Errorf("%s:%s: %s; check the indentation and quotes here and on the next line", path, found[1], message)
-	}
-	return fmt.Errorf("%s: %s; the file must be YAML, in UTF-8 or UTF-16", path, message)
+	fault.File = path
+	return nil, *fault
 }

@@ -1,17 +1,13 @@
 package values
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
-	"regexp"
-	"strconv"
-	"strings"
 
 	nodes "go.yaml.in/yaml/v3"
 	"sigs.k8s.io/yaml"
 
 	"keelson.io/keelson/source/internal/document"
+	"keelson.io/keelson/source/snapshot"
 )
 
 // Limits on one layer. A Secret, and so a release, holds 1 MiB compressed.
@@ -22,106 +18,67 @@ const (
 	nodeBytes = 16
 )
 
-var (
-	documentStart = regexp.MustCompile(`(?m)^---(?:[ \t]|$)`)
-	errorLine     = regexp.MustCompile(`line (\d+): `)
-)
-
-// lineError is a fault in a document, at a line that is 0 when unknown.
-type lineError struct {
-	line  int
-	cause string
-	// quotes says that cause may hold some of the document's text.
-	quotes bool
-}
-
 // parse returns the documents of a layer. Helm 4, which k3s runs, reads all of them.
 func parse(layer Layer) ([]table, error) {
 	if len(layer.YAML) > maxLayerBytes {
 		return nil, fmt.Errorf("%s: values are larger than the limit of %d MiB", layer.Origin, maxLayerBytes>>20)
 	}
-	text, notText := document.Decode(layer.YAML)
-	if notText != nil {
-		return nil, (&lineError{line: notText.Line, cause: notText.Cause + "; " + notText.Hint}).in(layer, 0)
+	documents, fault := document.ParseNodes(layer.YAML)
+	if fault != nil {
+		return nil, layer.errorOf(fault)
 	}
-	var documents []table
-	linesBefore, start, budget := 0, 0, maxExpandedBytes
-	for _, end := range append(documentStart.FindAllIndex(text, -1), []int{len(text)}) {
-		chunk := text[start:end[0]]
-		if onlyDirectives(chunk) && end[0] < len(text) {
-			continue
-		}
-		parsed, fault := parseDocument(chunk, &budget)
+	var tables []table
+	budget := maxExpandedBytes
+	for _, parsed := range documents {
+		values, fault := toTable(parsed, &budget)
 		if fault != nil {
-			return nil, fault.in(layer, linesBefore)
+			return nil, layer.errorOf(fault)
 		}
-		documents = append(documents, parsed)
-		linesBefore += bytes.Count(chunk, []byte("\n"))
-		start = end[0]
+		tables = append(tables, values)
 	}
-	return documents, nil
+	return tables, nil
 }
 
-// onlyDirectives reports whether chunk is a "%YAML" line, which belongs to the next document.
-func onlyDirectives(chunk []byte) bool {
-	return bytes.HasPrefix(chunk, []byte("%")) && bytes.Count(chunk, []byte("\n")) == 1
+func (l Layer) errorOf(fault *snapshot.Fault) error {
+	unplaced := snapshot.Fault{Cause: fault.Cause, Hint: fault.Hint}
+	if fault.Line == 0 {
+		return fmt.Errorf("%s: %s", l.Origin, unplaced.Error())
+	}
+	return fmt.Errorf("%s: line %d: %s", l.Origin, fault.Line, unplaced.Error())
 }
 
-func (e *lineError) in(layer Layer, linesBefore int) error {
-	cause := e.cause
-	if e.quotes && layer.Secret {
-		cause = "not valid YAML (the text is secret, so it is not shown)"
+func toTable(parsed document.Parsed, budget *int) (table, *snapshot.Fault) {
+	if parsed.Root.Kind != nodes.MappingNode {
+		return nil, faultAt(parsed.Root, `write "key: value" lines, with a space after each colon`, "values must be a map")
 	}
-	if e.line == 0 {
-		return errors.New(layer.Origin + ": " + cause)
-	}
-	return fmt.Errorf("%s: line %d: %s", layer.Origin, linesBefore+e.line, cause)
-}
-
-func parseDocument(text []byte, budget *int) (table, *lineError) {
-	var root nodes.Node
-	if err := nodes.Unmarshal(text, &root); err != nil {
-		return nil, syntaxError(err)
-	}
-	if len(root.Content) == 0 || root.Content[0].Tag == "!!null" {
-		return nil, nil
-	}
-	top := root.Content[0]
-	if top.Kind != nodes.MappingNode {
-		return nil, &lineError{line: top.Line, cause: `values must be a map; write "key: value" lines, with a space after each colon`}
-	}
-	if fault := check(top, 1, budget); fault != nil {
+	if fault := check(parsed.Root, 1, budget); fault != nil {
 		return nil, fault
 	}
 	// Helm's own parser has the last word: it reads YAML 1.1 and lets the last duplicate win.
-	var parsed table
-	if err := yaml.Unmarshal(text, &parsed); err != nil {
-		return nil, syntaxError(err)
+	var values table
+	if yaml.Unmarshal(parsed.Text, &values) == nil {
+		return values, nil
 	}
-	return parsed, nil
+	fault := document.Explain(parsed.Text)
+	if fault == nil {
+		return nil, faultAt(parsed.Root, "use fewer aliases and tags", "Helm can't read the document that starts here")
+	}
+	fault.Line += parsed.LinesBefore
+	return nil, fault
 }
 
-func syntaxError(err error) *lineError {
-	fault := &lineError{quotes: true}
-	cause := err.Error()
-	if at := errorLine.FindStringSubmatchIndex(cause); at != nil {
-		if line, err := strconv.Atoi(cause[at[2]:at[3]]); err == nil {
-			fault.line = line
-		}
-		cause = cause[at[1]:]
-	}
-	cause = strings.TrimPrefix(cause, "error converting YAML to JSON: ")
-	fault.cause = "not valid YAML: " + strings.TrimPrefix(cause, "yaml: ")
-	return fault
+func faultAt(node *nodes.Node, hint, format string, args ...any) *snapshot.Fault {
+	return &snapshot.Fault{Line: node.Line, Cause: fmt.Sprintf(format, args...), Hint: hint}
 }
 
 // check walks node with its aliases expanded, until the budget is spent.
-func check(node *nodes.Node, depth int, budget *int) *lineError {
+func check(node *nodes.Node, depth int, budget *int) *snapshot.Fault {
 	if depth > document.MaxDepth {
-		return &lineError{line: node.Line, cause: fmt.Sprintf("values are nested deeper than the limit of %d levels", document.MaxDepth)}
+		return faultAt(node, "", "values are nested deeper than the limit of %d levels", document.MaxDepth)
 	}
-	if *budget -= nodeBytes + len(node.Value); *budget < 0 {
-		return &lineError{line: node.Line, cause: fmt.Sprintf("values with their aliases expanded are larger than the limit of %d MiB", maxExpandedBytes>>20)}
+	*budget -= nodeBytes + len(node.Value)
+	if *budget < 0 {
+		return faultAt(node, "", "values with their aliases expanded are larger than the limit of %d MiB", maxExpandedBytes>>20)
 	}
 	if node.Kind == nodes.AliasNode {
 		return check(node.Alias, depth+1, budget)
@@ -129,7 +86,7 @@ func check(node *nodes.Node, depth int, budget *int) *lineError {
 	for i, child := range node.Content {
 		isKey := node.Kind == nodes.MappingNode && i%2 == 0
 		if isKey && (child.Kind == nodes.MappingNode || child.Kind == nodes.SequenceNode) {
-			return &lineError{line: child.Line, cause: `a key is itself a map or a list; quote the value if it is meant as text, or fill in its "{{ }}"`}
+			return faultAt(child, `quote the value if it is meant as text, or fill in its "{{ }}"`, "a key is itself a map or a list")
 		}
 		if fault := check(child, depth+1, budget); fault != nil {
 			return fault

@@ -16,7 +16,7 @@ type Layer struct {
 	Origin string
 	// YAML may be JSON too. Several documents merge in order.
 	YAML []byte
-	// Secret keeps the layer's text out of errors and lists it in Merged.Secrets.
+	// Secret lists the layer's values in Merged.Secrets. No error quotes any layer.
 	Secret bool
 }
 

@@ -35,6 +35,7 @@ func TestMerge(t *testing.T) {
 		{"the last duplicate wins", []string{"a: {x: 1}\na: {z: 2}"}, nil, `{"a":{"z":2}}`},
 		{"an alias is not changed through its anchor", []string{"a: &m {x: 1}\nb: *m", "a: {x: 2}"}, nil, `{"a":{"x":2},"b":{"x":1}}`},
 		{"several documents", []string{"%YAML 1.1\n---\na: 1\nb: |\n  ---\n--- # more\na: 2\n"}, nil, `{"a":2,"b":"---\n"}`},
+		{"an end marker", []string{"a: 1\n...\nb: 2\n"}, nil, `{"a":1,"b":2}`},
 		{"BOM and CRLF", []string{"\ufeffa: |\r\n  x\r\n---\r\nb: 1\r\n"}, nil, `{"a":"x\n","b":1}`},
 		{"UTF-16", []string{"\xff\xfea\x00:\x00 \x001\x00"}, nil, `{"a":1}`},
 		{"set beats every layer", []string{"a: {x: 1, z: 1}"}, []Set{{"a.x", "2", true}}, `{"a":{"x":2,"z":1}}`},
@@ -77,8 +78,10 @@ func TestMergeRefuses(t *testing.T) {
 		bomb += fmt.Sprintf("a%d: &a%d [%s]\n", i, i, strings.Repeat(fmt.Sprintf("*a%d,", i-1), 8))
 	}
 	for _, row := range []struct{ name, text, want string }{
-		{"bad syntax", "a: 1\nb: c: d\n", "layer0: line 2: not valid YAML"},
-		{"bad syntax in a later document", "a: 1\n---\nb: 1\nc: d: e\n", "layer0: line 4: not valid YAML"},
+		{"bad syntax", "a: 1\nb: c: d\n", "layer0: line 2: invalid YAML"},
+		{"bad syntax in a later document", "a: 1\n---\nb: 1\nc: d: e\n", "layer0: line 4: invalid YAML"},
+		{"a wrong tag in a later document", "a: 1\n---\nb: 1\nc: !!int x\n", "line 4: the value does not fit its tag"},
+		{"text left of the first line", "  a: 1\nb: 2\n", "line 2: invalid YAML: text follows the end"},
 		{"a list", "\n- a\n", "line 2: values must be a map"},
 		{"no space after the colon", "a:1", "values must be a map"},
 		{"an unfilled template", "a: 1\nb: {{ name }}", "line 2: a key is itself a map"},

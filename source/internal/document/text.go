@@ -2,61 +2,57 @@ package document
 
 import (
 	"bytes"
-	"encoding/binary"
 	"os"
 	"regexp"
-	"unicode/utf16"
 	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"keelson.io/keelson/source/snapshot"
 )
 
 const byteOrderMark = "\ufeff"
 
-var topLevelKind = regexp.MustCompile(`(?m)^kind *:|"kind"\s*:`)
+var (
+	replacement  = []byte(string(utf8.RuneError))
+	topLevelKind = regexp.MustCompile(`(?m)^kind *:|"kind"\s*:`)
+)
 
-// Decode gives a file's text as UTF-8 with plain line feeds, however it was saved.
-func Decode(data []byte) ([]byte, *snapshot.Fault) {
-	if order := utf16Order(data); order != nil {
-		if len(data)%2 != 0 {
-			return nil, new(Position{}.Fault("copy the file again, or save it as UTF-8", "the UTF-16 text is cut off in the middle of a character"))
-		}
-		units := make([]uint16, len(data)/2)
-		for i := range units {
-			units[i] = order.Uint16(data[2*i:])
-		}
-		data = []byte(string(utf16.Decode(units)))
-	}
-	if bytes.IndexByte(data, '\r') >= 0 {
-		data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
-		data = bytes.ReplaceAll(data, []byte("\r"), []byte("\n"))
-	}
-	data = bytes.TrimLeft(data, byteOrderMark)
-	// Files joined with cat keep a mark each.
-	if inner := []byte("\n" + byteOrderMark); bytes.Contains(data, inner[1:]) {
-		data = bytes.ReplaceAll(data, inner, inner[:1])
-	}
-	if i := bytes.IndexByte(data, 0); i >= 0 {
-		return nil, new(positionOf(data, i).Fault("restore the file, or save it as UTF-8 text", "the file holds a zero byte, so it is binary or damaged"))
-	}
-	if !utf8.Valid(data) {
-		return nil, new(positionOf(data, firstInvalid(data)).Fault("save the file as UTF-8", "the text is not UTF-8 or UTF-16"))
-	}
-	return data, nil
+// ToUTF8 decodes data as its byte order mark says. With no mark, data is UTF-8 already.
+func ToUTF8(data []byte) ([]byte, error) {
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	return text, err
 }
 
-// utf16Order goes by the byte order mark, or else by the zero byte that an
-// ASCII first character has in UTF-16.
-func utf16Order(data []byte) binary.ByteOrder {
-	switch {
-	case len(data) < 2:
-		return nil
-	case data[0] == 0xff && data[1] == 0xfe, data[0] != 0 && data[1] == 0:
-		return binary.LittleEndian
-	case data[0] == 0xfe && data[1] == 0xff, data[0] == 0 && data[1] != 0:
-		return binary.BigEndian
+// Decode gives a file's text as UTF-8 with plain line feeds, and refuses what is not text.
+func Decode(data []byte) ([]byte, *snapshot.Fault) {
+	text, err := ToUTF8(data)
+	// The decoder puts a replacement character where the input ends too early.
+	if err != nil || bytes.HasSuffix(text, replacement) && !bytes.HasSuffix(data, replacement) {
+		at := positionOf(text, len(text)-len(replacement))
+		return nil, new(at.Fault("copy the file again, or save it as UTF-8", "the text is cut off in the middle of a character"))
 	}
-	return nil
+	text = plainLines(text)
+	if i := bytes.IndexByte(text, 0); i >= 0 {
+		return nil, new(positionOf(text, i).Fault("restore the file, or save it as UTF-8",
+			"the file holds a zero byte, so it is binary, damaged, UTF-32, or UTF-16 with no byte order mark"))
+	}
+	if !utf8.Valid(text) {
+		return nil, new(positionOf(text, firstInvalid(text)).Fault("save the file as UTF-8", "the text is not UTF-8 or UTF-16"))
+	}
+	return text, nil
+}
+
+// plainLines ends each line with a line feed, and drops the mark that each of
+// several files keeps when they are joined with cat.
+func plainLines(text []byte) []byte {
+	for _, lineEnd := range []string{"\r\n", "\r", "\n" + byteOrderMark} {
+		if bytes.Contains(text, []byte(lineEnd)) {
+			text = bytes.ReplaceAll(text, []byte(lineEnd), []byte("\n"))
+		}
+	}
+	return bytes.TrimLeft(text, byteOrderMark)
 }
 
 func firstInvalid(data []byte) int {
@@ -93,14 +89,11 @@ func HasKind(text []byte) bool {
 }
 
 // ReadFile reads a file of keys or credentials, however an editor saved it.
-// What is not text comes back as it is, for its own parser to refuse.
 func ReadFile(path string) ([]byte, error) {
 	data, err := os.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}
-	if text, fault := Decode(data); fault == nil {
-		return text, nil
-	}
-	return data, nil
+	text, err := ToUTF8(data)
+	return plainLines(text), err
 }

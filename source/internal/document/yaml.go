@@ -1,10 +1,7 @@
 package document
 
 import (
-	"bytes"
 	"encoding/base64"
-	"errors"
-	"io"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -12,29 +9,16 @@ import (
 	"keelson.io/keelson/source/snapshot"
 )
 
-func (s section) readYAML(aliasBudget *int) (document Document) {
-	// The parser panics on states it thinks impossible; one file must not stop the rest.
-	defer func() {
-		if recover() != nil {
-			document = unreadable(s.shift(Position{1, 1}).Fault("simplify its comments and flow syntax", "the YAML parser failed on this document"))
-		}
-	}()
-	decoder := yaml.NewDecoder(bytes.NewReader(s.text))
-	var node, extra yaml.Node
-	if err := decoder.Decode(&node); errors.Is(err, io.EOF) {
-		return Document{Root: &Value{}}
-	} else if err != nil {
-		return unreadable(s.syntaxFault(decoder, err))
+func (s section) readYAML(aliasBudget *int) Document {
+	node, fault := s.parse()
+	if fault != nil {
+		return unreadable(*fault)
 	}
-	// The parser stops without complaint where indentation falls below that of
-	// the first line; what follows must not be lost in silence.
-	if err := decoder.Decode(&extra); err == nil {
-		return unreadable(s.shift(Position{int32(extra.Line), 1}).Fault("save the file with ordinary line ends", "a document starts after an unusual line break"))
-	} else if !errors.Is(err, io.EOF) {
-		return unreadable(s.syntaxFault(decoder, err))
+	if node == nil {
+		return Document{Root: &Value{}}
 	}
 	c := converter{section: s, aliasBudget: aliasBudget}
-	root, _ := c.value(node.Content[0], 1)
+	root, _ := c.value(node, 1)
 	if c.abandoned != nil {
 		return unreadable(*c.abandoned)
 	}

@@ -1,6 +1,7 @@
 package kustomize
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"path"
@@ -106,6 +107,7 @@ func ReadOutline(name string, data []byte) Outline {
 	if text, fault := document.Decode(data); fault == nil {
 		data = text
 	}
+	data = bytes.ReplaceAll(data, []byte{0}, nil) // A file that is refused for zero bytes still names its bases.
 	for _, line := range listItem.FindAll(data, -1) {
 		for _, word := range pathWord.FindAll(line, -1) {
 			use(strings.TrimLeft(string(word), "-"))
