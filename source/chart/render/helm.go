@@ -64,7 +64,7 @@ func renderChart(input *Input, lookup func(query) ([]byte, error)) (*Output, err
 		return lookup(q)
 	}})
 	if err != nil {
-		return nil, err
+		return nil, withoutValues(err, loaded, given)
 	}
 	output.Asked = questions.asked
 	output.Notes = files[path.Join(loaded.Name(), "templates", notesFile)]
@@ -173,5 +173,8 @@ func templateContext(loaded *chart.Chart, given map[string]any, input *Input, cr
 	if err != nil {
 		return nil, err
 	}
-	return top, checkSchemas(loaded, values, warnings)
+	if err := checkSchemas(loaded, values, warnings); err != nil {
+		return nil, withoutValues(err, loaded, given)
+	}
+	return top, nil
 }

@@ -13,8 +13,6 @@ const (
 )
 
 var (
-	// Helm quotes the text given to tpl, which is a value and so may be secret.
-	quotedTemplate  = regexp.MustCompile(`(error during tpl function execution|cannot parse template)(?: for)? "(?:[^"\\]|\\.)*"`)
 	unknownFunction = regexp.MustCompile(`function "\w+" not defined`)
 	endlessInclude  = regexp.MustCompile(`nested reference name: (\S+): unable to execute template`)
 	// Helm's warnings about values end with the value in brackets.
@@ -23,7 +21,7 @@ var (
 
 // explain turns Helm's error into a message of bounded length with a next step.
 func explain(err error) string {
-	message := quotedTemplate.ReplaceAllString(err.Error(), "$1")
+	message := err.Error()
 	if found := endlessInclude.FindStringSubmatch(message); found != nil {
 		return fmt.Sprintf("the chart's templates recurse without end: %q includes itself", found[1])
 	}

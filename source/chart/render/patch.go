@@ -24,8 +24,8 @@ type patchEntry struct {
 	Patch  string          `json:"patch"`
 }
 
-// document is one object of a rendered file. Unless patched, it keeps its text.
-type document struct {
+// renderedObject is one object of a rendered file. Unless patched, it keeps its text.
+type renderedObject struct {
 	file, text string
 	// node is nil for a comment, and for an object that a patch deleted.
 	node    *kyaml.RNode
@@ -39,7 +39,7 @@ func applyPatches(files map[string]string, lists []string, namespace string, war
 	for _, list := range lists {
 		var parsed []patchEntry
 		if err := yaml.UnmarshalStrict([]byte(list), &parsed); err != nil {
-			return fmt.Errorf("patches must be a list of {target, patch}, where patch is a string: %w", err)
+			return fmt.Errorf("patches must be a list of {target, patch}, where patch is a string: %w", withoutQuotes(err, list))
 		}
 		entries = append(entries, parsed...)
 	}
@@ -74,15 +74,15 @@ func applyPatches(files map[string]string, lists []string, namespace string, war
 	return nil
 }
 
-func splitFiles(files map[string]string) ([]*document, error) {
-	var documents []*document
+func splitFiles(files map[string]string) ([]*renderedObject, error) {
+	var documents []*renderedObject
 	for _, file := range slices.Sorted(maps.Keys(files)) {
 		for _, text := range splitDocuments(files[file]) {
 			var parsed kyaml.Node
-			if err := kyaml.Unmarshal([]byte(text+"\n"), &parsed); err != nil {
-				return nil, fmt.Errorf("YAML parse error on %s: %w", file, err)
+			if kyaml.Unmarshal([]byte(text+"\n"), &parsed) != nil {
+				return nil, outputError(file, files[file], text)
 			}
-			d := &document{file: file, text: text}
+			d := &renderedObject{file: file, text: text}
 			if len(parsed.Content) == 1 && parsed.Content[0].Kind == kyaml.MappingNode {
 				d.node = kyaml.NewRNode(parsed.Content[0])
 			}
@@ -92,7 +92,7 @@ func splitFiles(files map[string]string) ([]*document, error) {
 	return documents, nil
 }
 
-func (e patchEntry) apply(documents []*document, namespace string) (matched bool, err error) {
+func (e patchEntry) apply(documents []*renderedObject, namespace string) (matched bool, err error) {
 	if strings.TrimSpace(e.Patch) == "" {
 		return false, errors.New("patch is empty; give a strategic merge patch or a list of JSON patch operations")
 	}
@@ -109,7 +109,7 @@ func (e patchEntry) apply(documents []*document, namespace string) (matched bool
 	}
 	patches, err := kio.FromBytes([]byte(e.Patch))
 	if err != nil {
-		return false, fmt.Errorf("neither a strategic merge patch nor a JSON patch: %w", err)
+		return false, fmt.Errorf("neither a strategic merge patch nor a JSON patch: %w", withoutQuotes(err, e.Patch))
 	}
 	for _, patch := range patches {
 		target := e.Target
@@ -137,7 +137,7 @@ func (e patchEntry) apply(documents []*document, namespace string) (matched bool
 	return matched, nil
 }
 
-func patchEach(documents []*document, target *types.Selector, namespace string, filterFor func(*kyaml.RNode) (kio.Filter, error)) (matched bool, err error) {
+func patchEach(documents []*renderedObject, target *types.Selector, namespace string, filterFor func(*kyaml.RNode) (kio.Filter, error)) (matched bool, err error) {
 	pattern, err := types.NewSelectorRegex(target)
 	if err != nil {
 		return false, fmt.Errorf("target: %w", err)
@@ -164,7 +164,7 @@ func patchEach(documents []*document, target *types.Selector, namespace string, 
 	return matched, nil
 }
 
-func (d *document) patch(filterFor func(*kyaml.RNode) (kio.Filter, error)) error {
+func (d *renderedObject) patch(filterFor func(*kyaml.RNode) (kio.Filter, error)) error {
 	if err := d.node.DeAnchor(); err != nil {
 		return err
 	}

@@ -40,7 +40,7 @@ func sortFiles(files map[string]string) (manifest string, encodedHooks json.RawM
 	for _, d := range parseDocuments(files) {
 		switch {
 		case d.err != nil:
-			return "", nil, fmt.Errorf("YAML parse error on %s: %w", d.file, d.err)
+			return "", nil, outputError(d.file, files[d.file], d.text)
 		case d.isHook():
 			withHooks[d.file] = files[d.file]
 		default:
@@ -89,7 +89,8 @@ func parseDocuments(files map[string]string) (documents []*piece) {
 }
 
 // splitDocuments cuts where Helm does: at a "---" that starts a line, unless
-// only blanks lie between it and the last one.
+// only blanks lie between it and the last one. YAML's own rule, which package
+// document follows, would give a manifest that differs from Helm's.
 func splitDocuments(text string) (documents []string) {
 	const blanks = " \t\n\f\r"
 	for rest := "\n" + strings.TrimSpace(text); rest != ""; rest = strings.TrimLeft(rest, blanks) {
