@@ -1,35 +1,18 @@
 package object
 
 import (
-	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"regexp"
-	"slices"
-	"strconv"
-	"strings"
 
 	"keelson.io/keelson/apply/kube"
+	"keelson.io/keelson/apply/redact"
 )
 
-// shortestSecret is the length below which a value is too common to hide.
-const shortestSecret = 4
-
-// Mask replaces each of the secrets in text, plain, quoted or in base64.
+// Mask hides the secrets in a message.
 func Mask(text string, secrets []string) string {
-	var forms []string
-	for _, secret := range secrets {
-		if len(secret) >= shortestSecret && secret != "true" && secret != "false" {
-			quoted := strconv.Quote(secret)
-			forms = append(forms, secret, quoted[1:len(quoted)-1], base64.StdEncoding.EncodeToString([]byte(secret)))
-		}
-	}
-	slices.SortFunc(forms, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
-	for _, form := range forms {
-		text = strings.ReplaceAll(text, form, "***")
-	}
-	return text
+	return redact.New(secrets...).Message(text)
 }
 
 // SecretValues returns the values in a Secret, and none for any other object.
@@ -70,7 +53,8 @@ func (e *reworded) Unwrap() error { return e.err }
 func withoutSecrets(w *Wanted, err error) error {
 	text := quotedPatch.ReplaceAllString(err.Error(), "")
 	if w.Is(kube.Secrets) {
-		text = Mask(quotedValue.ReplaceAllString(text, "a value of another type"), SecretValues(w))
+		text = quotedValue.ReplaceAllString(text, "a value of another type")
+		text = redact.New(SecretValues(w)...).Message(text)
 	}
 	if text == err.Error() {
 		return err

@@ -14,6 +14,7 @@ import (
 
 	"keelson.io/keelson/apply/kube"
 	"keelson.io/keelson/apply/object"
+	"keelson.io/keelson/apply/redact"
 )
 
 // lastWrite bounds a write to the record that outlasts its operation's context.
@@ -239,7 +240,7 @@ func (o *operation) collect(outcomes []object.Outcome) error {
 
 func (o *operation) warn(text string) {
 	const most = 20
-	text = object.Mask(text, o.Secrets)
+	text = redact.New(o.Secrets...).Message(text)
 	if state := &o.record.note.State; len(state.Warnings) < most && !slices.Contains(state.Warnings, text) {
 		state.Warnings = append(state.Warnings, text)
 	}
@@ -275,7 +276,7 @@ func (o *operation) close(ctx context.Context, cause error) error {
 		return cause
 	}
 	o.record.Passing, o.record.note.Held = IsTransient(cause), o.obstacles(ctx, cause)
-	description := fmt.Sprintf("Release %q failed: %s", o.Name, object.Mask(cause.Error(), o.Secrets))
+	description := fmt.Sprintf("Release %q failed: %s", o.Name, redact.New(o.Secrets...).Message(cause.Error()))
 	if err := o.save(ctx, o.record, helm.StatusFailed, description[:min(len(description), 2000)]); err != nil {
 		o.record.Status = o.phase().pending
 	}

@@ -7,15 +7,15 @@ import (
 	"path"
 	"reflect"
 	"slices"
-	"strings"
 
 	"github.com/aymanbagabas/go-udiff"
 	"sigs.k8s.io/yaml"
 
+	"keelson.io/keelson/apply/redact"
 	"keelson.io/keelson/source/snapshot"
 )
 
-const masked = "***"
+const masked = redact.Hidden
 
 // identity is the same for an object whichever file or API version holds it.
 type identity struct{ group, kind, namespace, name string }
@@ -67,12 +67,13 @@ func objectEdits(before, after *snapshot.Snapshot) ([]Edit, error) {
 				continue // Its objects stay.
 			}
 		}
-		var m masker
+		var secrets []string
 		for _, file := range []*snapshot.File{a.file, b.file} {
 			if file != nil {
-				m = append(m, file.Secrets...)
+				secrets = append(secrets, file.Secrets...)
 			}
 		}
+		m := masker{redact.New(secrets...)}
 		edit.Object = path.Join(m.name(id.kind), m.name(id.namespace), m.name(id.name))
 		var err error
 		if edit.Detail, err = m.diff(a.json, b.json, id.group == "." && id.kind == "Secret"); err != nil {
@@ -83,15 +84,11 @@ func objectEdits(before, after *snapshot.Snapshot) ([]Edit, error) {
 	return edits, nil
 }
 
-// masker hides every value that holds one of its decrypted values.
-type masker []string
-
-func (m masker) hides(text string) bool {
-	return slices.ContainsFunc(m, func(secret string) bool { return secret != "" && strings.Contains(text, secret) })
-}
+// masker hides every value that holds a decrypted value.
+type masker struct{ secrets *redact.Redactor }
 
 func (m masker) name(text string) string {
-	if m.hides(text) {
+	if m.secrets.Contains(text) {
 		return masked
 	}
 	return text
@@ -149,7 +146,7 @@ func (m masker) mask(value, was any, all bool) any {
 		}
 		return shown
 	}
-	if !all && !m.hides(fmt.Sprint(value)) {
+	if !all && !m.secrets.Contains(fmt.Sprint(value)) {
 		return value
 	}
 	if was != nil && !reflect.DeepEqual(was, value) {

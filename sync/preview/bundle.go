@@ -45,7 +45,7 @@ func (o *Offline) Bundle(ctx context.Context, cluster *kube.Client) (Bundle, err
 		if !isChart || failed[o] {
 			continue
 		}
-		s.decrypted.add(result.Secrets...)
+		s.decrypted = append(s.decrypted, result.Secrets...)
 		b.addImages(result.Objects...)
 		if result.err != nil {
 			b.Findings = append(b.Findings, s.at(o, snapshot.Fault{Cause: "its images are not listed, as it doesn't render: " + result.err.Error()}))

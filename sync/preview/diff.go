@@ -12,6 +12,7 @@ import (
 
 	"keelson.io/keelson/apply/kube"
 	"keelson.io/keelson/apply/object"
+	"keelson.io/keelson/apply/redact"
 	"keelson.io/keelson/source/chart/values"
 	"keelson.io/keelson/sync/api"
 )
@@ -42,7 +43,7 @@ func contentOf(ref object.Ref, o *kube.Object) map[string]any {
 	}
 	spec, _ := tree["spec"].(map[string]any)
 	if text, ok := spec["valuesContent"].(string); ok && api.IsHelmKind(ref) {
-		spec["valuesContent"] = hidden + " (not valid YAML)"
+		spec["valuesContent"] = redact.Hidden + " (not valid YAML)"
 		if merged, err := values.Merge([]values.Layer{{YAML: []byte(text)}}, nil); err == nil {
 			spec["valuesContent"] = treeOf(merged.JSON)
 		}
@@ -67,7 +68,7 @@ func withoutMarks(tree map[string]any) {
 // comparison masks two versions of an object, or of values.
 type comparison struct {
 	// all masks every value but an object's identity, which only declared does.
-	all, declared masker
+	all, declared *redact.Redactor
 	// hides reports whether a leaf is secret whatever it holds.
 	hides func(keys []string) bool
 	// sealed says that the old version may hold secrets that are no longer known.
@@ -88,15 +89,15 @@ func isIdentity(keys []string) bool {
 
 func (c comparison) leaf(keys []string, leaf any) any {
 	text, isText := scalarText(leaf)
-	mask := c.all.message
+	mask := c.all.Value
 	if isIdentity(keys) {
-		mask = c.declared.text
+		mask = c.declared.Secrets
 	}
 	switch shown := mask(text); {
 	case !isText || text == "":
 		return leaf
 	case c.hides(keys):
-		return hidden
+		return redact.Hidden
 	case shown != text:
 		return shown
 	}
@@ -127,7 +128,7 @@ func (c comparison) before(old, next map[string]any) any {
 		lines := strings.Split(text, "\n")
 		for i, line := range lines {
 			if !stays[dotted(keys)+"\n"+line] {
-				lines[i], leaf = hidden, nil
+				lines[i], leaf = redact.Hidden, nil
 			}
 		}
 		if leaf == nil {
@@ -176,7 +177,7 @@ func (c comparison) diff(old, next map[string]any) string {
 	unified := udiff.Unified("", "", texts[0], texts[1])
 	if at := strings.Index(unified, "@@"); at >= 0 {
 		// A template may have made a key of a secret.
-		return c.declared.replacer.Replace(unified[at:])
+		return c.declared.Secrets(unified[at:])
 	}
 	return ""
 }

@@ -14,6 +14,9 @@ import (
 	"keelson.io/keelson/sync/internal/forecast"
 )
 
+// shortestMatch is the length below which a value occurs in a Secret by chance.
+const shortestMatch = 4
+
 var (
 	secretKey = regexp.MustCompile(`(?i)(pass(word|wd|phrase)|secret|token|(api|secret|access|private)[-_]?key|credentials?)s?$`)
 	// Keys such as existingSecret only name one.
@@ -29,12 +32,12 @@ func isSecretKey(key string) bool {
 
 // harvest finds what is secret. declared was encrypted or given as secret
 // values; all also has what Secrets hold, and values that look like passwords.
-type harvest struct{ declared, all secrets }
+type harvest struct{ declared, all []string }
 
 func harvestOf(steps []*forecast.Step) harvest {
-	h := harvest{declared: secrets{}, all: secrets{}}
+	h := harvest{}
 	for _, step := range steps {
-		h.declared.add(step.Secrets...)
+		h.declared = append(h.declared, step.Secrets...)
 		var held []string
 		for _, w := range step.Stated {
 			held = append(held, h.object(w.Ref, &kube.Object{JSON: w.JSON})...)
@@ -46,14 +49,12 @@ func harvestOf(steps []*forecast.Step) harvest {
 			h.values(r, strings.Join(held, "\n"))
 		}
 	}
-	for secret := range h.declared {
-		h.all[secret] = true
-	}
+	h.all = append(h.all, h.declared...)
 	return h
 }
 
 // object notes an object's secrets, and returns what it holds if it is a Secret.
-func (h harvest) object(ref object.Ref, o *kube.Object) (held []string) {
+func (h *harvest) object(ref object.Ref, o *kube.Object) (held []string) {
 	if !ref.Is(kube.Secrets) && !api.IsHelmKind(ref) {
 		return nil
 	}
@@ -62,7 +63,7 @@ func (h harvest) object(ref object.Ref, o *kube.Object) (held []string) {
 		switch {
 		case api.IsHelmKind(ref):
 			if isValuePath(keys) && isSecretKey(key) {
-				h.all.add(text)
+				h.all = append(h.all, text)
 			}
 			return
 		case keys[0] == "data":
@@ -79,11 +80,11 @@ func (h harvest) object(ref object.Ref, o *kube.Object) (held []string) {
 			// The lines of a file of settings are found in many others.
 			eachText(inner, func(keys []string, text string) {
 				if isSecretKey(keys[len(keys)-1]) {
-					h.all.add(text)
+					h.all = append(h.all, text)
 				}
 			})
 		case !commonKey.MatchString(key):
-			h.all.add(text)
+			h.all = append(h.all, text)
 		}
 	})
 	return held
@@ -95,7 +96,7 @@ func isValuePath(keys []string) bool {
 
 // values notes those of a release's values that are from a Secret, that end up
 // in one, or that take the place of either.
-func (h harvest) values(r *forecast.Release, held string) {
+func (h *harvest) values(r *forecast.Release, held string) {
 	sides := append([]forecast.Values{r.Values, r.OldValues}, r.Tried...)
 	sensitive, plain := map[string]bool{}, map[string]bool{}
 	for i, side := range sides {
@@ -103,9 +104,9 @@ func (h harvest) values(r *forecast.Release, held string) {
 			path, key := dotted(keys), keys[len(keys)-1]
 			switch {
 			case side.IsSecret(path) && !plain[path+"="+text]:
-				h.declared.add(text)
+				h.declared = append(h.declared, text)
 				sensitive[path] = true
-			case isSecretKey(key), len(text) >= shortestSecret && !commonKey.MatchString(key) && strings.Contains(held, text):
+			case isSecretKey(key), len(text) >= shortestMatch && !commonKey.MatchString(key) && strings.Contains(held, text):
 				sensitive[path] = true
 			case i == 0:
 				plain[path+"="+text] = true
@@ -115,7 +116,7 @@ func (h harvest) values(r *forecast.Release, held string) {
 	for _, side := range sides {
 		eachText(treeOf(side.JSON), func(keys []string, text string) {
 			if sensitive[dotted(keys)] {
-				h.all.add(text)
+				h.all = append(h.all, text)
 			}
 		})
 	}

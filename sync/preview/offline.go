@@ -8,6 +8,7 @@ import (
 
 	"keelson.io/keelson/apply/kube"
 	"keelson.io/keelson/apply/object"
+	"keelson.io/keelson/apply/redact"
 	"keelson.io/keelson/source/chart"
 	"keelson.io/keelson/source/chart/render"
 	"keelson.io/keelson/source/snapshot"
@@ -59,11 +60,11 @@ type survey struct {
 	byRef   map[object.Ref]*stated
 	texts   map[*snapshot.File]*validate.Text
 	// decrypted are the values that were encrypted.
-	decrypted secrets
+	decrypted []string
 }
 
 func (o *Offline) survey() *survey {
-	s := &survey{Offline: o, whole: &snapshot.Snapshot{}, byRef: map[object.Ref]*stated{}, texts: map[*snapshot.File]*validate.Text{}, decrypted: secrets{}}
+	s := &survey{Offline: o, whole: &snapshot.Snapshot{}, byRef: map[object.Ref]*stated{}, texts: map[*snapshot.File]*validate.Text{}}
 	for i := range o.Sources {
 		source := &o.Sources[i]
 		s.whole.Unknown = append(s.whole.Unknown, source.Snapshot.Unknown...)
@@ -72,7 +73,7 @@ func (o *Offline) survey() *survey {
 			renamed := *file
 			renamed.Path, renamed.Faults = s.name(source, file.Path), s.named(source, file.Faults)
 			s.whole.Files = append(s.whole.Files, &renamed)
-			s.decrypted.add(file.Secrets...)
+			s.decrypted = append(s.decrypted, file.Secrets...)
 			for _, o := range file.Objects {
 				s.add(source, file, o)
 			}
@@ -161,9 +162,9 @@ func (s *survey) expand(ctx context.Context) map[*stated]expansion {
 
 // finish masks the faults and puts them in the order of their places.
 func (s *survey) finish(faults []snapshot.Fault) []snapshot.Fault {
-	m := s.decrypted.masker()
+	m := redact.New(s.decrypted...)
 	for i := range faults {
-		faults[i].Cause, faults[i].Hint = m.message(faults[i].Cause), m.message(faults[i].Hint)
+		faults[i].Cause, faults[i].Hint = m.Message(faults[i].Cause), m.Message(faults[i].Hint)
 	}
 	slices.SortStableFunc(faults, func(a, b snapshot.Fault) int {
 		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line), cmp.Compare(a.Column, b.Column))

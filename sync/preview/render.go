@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"keelson.io/keelson/apply/object"
+	"keelson.io/keelson/apply/redact"
 	"keelson.io/keelson/source/snapshot"
 	"keelson.io/keelson/source/validate"
 )
@@ -43,7 +44,7 @@ func (o *Offline) Render(ctx context.Context, options RenderOptions) ([]Document
 		expansions = s.expand(ctx)
 	}
 	var documents []Document
-	m := s.decrypted.masker()
+	m := redact.New(s.decrypted...)
 	for _, stated := range s.objects {
 		origin := s.name(stated.source, stated.file.Path)
 		if stated.line > 0 {
@@ -84,7 +85,7 @@ func (s *survey) isSealed(chart *stated, e expansion) bool {
 	return len(chart.file.Secrets) > 0
 }
 
-func document(w object.Wanted, origin string, m masker, mask bool) (Document, error) {
+func document(w object.Wanted, origin string, m *redact.Redactor, mask bool) (Document, error) {
 	d := Document{Origin: origin}
 	var err error
 	if mask {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"keelson.io/keelson/apply/object"
+	"keelson.io/keelson/apply/redact"
 	"keelson.io/keelson/apply/release"
 	"keelson.io/keelson/sync/internal/forecast"
 )
@@ -89,8 +90,8 @@ type Change struct {
 // Describe masks and words what the dry runs found.
 func Describe(steps []*forecast.Step, problems []string) *Report {
 	found := harvestOf(steps)
-	c := comparison{all: found.all.masker(), declared: found.declared.masker()}
-	report := &Report{Files: []File{}, Charts: []Chart{}, Problems: c.all.messages(problems)}
+	c := comparison{all: redact.New(found.all...), declared: redact.New(found.declared...)}
+	report := &Report{Files: []File{}, Charts: []Chart{}, Problems: redactAll(c.all, problems)}
 	for _, step := range steps {
 		effects := c.effects(step)
 		quiet := len(effects.Changes)+len(effects.Problems)+len(effects.Notes) == 0
@@ -125,14 +126,14 @@ func (c comparison) effects(step *forecast.Step) Effects {
 			changes = append(changes, Change{Action: Hold, Ref: ref, Reason: hold.Reason})
 		}
 	}
-	return Effects{Changes: changes, Problems: c.all.messages(problems), Notes: c.all.messages(notes)}
+	return Effects{Changes: changes, Problems: redactAll(c.all, problems), Notes: redactAll(c.all, notes)}
 }
 
 func (c comparison) change(action Action, o object.Outcome, drift string) Change {
-	change := Change{Action: action, Ref: o.Ref, Where: o.Where, Reason: o.Reason, Drift: c.declared.text(drift)}
-	change.Namespace, change.Name = c.declared.text(o.Namespace), c.declared.text(o.Name)
+	change := Change{Action: action, Ref: o.Ref, Where: o.Where, Reason: o.Reason, Drift: c.declared.Secrets(drift)}
+	change.Namespace, change.Name = c.declared.Secrets(o.Namespace), c.declared.Secrets(o.Name)
 	if action == Hold {
-		change.Reason = c.declared.message(o.Err.Error())
+		change.Reason = c.declared.Message(o.Err.Error())
 	} else if o.After != nil {
 		old, next := contentOf(o.Ref, o.Before), contentOf(o.Ref, o.After)
 		if old == nil {
@@ -155,7 +156,7 @@ func (c comparison) chart(step *forecast.Step, effects Effects) Chart {
 	named := func(c release.Chart) string { return strings.TrimSpace(c.Name + " " + c.Version) }
 	chart.Action, chart.Reason, chart.From, chart.To = string(r.Action), r.Reason, named(r.From), named(r.To)
 	for _, hook := range r.Hooks {
-		chart.Hooks = append(chart.Hooks, c.declared.text(hook))
+		chart.Hooks = append(chart.Hooks, c.declared.Secrets(hook))
 	}
 	if r.Action != forecast.Uninstall {
 		chart.Values = c.values(r)

@@ -12,6 +12,7 @@ import (
 
 	"keelson.io/keelson/apply/kube"
 	"keelson.io/keelson/apply/object"
+	"keelson.io/keelson/apply/redact"
 	"keelson.io/keelson/source/snapshot"
 	"keelson.io/keelson/source/validate"
 	"keelson.io/keelson/sync/api"
@@ -152,15 +153,14 @@ func (s *survey) chartFaults(chart *stated, e expansion) []snapshot.Fault {
 		faults = append(faults, s.at(chart, snapshot.Fault{Warning: true, Cause: "the values Secret " + name + " is not in the source, so the chart is rendered without it",
 			Hint: "add it, unless it gets to the cluster some other way"}, "spec", "valuesSecrets"))
 	}
-	hide := secrets{}
-	hide.add(e.Secrets...)
+	redactor := redact.New(e.Secrets...)
 	if e.err != nil {
 		// The values that are lacking may be all that is wrong.
-		fault := snapshot.Fault{Cause: hide.masker().text(e.err.Error()), Warning: len(e.Lacking) > 0 && e.Chart.Name != ""}
+		fault := snapshot.Fault{Cause: redactor.Message(e.err.Error()), Warning: len(e.Lacking) > 0 && e.Chart.Name != ""}
 		return append(faults, s.at(chart, fault, "spec", "chart"))
 	}
 	for _, warning := range e.Warnings {
-		faults = append(faults, s.at(chart, snapshot.Fault{Warning: true, Cause: hide.masker().text(warning)}, "spec", "chart"))
+		faults = append(faults, s.at(chart, snapshot.Fault{Warning: true, Cause: redactor.Message(warning)}, "spec", "chart"))
 	}
 	for _, path := range e.Unknown {
 		o, keys := s.originOf(chart, e.Origins, path)
