@@ -43,9 +43,10 @@ type Cache[T any] = Mirror[T]
 //
 // Deprecated: Use Cache.
 type Mirror[T any] struct {
-	digest  func(*Object) (T, bool)
-	changed func(Change[T])
-	synced  chan struct{}
+	digest    func(*Object) (T, bool)
+	changed   func(Change[T])
+	synced    chan struct{}
+	attempted chan struct{}
 
 	// order keeps changes reaching the listener as they were stored.
 	order   sync.Mutex
@@ -77,7 +78,8 @@ func NewCache[T any](ctx context.Context, c *Client, s Selection, digest func(*O
 // NewLazyCache is NewCache, but knows only what it is told until follow is
 // called, which returns when its context ends.
 func NewLazyCache[T any](c *Client, s Selection, digest func(*Object) (T, bool), changed func(Change[T])) (_ *Cache[T], follow func(context.Context)) {
-	m := &Cache[T]{digest: digest, changed: changed, synced: make(chan struct{}), items: map[Key]mirrored[T]{}}
+	m := &Cache[T]{digest: digest, changed: changed, items: map[Key]mirrored[T]{},
+		synced: make(chan struct{}), attempted: make(chan struct{}, 1)}
 	reflector := cache.NewReflectorWithOptions(m.listWatch(c, s), &digested[T]{}, mirrorStore[T]{m}, cache.ReflectorOptions{
 		Name: s.Resource.Plural,
 		// The default of up to a minute would hide changes long after an outage.
@@ -123,6 +125,9 @@ func (m *Mirror[T]) Err() error {
 	defer m.mu.RUnlock()
 	return m.lastErr
 }
+
+// Attempted signals its one receiver that Err or Filled may have changed.
+func (m *Mirror[T]) Attempted() <-chan struct{} { return m.attempted }
 
 // Get returns the digest of one object.
 func (m *Mirror[T]) Get(key Key) (T, bool) {

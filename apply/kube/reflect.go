@@ -12,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
+
+	"keelson.io/keelson/apply/wakeup"
 )
 
 func (m *Mirror[T]) noteAttempt(err error, filling bool) {
@@ -21,6 +23,7 @@ func (m *Mirror[T]) noteAttempt(err error, filling bool) {
 	if filling {
 		m.listed = time.Now()
 	}
+	wakeup.Send(m.attempted)
 }
 
 // listWatch is how the reflector reads the selection for a mirror.
@@ -127,6 +130,7 @@ func (s mirrorStore[T]) Replace(items []any, version string) error {
 	}
 	if !m.Filled() {
 		close(m.synced)
+		wakeup.Send(m.attempted)
 	}
 	return nil
 }

@@ -3,6 +3,10 @@ package live
 import (
 	"context"
 
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/utils/ptr"
+
 	"keelson.io/keelson/apply/kube"
 	"keelson.io/keelson/apply/object"
 )
@@ -17,14 +21,15 @@ func (t *Tracker) HealthOf(ctx context.Context, ref object.Ref, seen Seen) Healt
 	if seen.Health.Why != unboundClaim {
 		return seen.Health
 	}
-	if known, ok := t.claims.Load(ref); ok && known == (claimVerdict{seen.Stamp, true}) {
+	switch known, _ := t.claims.Load(ref.Key()); known {
+	case claimVerdict{seen.Stamp, true}:
 		return Health{}
-	} else if ok && known == (claimVerdict{seen.Stamp, false}) {
+	case claimVerdict{seen.Stamp, false}:
 		return seen.Health
 	}
 	waits, err := t.waitsForConsumer(ctx, ref)
 	if err == nil {
-		t.claims.Store(ref, claimVerdict{seen.Stamp, waits})
+		t.claims.Store(ref.Key(), claimVerdict{seen.Stamp, waits})
 	}
 	if waits {
 		return Health{}
@@ -42,26 +47,24 @@ func (t *Tracker) waitsForConsumer(ctx context.Context, ref object.Ref) (bool, e
 	if err != nil || live == nil || live.Annotations["volume.kubernetes.io/selected-node"] != "" {
 		return false, err
 	}
-	var claim struct {
-		Spec struct {
-			Class string `json:"storageClassName"`
-		} `json:"spec"`
-	}
-	if err := live.Into(&claim); err != nil || claim.Spec.Class == "" {
+	var claim corev1.PersistentVolumeClaim
+	if err := live.Into(&claim); err != nil {
 		return false, err
 	}
-	live, err = t.client.Get(ctx, storageClasses, "", claim.Spec.Class, kube.Whole)
+	className := ptr.Deref(claim.Spec.StorageClassName, "")
+	if className == "" {
+		return false, nil
+	}
+	live, err = t.client.Get(ctx, storageClasses, "", className, kube.Whole)
 	if err != nil {
 		return false, err
 	}
 	if live == nil {
 		return false, errNoClass
 	}
-	var class struct {
-		Mode string `json:"volumeBindingMode"`
-	}
+	var class storagev1.StorageClass
 	err = live.Into(&class)
-	return class.Mode == "WaitForFirstConsumer", err
+	return ptr.Deref(class.VolumeBindingMode, "") == storagev1.VolumeBindingWaitForFirstConsumer, err
 }
 
 // errNoClass keeps the verdict open, as the class may yet come.

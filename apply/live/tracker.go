@@ -7,7 +7,6 @@ import (
 	"sync"
 	"time"
 
-	"keelson.io/keelson/apply/internal/fields"
 	"keelson.io/keelson/apply/kube"
 	"keelson.io/keelson/apply/object"
 )
@@ -29,7 +28,7 @@ type Presence int
 const (
 	// Pending will be known once the watch has started; a change is then reported.
 	Pending Presence = iota
-	// Unknowable is of a kind that can't be watched.
+	// Unknowable is of a kind that can't be watched. WatchError says why, and a recovery is reported as a change.
 	Unknowable
 	Absent
 	Present
@@ -37,45 +36,27 @@ const (
 
 // Tracker starts a watch for each kind that it is asked about.
 type Tracker struct {
-	// Brief, for a process that is about to end, starts no watch on account
-	// of objects that it wrote and that have no health. Set it before any use.
+	// Brief is for a process that syncs once. The tracker then starts no watch for objects
+	// that the process wrote and that have no health. Set Brief before any use.
 	Brief bool
 
 	ctx     context.Context
 	client  *kube.Client
 	owns    func(object.Owner) bool
 	changed func(object.Owner)
+	// refusalGrace is the constant of that name, except in tests.
+	refusalGrace time.Duration
 
 	mu      sync.Mutex
 	watches map[watchKey]*watch
-	claims  sync.Map
-}
-
-type watchKey struct {
-	group, kind, selector string
-	// patched and manager are set for the watch of one patched object.
-	patched kube.Key
-	manager string
-}
-
-type watch struct {
-	*kube.Cache[Seen]
-	resource kube.Resource
-	// start must be called with the tracker's lock held, and may be again.
-	start   func()
-	started time.Time
-	stop    context.CancelFunc
-	// waiting asked before the watch was filled.
-	waiting map[object.Owner]bool
-	failed  bool
-	// answered is closed once the watch is filled, refused or ended.
-	answered chan struct{}
+	// claims maps the kube.Key of each unbound PersistentVolumeClaim to its claimVerdict.
+	claims sync.Map
 }
 
 // NewTracker keeps the objects whose owner satisfies owns, and calls changed,
 // which must not block, when one of an owner's objects changes.
 func NewTracker(ctx context.Context, client *kube.Client, owns func(object.Owner) bool, changed func(object.Owner)) *Tracker {
-	return &Tracker{ctx: ctx, client: client, owns: owns, changed: changed, watches: map[watchKey]*watch{}}
+	return &Tracker{ctx: ctx, client: client, owns: owns, changed: changed, refusalGrace: refusalGrace, watches: map[watchKey]*watch{}}
 }
 
 // Look returns what is known of one of the owner's objects. What Wrote was
@@ -88,22 +69,39 @@ func (t *Tracker) Look(owner object.Owner, ref object.Ref, role object.Role) (Se
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	w := t.watchFor(resource, owner, ref, role)
-	filled, otherwise := w.Filled(), Absent
+	filled := w.Filled()
 	seen, known := w.Get(ref.Key())
 	known = known && seen.Owner == owner
 	if w.started.IsZero() && known && seen.Health.Condition == Ready && !hasHealth(resource) {
 		return seen, Present
 	}
-	if w.start(); !filled {
-		if w.failed {
-			return Seen{}, Unknowable
-		}
-		w.waiting[owner], otherwise = true, Pending
+	w.start()
+	if !filled || w.refusal != nil {
+		w.waiting[owner] = true
 	}
-	if known {
+	switch {
+	case w.refusal != nil:
+		return Seen{}, Unknowable
+	case known:
 		return seen, Present
+	case filled:
+		return Seen{}, Absent
 	}
-	return Seen{}, otherwise
+	return Seen{}, Pending
+}
+
+// WatchError says why Look answers Unknowable: the cluster lacks the kind, or refuses to list it.
+// The error is nil while the watch works, and for a kind whose API offers no watch, as nobody can mend that.
+func (t *Tracker) WatchError(owner object.Owner, ref object.Ref, role object.Role) error {
+	if _, err := t.client.Kinds.Preferred(ref.Group, ref.Kind); err != nil {
+		return err
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if w := t.watches[keyFor(owner, ref, role)]; w != nil {
+		return w.refusal
+	}
+	return nil
 }
 
 // OwnedByOther reports whether one of the owner's objects is known to bear the marks
@@ -120,7 +118,9 @@ func (t *Tracker) OwnedByOther(owner object.Owner, ref object.Ref) bool {
 }
 
 // Await is Look, but gives Pending only once the watch has had that long to start.
-func (t *Tracker) Await(ctx context.Context, owner object.Owner, ref object.Ref, role object.Role, patience time.Duration) (Seen, Presence) {
+func (t *Tracker) Await(
+	ctx context.Context, owner object.Owner, ref object.Ref, role object.Role, patience time.Duration,
+) (Seen, Presence) {
 	if seen, presence := t.Look(owner, ref, role); presence != Pending {
 		return seen, presence
 	}
@@ -184,70 +184,5 @@ func (t *Tracker) DropUnserved() {
 				owners[seen.Owner] = true
 			}
 		}
-	}
-}
-
-func keyFor(owner object.Owner, ref object.Ref, role object.Role) watchKey {
-	if role == object.Patch {
-		return watchKey{group: ref.Group, kind: ref.Kind, patched: ref.Key(), manager: owner.PatchManager()}
-	}
-	return watchKey{group: ref.Group, kind: ref.Kind, selector: owner.Selector()}
-}
-
-func (t *Tracker) watchFor(resource kube.Resource, owner object.Owner, ref object.Ref, role object.Role) *watch {
-	key := keyFor(owner, ref, role)
-	if w := t.watches[key]; w != nil {
-		return w
-	}
-	selection := kube.Selection{Resource: resource, Labels: key.selector, Detail: object.Detail(resource), Lagging: true}
-	digest := func(o *kube.Object) (Seen, bool) {
-		owner := object.OwnerOf(o)
-		if !t.owns(owner) {
-			return Seen{}, false
-		}
-		return Seen{Owner: owner, Fields: fields.Fingerprint(o.ManagedFields, owner.Manager()), Stamp: o.Stamp(), Health: healthOf(resource, o)}, true
-	}
-	if role == object.Patch {
-		selection.Namespace, selection.Fields, selection.Detail = ref.Namespace, "metadata.name="+ref.Name, kube.MetadataOnly
-		digest = func(o *kube.Object) (Seen, bool) {
-			return Seen{Owner: owner, Fields: fields.Fingerprint(o.ManagedFields, key.manager), Stamp: o.Stamp()}, true
-		}
-	}
-	ctx, stop := context.WithCancel(t.ctx)
-	mirror, follow := kube.NewLazyCache(t.client, selection, digest, t.report)
-	w := &watch{Cache: mirror, resource: resource, answered: make(chan struct{}), stop: stop, waiting: map[object.Owner]bool{}}
-	w.start = sync.OnceFunc(func() {
-		w.started = time.Now()
-		go follow(ctx)
-		go t.wake(ctx, w)
-	})
-	if t.watches[key] = w; !t.Brief {
-		w.start()
-	}
-	return w
-}
-
-func (t *Tracker) report(c kube.Change[Seen]) {
-	if c.Local || c.Initial || c.Had && c.Has && c.Old == c.New {
-		return
-	}
-	if c.Has {
-		t.changed(c.New.Owner)
-	}
-	if c.Had && (!c.Has || c.Old.Owner != c.New.Owner) {
-		t.changed(c.Old.Owner)
-	}
-}
-
-// wake tells those who asked too early, once the watch is filled or refused.
-func (t *Tracker) wake(ctx context.Context, w *watch) {
-	err := w.Wait(ctx)
-	t.mu.Lock()
-	waiting := w.waiting
-	w.waiting, w.failed = map[object.Owner]bool{}, err != nil
-	t.mu.Unlock()
-	close(w.answered)
-	for owner := range waiting {
-		t.changed(owner)
 	}
 }
