@@ -46,7 +46,8 @@ func measure(f *fixture, name string, clusters int, round func()) cost {
 func BenchmarkFleet(b *testing.B) {
 	f := newFixture(b, gitserver.Options{TLS: true, Token: strings.Repeat("t", 40), NoKeepAlive: true})
 	total := *benchClusters
-	policy := "waves: [{name: canary, selector: ring=0}, {name: early, selector: ring=1, soak: 10m}, {name: rest, soak: 10m, threshold: 90%}]\nclusters:\n"
+	policy := "waves: [{name: canary, selector: ring=0}, {name: early, selector: ring=1, soak: 10m}, {name: rest, " +
+		"soak: 10m, threshold: 90%}]\nclusters:\n"
 	var waves [3][]*cluster
 	for i := range total {
 		ring, name := 2, fmt.Sprintf("site-%05d", i)
@@ -75,7 +76,8 @@ func BenchmarkFleet(b *testing.B) {
 		}
 	}
 	adopt := func(c *cluster) {
-		if c.tick(); c.stepper.record.Commit != tip {
+		c.tick()
+		if c.stepper.record.Commit != tip {
 			b.Fatalf("%s is not on the tip: %+v", c.name, c.view.Load())
 		}
 		c.settle("")

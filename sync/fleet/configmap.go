@@ -3,6 +3,7 @@ package fleet
 import (
 	"context"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -18,12 +19,8 @@ type ConfigMap struct {
 	ReadOnly bool
 }
 
-type configMap struct {
-	metav1.ObjectMeta `json:"metadata"`
-	Data              struct {
-		Rollout string `json:"rollout.json"`
-	} `json:"data"`
-}
+// rolloutKey is the key of the ConfigMap that holds the data.
+const rolloutKey = "rollout.json"
 
 // Load gives what was last saved, or nothing.
 func (m ConfigMap) Load(ctx context.Context) ([]byte, error) {
@@ -31,12 +28,12 @@ func (m ConfigMap) Load(ctx context.Context) ([]byte, error) {
 	if o == nil || err != nil {
 		return nil, err
 	}
-	var stored configMap
+	var stored corev1.ConfigMap
 	err = o.Into(&stored)
-	return []byte(stored.Data.Rollout), err
+	return []byte(stored.Data[rolloutKey]), err
 }
 
-// Save replaces it.
+// Save replaces what was saved.
 func (m ConfigMap) Save(ctx context.Context, data []byte) error {
 	if m.ReadOnly {
 		return nil
@@ -44,8 +41,10 @@ func (m ConfigMap) Save(ctx context.Context, data []byte) error {
 	if len(data) == 0 {
 		return m.Client.Delete(ctx, kube.ConfigMaps, m.Key.Namespace, m.Key.Name, metav1.DeleteOptions{})
 	}
-	next := configMap{ObjectMeta: metav1.ObjectMeta{Name: m.Key.Name, Labels: map[string]string{"app.kubernetes.io/created-by": "keelson"}}}
-	next.Data.Rollout = string(data)
+	next := corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Name: m.Key.Name, Labels: map[string]string{"app.kubernetes.io/created-by": "keelson"}},
+		Data:       map[string]string{rolloutKey: string(data)},
+	}
 	_, err := m.Client.Update(ctx, kube.ConfigMaps, m.Key.Namespace, m.Key.Name, next, kube.MetadataOnly)
 	if apierrors.IsNotFound(err) {
 		_, err = m.Client.Create(ctx, kube.ConfigMaps, m.Key.Namespace, next, kube.MetadataOnly)

@@ -25,9 +25,9 @@ var (
 type candidate struct {
 	hash    string
 	message string
-	// seen is when this cluster first knew of it.
+	// seen is when this cluster first knew of the commit.
 	seen time.Time
-	// refused says why it may never be taken.
+	// refused says why the commit may never be taken.
 	refused string
 }
 
@@ -58,11 +58,11 @@ type decision struct {
 	waiting string
 	// again is when time alone may change the decision.
 	again time.Time
-	// asks means that the decision rests on the reports.
-	asks bool
+	// needsReports means that the decision rests on the reports.
+	needsReports bool
 }
 
-func (d *decision) lookAgain(at time.Time) { d.again = earliest(d.again, at) }
+func (d *decision) requeueAt(at time.Time) { d.again = earliest(d.again, at) }
 
 // earliest gives the earlier of two times, where zero is never.
 func earliest(a, b time.Time) time.Time {
@@ -84,7 +84,8 @@ func decide(s situation) decision {
 		newer = len(s.history)
 	}
 	if at, ok := positions[s.record.Rejected]; ok && at < newer {
-		if newer = at; at == 0 {
+		newer = at
+		if at == 0 {
 			d.waiting = fmt.Sprintf("commit %.12s failed here and was rolled back, so a newer commit is awaited", s.record.Rejected)
 		}
 	}
@@ -113,7 +114,7 @@ func decide(s situation) decision {
 			since = r.Unwell
 		}
 		d.rollBack = !s.now.Before(since.Add(r.RollbackAfter))
-		d.lookAgain(since.Add(r.RollbackAfter))
+		d.requeueAt(since.Add(r.RollbackAfter))
 	}
 	return d
 }
@@ -141,7 +142,7 @@ func (s situation) obstacle(d *decision, positions map[string]int, position int)
 	}
 	hotfix, isNew := c.hotfix(), s.record.Commit == ""
 	if opens := s.windowOpens(hotfix); !isNew && opens.After(s.now) {
-		d.lookAgain(opens)
+		d.requeueAt(opens)
 		return "waits for a sync window, which opens at " + opens.Format("2006-01-02 15:04 MST")
 	}
 	wave := s.wave()
@@ -150,7 +151,7 @@ func (s situation) obstacle(d *decision, positions map[string]int, position int)
 	}
 	settles := s.record.Taken.Add(min(s.terms().soak, maxSettle))
 	if !hotfix && s.record.State == Progressing && settles.After(s.now) {
-		d.lookAgain(settles)
+		d.requeueAt(settles)
 		return fmt.Sprintf("waits for commit %.12s to settle", s.record.Commit)
 	}
 	rules, cleared := s.policy.Waves[wave], c.seen
@@ -159,13 +160,14 @@ func (s situation) obstacle(d *decision, positions map[string]int, position int)
 	}
 	if wave > 0 {
 		var why string
-		d.asks = true
-		if cleared, why = s.cleared(rules, positions, position); why != "" {
+		d.needsReports = true
+		cleared, why = s.cleared(rules, positions, position)
+		if why != "" {
 			return why
 		}
 	}
 	if turn := cleared.Add(offset(s.name, rules.Spread)); rules.Spread > 0 && !hotfix && !isNew && turn.After(s.now) {
-		d.lookAgain(turn)
+		d.requeueAt(turn)
 		return fmt.Sprintf("waits for this cluster's turn, as wave %q spreads it over %s", rules.Name, rules.Spread)
 	}
 	return ""

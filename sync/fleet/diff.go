@@ -58,11 +58,13 @@ func Diff(ctx context.Context, source *git.Source, from, to string) ([]Change, e
 	var policies [2]*targets.Config
 	for i, revision := range []string{from, to} {
 		var err error
-		if commits[i], err = source.Load(ctx, revision); err != nil {
+		commits[i], err = source.Load(ctx, revision)
+		if err != nil {
 			return nil, err
 		}
 		// A snapshot gives the same fault, where it matters.
-		if policies[i], err = readSoundPolicy(commits[i]); err != nil {
+		policies[i], err = readSoundPolicy(commits[i])
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -79,7 +81,8 @@ func Diff(ctx context.Context, source *git.Source, from, to string) ([]Change, e
 			// If two names give the same edits, the name plays no part in them.
 			same := i == 1 && slices.Equal(first, edits)
 			reached := names[i : i+1]
-			if first = edits; same {
+			first = edits
+			if same {
 				reached = names[i:]
 			}
 			for _, edit := range edits {
@@ -129,7 +132,8 @@ func editsFor(ctx context.Context, commits [2]*git.Commit, cluster tree.Options)
 	var snapshots [2]*snapshot.Snapshot
 	for i, commit := range commits {
 		var err error
-		if snapshots[i], err = commit.Snapshot(ctx, cluster); err != nil {
+		snapshots[i], err = commit.Snapshot(ctx, cluster)
+		if err != nil {
 			return nil, fmt.Errorf("commit %.12s: %w", commit.Hash, err)
 		}
 	}

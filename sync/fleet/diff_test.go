@@ -34,7 +34,8 @@ targets: [{paths: pos.yaml, clusters: "s*"}, {paths: own.yaml, clusters: "t*"}, 
 	f.git("mv", "moves.yaml", "moved.yaml")
 	f.git("rm", "-q", "goes.yaml")
 	f.commit(
-		"keelson.yaml", fmt.Sprintf(policy, "none")+"approve: [{objects: Namespace/old, clusters: lab}]\nsuspend: [{paths: moved.yaml, clusters: lab}]",
+		"keelson.yaml", fmt.Sprintf(policy, "none")+
+			"approve: [{objects: Namespace/old, clusters: lab}]\nsuspend: [{paths: moved.yaml, clusters: lab}]",
 		"pos.yaml", object("Secret", "pos", "pin: bmV3, same: c2FtZQ=="),
 		"own.yaml", object("ConfigMap", "own", "me: $(cluster.name)"),
 		"breaks.yaml", object("ConfigMap", "breaks", "a: $(vars.unset)"),
@@ -75,11 +76,13 @@ func TestDiffHidesDecryptedValues(t *testing.T) {
 	with := func(password string, pin int) *snapshot.Snapshot {
 		return &snapshot.Snapshot{Files: []*snapshot.File{{
 			Secrets: []string{password, fmt.Sprint(pin)},
-			Objects: []snapshot.Object{{Kind: "Database", JSON: fmt.Appendf(nil, `{"pins":[%d],"size":"small","url":"db://me:%s@db"}`, pin, password)}},
+			Objects: []snapshot.Object{{Kind: "Database",
+				JSON: fmt.Appendf(nil, `{"pins":[%d],"size":"small","url":"db://me:%s@db"}`, pin, password)}},
 		}}}
 	}
 	edits, err := objectEdits(with("hunter2", 12345678), with("hunter3", 12345678))
-	if err != nil || len(edits) != 1 || !strings.HasSuffix(edits[0].Detail, " - '***'\n size: small\n-url: '***'\n+url: '*** (changed)'\n") {
+	if err != nil || len(edits) != 1 ||
+		!strings.HasSuffix(edits[0].Detail, " - '***'\n size: small\n-url: '***'\n+url: '*** (changed)'\n") {
 		t.Errorf("got %v, %v", edits, err)
 	}
 }

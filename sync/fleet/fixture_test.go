@@ -139,7 +139,7 @@ func (c *cluster) tick() {
 	_, err := c.step(c.f.Context())
 	c.f.check(err)
 	_, err = c.publisher.publish(c.f.Context())
-	c.publisher.note(err)
+	c.publisher.setFault(err)
 }
 
 // want ticks a second later, and checks the snapshot's commit and faults.

@@ -14,13 +14,14 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"keelson.io/keelson/apply/wakeup"
 	"keelson.io/keelson/source/git"
 	"keelson.io/keelson/source/snapshot"
 	"keelson.io/keelson/source/targets"
 )
 
-// Health is how the cluster fares on a commit. It should speak of the files
-// alone: a snapshot's own faults, such as a failing fetch, are not the commit's.
+// Health is how the cluster fares on a commit. It covers only the commit's files:
+// a snapshot's own faults, such as a failing fetch, are not the commit's.
 type Health struct {
 	Revision string
 	// Settled means that nothing is under way, so that Healthy is a verdict.
@@ -47,7 +48,7 @@ type Options struct {
 	// Memory may be nil, and then the cluster is new at each start.
 	Memory Memory
 	// InForce, if set, gives the commit that the cluster was last known to run.
-	// It stands until the repository has answered, since the cache may be older.
+	// That commit is kept until the repository has answered, since the cache may be older.
 	InForce func() string
 	Log     zerolog.Logger
 }
@@ -55,32 +56,30 @@ type Options struct {
 // Gate is a snapshot.Source that holds a git source's commits back as
 // keelson.yaml's waves and windows say. With neither, it passes them through.
 type Gate struct {
-	source  *git.Source
-	board   *git.StatusRepo
-	options Options
-	name    string
-	labels  map[string]string
-	now     func() time.Time
+	*shared
 
-	wake, wakePublisher chan struct{}
-
-	mu sync.Mutex
-	// heard are the engine's reports that no step has yet seen.
-	heard []timedHealth
-	// digesting means that a step has taken some, and the view lacks them.
-	digesting bool
-
-	// turn guards stepper.
-	turn    chan struct{}
-	stepper stepper
-	view    atomic.Pointer[view]
-
-	publisher publisher
+	// stepping is held during a step, and guards stepper. It is a channel so
+	// that a wait for it can be cancelled.
+	stepping  chan struct{}
+	stepper   *stepper
+	publisher *publisher
 }
 
-type timedHealth struct {
-	Health
-	at time.Time
+// shared is the settings and state that a Gate, its stepper and its publisher all use.
+type shared struct {
+	source *git.Source
+	// statusRepo is nil without Options.StatusURL.
+	statusRepo *git.StatusRepo
+	options    Options
+	name       string
+	labels     map[string]string
+	now        func() time.Time
+
+	// wakeStepper asks Watch for another step.
+	wakeStepper chan struct{}
+	inbox       healthInbox
+	// view is nil until the first step has ended.
+	view atomic.Pointer[view]
 }
 
 // view is the outcome of a step.
@@ -91,7 +90,7 @@ type view struct {
 	faults []snapshot.Fault
 	// unsaved is why the memory is behind, if it is.
 	unsaved error
-	// report lacks its time. It is nil while there is nothing sure to say.
+	// report has no Time yet, and is nil until the engine has confirmed the health.
 	report *report
 	// soak is what the next wave asks for now.
 	soak time.Duration
@@ -106,32 +105,54 @@ func NewGate(source *git.Source, options Options) (*Gate, error) {
 	if options.InForce == nil {
 		options.InForce = func() string { return "" }
 	}
-	g := &Gate{
-		source: source, options: options, name: source.Tree().ClusterName, labels: source.Tree().ClusterLabels,
-		now:  func() time.Time { return time.Now().UTC().Truncate(time.Millisecond) },
-		wake: make(chan struct{}, 1), wakePublisher: make(chan struct{}, 1), turn: make(chan struct{}, 1),
-	}
-	g.stepper.Gate, g.stepper.lookout.Gate, g.publisher.Gate = g, g, g
-	if options.StatusURL == "" {
-		return g, nil
-	}
-	if err := targets.CheckName(g.name); err != nil {
-		return nil, fmt.Errorf("a status repository needs --cluster-name: %w", err)
+	common := &shared{
+		source:      source,
+		options:     options,
+		name:        source.Tree().ClusterName,
+		labels:      source.Tree().ClusterLabels,
+		now:         func() time.Time { return time.Now().UTC().Truncate(time.Millisecond) },
+		wakeStepper: make(chan struct{}, 1),
 	}
 	var err error
-	if g.board, err = git.NewStatusRepo(options.StatusURL, options.StatusAuth); err != nil {
+	common.statusRepo, err = openStatusRepo(source, options)
+	if err != nil {
+		return nil, err
+	}
+	return &Gate{
+		shared:    common,
+		stepping:  make(chan struct{}, 1),
+		stepper:   &stepper{shared: common, history: historyCache{source: source, statusRepo: common.statusRepo}},
+		publisher: &publisher{shared: common, wake: make(chan struct{}, 1)},
+	}, nil
+}
+
+// openStatusRepo returns nil if the options name no status repository.
+func openStatusRepo(source *git.Source, options Options) (*git.StatusRepo, error) {
+	if options.StatusURL == "" {
+		return nil, nil
+	}
+	if err := targets.CheckName(source.Tree().ClusterName); err != nil {
+		return nil, fmt.Errorf("a status repository needs --cluster-name: %w", err)
+	}
+	repo, err := git.NewStatusRepo(options.StatusURL, options.StatusAuth)
+	if err != nil {
 		return nil, fmt.Errorf("the status repository: %w", err)
 	}
-	if g.board.String() == source.String() {
-		return nil, errors.New("the status repository is the source's own; use another, so that no cluster can write what the fleet applies")
+	if repo.String() == source.String() {
+		return nil, errors.New("the status repository is the source's own; " +
+			"use another, so that no cluster can write what the fleet applies")
 	}
-	return g, nil
+	return repo, nil
 }
+
+// SetInForce sets Options.InForce, for a caller whose engine is made after the gate.
+// Call it before the gate is used.
+func (g *Gate) SetInForce(commit func() string) { g.options.InForce = commit }
 
 // Close drops idle connections. It leaves the source open.
 func (g *Gate) Close() {
-	if g.board != nil {
-		g.board.Close()
+	if g.statusRepo != nil {
+		g.statusRepo.Close()
 	}
 }
 
@@ -159,15 +180,12 @@ func (g *Gate) faults(v *view) []snapshot.Fault {
 
 // Report tells the gate how the cluster fares. It never blocks.
 func (g *Gate) Report(health Health) {
-	const maxHeard = 64 // With no Watch, nothing drains them.
 	health.FirstError = plain(health.FirstError, maxError)
-	g.mu.Lock()
-	g.heard = append(g.heard[max(len(g.heard)-maxHeard, 0):], timedHealth{health, g.now()})
-	g.mu.Unlock()
-	nudge(g.wake)
+	g.inbox.add(timedHealth{health, g.now()})
+	wakeup.Send(g.wakeStepper)
 }
 
-// Flush saves and pushes what Report was told. It is for a single pass, which
+// Flush saves and pushes what Report was told. It is for a single sync, which
 // has no Watch to do so.
 func (g *Gate) Flush(ctx context.Context) error {
 	g.stepper.frozen.Store(true)
@@ -190,29 +208,29 @@ func (g *Gate) Watch(ctx context.Context, changed func()) {
 	var running sync.WaitGroup
 	defer running.Wait()
 	// The same commit can give a new snapshot, as after a repair of the cache.
-	var news atomic.Bool
-	running.Go(func() { g.source.Watch(ctx, func() { news.Store(true); nudge(g.wake) }) })
+	var polled atomic.Bool
+	running.Go(func() { g.source.Watch(ctx, func() { polled.Store(true); wakeup.Send(g.wakeStepper) }) })
 	shown := ""
 	for first := true; ; first = false {
 		again, err := g.step(ctx)
 		if err != nil {
 			return
 		}
-		if first && g.board != nil {
-			// Apart, so that a stuck status repository holds up no commit.
+		if first && g.statusRepo != nil {
+			// The publisher runs apart, so that a stuck status repository holds up no commit.
 			running.Go(func() { g.publisher.run(ctx) })
 		}
-		nudge(g.wakePublisher)
+		wakeup.Send(g.publisher.wake)
 		v := g.view.Load()
 		now := fmt.Sprint(v.err, g.faults(v))
 		if v.commit != nil {
 			now += v.commit.Hash
 		}
-		if news.Swap(false) || now != shown {
+		if polled.Swap(false) || now != shown {
 			shown = now
 			changed()
 		}
-		if !g.sleep(ctx, again, g.wake) {
+		if !g.sleep(ctx, again, g.wakeStepper) {
 			return
 		}
 	}
@@ -222,8 +240,8 @@ func (g *Gate) Watch(ctx context.Context, changed func()) {
 // is due. It fails only if ctx ends.
 func (g *Gate) step(ctx context.Context) (time.Time, error) {
 	select {
-	case g.turn <- struct{}{}:
-		defer func() { <-g.turn }()
+	case g.stepping <- struct{}{}:
+		defer func() { <-g.stepping }()
 	case <-ctx.Done():
 		return time.Time{}, ctx.Err()
 	}
@@ -232,18 +250,17 @@ func (g *Gate) step(ctx context.Context) (time.Time, error) {
 		return time.Time{}, ctx.Err()
 	}
 	g.view.Store(v)
-	g.mu.Lock()
-	g.digesting = false
-	g.mu.Unlock()
+	g.inbox.done()
 	return again, nil
 }
 
-// sleep waits for a time, unless that is zero, or a nudge; false means the end.
-func (g *Gate) sleep(ctx context.Context, until time.Time, wake <-chan struct{}) bool {
+// sleep waits for a wake-up or, unless it is zero, for the time until. It returns
+// false once ctx has ended.
+func (s *shared) sleep(ctx context.Context, until time.Time, wake <-chan struct{}) bool {
 	var due <-chan time.Time
 	if !until.IsZero() {
 		// Timers don't see the clock being set, so none runs for long.
-		due = time.After(min(until.Sub(g.now()), time.Minute) + time.Millisecond)
+		due = time.After(min(until.Sub(s.now()), time.Minute) + time.Millisecond)
 	}
 	select {
 	case <-ctx.Done():
@@ -251,11 +268,4 @@ func (g *Gate) sleep(ctx context.Context, until time.Time, wake <-chan struct{})
 	case <-wake:
 	}
 	return ctx.Err() == nil
-}
-
-func nudge(wake chan<- struct{}) {
-	select {
-	case wake <- struct{}{}:
-	default:
-	}
 }

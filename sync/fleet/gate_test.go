@@ -208,7 +208,7 @@ func TestForgedStatus(t *testing.T) {
 	forge := func(commit string) {
 		note, err := json.Marshal(life{}.ran(0, 0).said(-1000))
 		f.check(err)
-		f.check(site.board.Write(t.Context(), statusRef("lab"), []byte(strings.ReplaceAll(string(note), hash(0), commit))))
+		f.check(site.statusRepo.Write(t.Context(), statusRef("lab"), []byte(strings.ReplaceAll(string(note), hash(0), commit))))
 	}
 	for _, commit := range []string{side, unsigned} {
 		forge(commit)
@@ -238,7 +238,8 @@ func TestWatchRollsOutInOrder(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, gitserver.Options{})
 	f.now = time.Time{}
-	first := f.commit("keelson.yaml", "waves: [{name: a, clusters: a}, {name: b, clusters: b, soak: 50ms}, {name: c, soak: 50ms, spread: 50ms}]")
+	first := f.commit("keelson.yaml",
+		"waves: [{name: a, clusters: a}, {name: b, clusters: b, soak: 50ms}, {name: c, soak: 50ms, spread: 50ms}]")
 	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
 	var running sync.WaitGroup
 	defer running.Wait()
@@ -276,9 +277,9 @@ func TestStatus(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, gitserver.Options{})
 	f.commit("keelson.yaml", "clusters: [{name: absent}]\n"+twoWaves)
-	board, err := git.NewStatusRepo(f.status.URL, git.Auth{})
+	statusRepo, err := git.NewStatusRepo(f.status.URL, git.Auth{})
 	f.check(err)
-	defer board.Close()
+	defer statusRepo.Close()
 	now := time.Now().UTC().Truncate(time.Second)
 	note := func(when time.Time, rest string) string {
 		return fmt.Sprintf(`{"time":%q,"heartbeat":%d,"commit":%q,%s}`, when.Format(time.RFC3339), time.Hour, hash(1), rest)
@@ -290,7 +291,7 @@ func TestStatus(t *testing.T) {
 		"garbled": note(now, `"state":"\u001b"`),
 		"a/b":     note(now, `"state":"Healthy"`),
 	} {
-		f.check(board.Write(t.Context(), statusRef(name), []byte(text)))
+		f.check(statusRepo.Write(t.Context(), statusRef(name), []byte(text)))
 	}
 	got, err := Status(t.Context(), StatusOptions{URL: f.status.URL, Source: f.source(tree.Options{})})
 	f.check(err)

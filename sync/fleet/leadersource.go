@@ -6,15 +6,16 @@ import (
 	"time"
 
 	"keelson.io/keelson/apply/kube"
+	"keelson.io/keelson/apply/wakeup"
 	"keelson.io/keelson/source/git"
 	"keelson.io/keelson/source/snapshot"
 	"keelson.io/keelson/sync/api"
 )
 
 const (
-	// While work is under way, health is looked at after a pause that grows
+	// While work is under way, health is polled after a pause that grows
 	// from the first of these to the second.
-	quickLook, slowLook = 50 * time.Millisecond, 2 * time.Second
+	minHealthPoll, maxHealthPoll = 50 * time.Millisecond, 2 * time.Second
 	// standbyAfter keeps a server that is about to lead from acting as a standby.
 	standbyAfter = time.Second
 )
@@ -22,7 +23,7 @@ const (
 // Cluster is what a LeaderSource needs of the engine.
 type Cluster interface {
 	// Health gives the source's health, and whether that may change with no
-	// word from Changes.
+	// signal from Changes.
 	Health() (health Health, busy bool)
 	// Changes gives a new channel that tells of each change to the cluster's records.
 	Changes() <-chan struct{}
@@ -60,7 +61,11 @@ func NewLeaderSource(source *git.Source, options Options) (*LeaderSource, error)
 		changed: make(chan struct{}, 1), served: make(chan struct{}, 1), term: term{replaced: make(chan struct{})}}, nil
 }
 
-// Lead starts a term that lasts as long as ctx. The one before must have ended.
+// SetInForce sets Options.InForce, for a caller whose engine is made after the source.
+// Call it before the source is used.
+func (s *LeaderSource) SetInForce(commit func() string) { s.options.InForce = commit }
+
+// Lead starts a term that lasts as long as ctx. The previous term must have ended.
 func (s *LeaderSource) Lead(ctx context.Context) {
 	// A release must not go back to the chart of a commit that this server was left on.
 	s.source.Retract(s.options.InForce())
@@ -74,7 +79,7 @@ func (s *LeaderSource) Lead(ctx context.Context) {
 // Snapshot waits until this server leads and has polled, so that no leader
 // starts from a commit older than the last one's.
 func (s *LeaderSource) Snapshot(ctx context.Context) (*snapshot.Snapshot, error) {
-	defer nudge(s.served)
+	defer wakeup.Send(s.served)
 	for {
 		s.mu.Lock()
 		t := s.term
@@ -111,7 +116,7 @@ func (s *LeaderSource) Watch(ctx context.Context, changed func()) {
 	}
 }
 
-// Run does the seat's work, as leader and as standby, until ctx ends. The
+// Run follows the repository, as leader and as standby, until ctx ends. The
 // cluster's records must be known.
 func (s *LeaderSource) Run(ctx context.Context, cluster Cluster) {
 	changes := cluster.Changes()
@@ -147,7 +152,7 @@ func (s *LeaderSource) lead(ctx context.Context, cluster Cluster, changes <-chan
 
 	var watching sync.WaitGroup
 	defer watching.Wait()
-	watching.Go(func() { gate.Watch(ctx, func() { nudge(s.changed) }) })
+	watching.Go(func() { gate.Watch(ctx, func() { wakeup.Send(s.changed) }) })
 	s.report(ctx, gate, cluster, changes)
 }
 
@@ -155,21 +160,21 @@ func (s *LeaderSource) lead(ctx context.Context, cluster Cluster, changes <-chan
 func (s *LeaderSource) report(ctx context.Context, gate *Gate, cluster Cluster, changes <-chan struct{}) {
 	var last Health
 	var pace time.Duration
-	for pause := quickLook; kube.Sleep(ctx, max(quickLook, pace)) == nil; {
+	for pause := minHealthPoll; kube.Sleep(ctx, max(minHealthPoll, pace)) == nil; {
 		var health Health
 		var busy bool
 		pace = api.Pace(func() { health, busy = cluster.Health() })
 		if health != last {
-			last, pause = health, quickLook
+			last, pause = health, minHealthPoll
 			gate.Report(health)
 		}
 		var again <-chan time.Time
 		if busy {
-			again, pause = time.After(pause), min(2*pause, slowLook)
+			again, pause = time.After(pause), min(2*pause, maxHealthPoll)
 		}
 		select {
 		case <-changes:
-			pause = quickLook
+			pause = minHealthPoll
 		case <-s.served:
 		case <-again:
 		case <-ctx.Done():
@@ -179,18 +184,19 @@ func (s *LeaderSource) report(ctx context.Context, gate *Gate, cluster Cluster, 
 
 // standBy follows the leader's commit, until ctx ends. It never polls.
 func (s *LeaderSource) standBy(ctx context.Context, changes <-chan struct{}) {
-	var following, said string
+	var following, logged string
 	for pause := standbyAfter; kube.Sleep(ctx, pause) == nil; {
-		pause = quickLook
+		pause = minHealthPoll
 		if commit := s.options.InForce(); commit != following && commit != "" {
 			if err := s.serve(ctx, commit); err != nil {
-				if pause = s.source.Interval(); ctx.Err() == nil && err.Error() != said {
-					said = err.Error()
-					s.options.Log.Warn().Msg("can't serve the charts of the leader's commit: " + said)
+				pause = s.source.Interval()
+				if ctx.Err() == nil && err.Error() != logged {
+					logged = err.Error()
+					s.options.Log.Warn().Msg("can't serve the charts of the leader's commit: " + logged)
 				}
 				continue
 			}
-			following, said = commit, ""
+			following, logged = commit, ""
 		}
 		select {
 		case <-changes:

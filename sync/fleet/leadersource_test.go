@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"keelson.io/keelson/apply/kube"
+	"keelson.io/keelson/apply/wakeup"
 	"keelson.io/keelson/deploy/gitserver"
 	"keelson.io/keelson/source/git"
 )
@@ -67,7 +68,7 @@ func TestSeatNeverGoesBackBetweenTerms(t *testing.T) {
 	want("another server has led since", othersApply("2"), "2")
 
 	third := othersApply("3")
-	nudge(cluster.changes)
+	wakeup.Send(cluster.changes)
 	for note := []byte(nil); string(note) != "3"; note, _ = fs.ReadFile(source.Files(), "note.txt") {
 		if kube.Sleep(ctx, 20*time.Millisecond) != nil {
 			t.Fatal("the standby never served the leader's commit")

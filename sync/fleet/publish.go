@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"keelson.io/keelson/apply/kube"
+	"keelson.io/keelson/apply/wakeup"
 	"keelson.io/keelson/source/snapshot"
 )
 
@@ -20,7 +21,10 @@ const (
 
 // publisher pushes the cluster's status when it changes or is due.
 type publisher struct {
-	*Gate
+	*shared
+	// wake asks run to look whether a push is due.
+	wake chan struct{}
+	// fault is why the last push failed, or nil.
 	fault atomic.Pointer[snapshot.Fault]
 
 	pushing sync.Mutex
@@ -34,7 +38,7 @@ func (p *publisher) run(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
-		p.note(err)
+		p.setFault(err)
 		gap := min(p.source.Interval(), maxPushGap)
 		if err != nil {
 			gap, due = p.source.Interval()*time.Duration(backoff), p.now()
@@ -42,14 +46,14 @@ func (p *publisher) run(ctx context.Context) {
 		} else {
 			backoff = 1
 		}
-		if kube.Sleep(ctx, gap) != nil || !p.sleep(ctx, due, p.wakePublisher) {
+		if kube.Sleep(ctx, gap) != nil || !p.sleep(ctx, due, p.wake) {
 			return
 		}
 	}
 }
 
-// note shows a failure in the snapshot.
-func (p *publisher) note(err error) {
+// setFault shows the failure of a push among the snapshot's faults, or clears it.
+func (p *publisher) setFault(err error) {
 	var fault *snapshot.Fault
 	if err != nil {
 		fault = &snapshot.Fault{Cause: "can't report to the fleet: " + err.Error(), Warning: true}
@@ -57,40 +61,38 @@ func (p *publisher) note(err error) {
 	if before := p.fault.Swap(fault); before == fault || before != nil && fault != nil && *before == *fault {
 		return
 	}
-	nudge(p.wake)
+	wakeup.Send(p.wakeStepper)
 }
 
-// publish pushes if it must, and gives the time at which it next must.
+// publish pushes the status if it has changed or is due, and returns when it is next due.
 func (p *publisher) publish(ctx context.Context) (time.Time, error) {
 	p.pushing.Lock()
 	defer p.pushing.Unlock()
-	if p.board == nil || p.view.Load().report == nil {
+	if p.statusRepo == nil || p.view.Load().report == nil {
 		return time.Time{}, nil
 	}
-	if p.last == nil { // So that a restart pushes nothing.
-		notes, err := p.board.Read(ctx, statusRef(p.name))
+	if p.last == nil { // The stored report is read first, so that a restart pushes nothing.
+		notes, err := p.statusRepo.Read(ctx, statusRef(p.name))
 		if err != nil {
 			return time.Time{}, err
 		}
 		p.last = new(parseReports(notes)[p.name])
 	}
 	now := p.now()
-	p.mu.Lock()
-	// A report proves health up to its time, so it waits for what a step has yet to see.
-	behind := len(p.heard) > 0 || p.digesting
-	p.mu.Unlock()
+	// A report proves health up to its time, so none is pushed while the engine's are pending.
+	behind := p.inbox.pending()
 	v := p.view.Load()
 	if behind || v.report == nil {
 		return time.Time{}, nil
 	}
-	if due := p.last.due(p.name, v.soak); p.last.says(*v.report) && now.Before(due) && !now.Before(p.last.Time) {
+	if due := p.last.due(p.name, v.soak); p.last.sameAs(*v.report) && now.Before(due) && !now.Before(p.last.Time) {
 		return due, nil
 	}
 	next := *v.report
 	next.Time = now
 	note, err := json.Marshal(next)
 	if err == nil {
-		err = p.board.Write(ctx, statusRef(p.name), append(note, '\n'))
+		err = p.statusRepo.Write(ctx, statusRef(p.name), append(note, '\n'))
 	}
 	if err != nil {
 		return time.Time{}, err

@@ -46,7 +46,8 @@ type report struct {
 func (r record) report(policy *targets.Config, name string, labels map[string]string) report {
 	status := report{Labels: labels, Commit: r.Commit, State: cmp.Or(r.State, Progressing), Error: r.Error, Unwell: r.Unwell, Runs: r.Runs}
 	if wave := policy.WaveOf(name, labels); wave >= 0 {
-		if status.Wave = policy.Waves[wave].Name; wave > 0 && wave == len(policy.Waves)-1 {
+		status.Wave = policy.Waves[wave].Name
+		if wave > 0 && wave == len(policy.Waves)-1 {
 			status.Runs = nil // No wave waits for the last.
 		}
 	}
@@ -74,8 +75,8 @@ func (r report) due(name string, soak time.Duration) time.Time {
 	return due
 }
 
-// says reports whether two reports differ only in their time.
-func (r report) says(other report) bool {
+// sameAs reports whether two reports differ only in their time.
+func (r report) sameAs(other report) bool {
 	other.Time = r.Time
 	a, errA := json.Marshal(r)
 	b, errB := json.Marshal(other)

@@ -43,7 +43,7 @@ func (s situation) cleared(rules targets.Wave, positions map[string]int, positio
 // listedBefore gives the clusters that the policy lists in the wave before.
 func (s situation) listedBefore() []string { return s.policy.Waves[s.wave()-1].Members }
 
-// waveBefore gives the clusters whose word counts. If the policy lists none,
+// waveBefore gives the clusters whose reports count. If the policy lists none,
 // they are those whose own report puts them there.
 func (s situation) waveBefore() []string {
 	if names := s.listedBefore(); len(names) > 0 {
@@ -59,7 +59,7 @@ func (s situation) waveBefore() []string {
 	return names
 }
 
-// ranByWaveBefore gives the only commits worth weighing; nil means all.
+// ranByWaveBefore gives the only commits that can be cleared; nil means all.
 func (s situation) ranByWaveBefore() map[string]bool {
 	if s.wave() <= 0 || s.reports == nil {
 		return nil
@@ -75,16 +75,16 @@ func (s situation) ranByWaveBefore() map[string]bool {
 
 // verdict is what one cluster's report says of one commit.
 type verdict struct {
-	// soaked is when it had been healthy for the soak; zero if it has not.
+	// soaked is when the cluster had been healthy for the soak; zero if it has not.
 	soaked time.Time
-	// itself means that it ran this very commit, and not just a later one.
+	// itself means that the cluster ran this very commit, and not just a later one.
 	itself bool
 	failed bool
 }
 
-// judge weighs the commit at a position of the history, where 0 is the newest.
-// Clusters of one wave skip different commits when they come fast, so one that
-// went from a healthy commit straight past it speaks through the one it took.
+// judge says what a report proves of the commit at a position of the history, where 0
+// is the newest. A cluster skips commits when they come fast. If it skipped this one,
+// its result on the next commit that it took counts instead, unless it was failing before.
 func (r report) judge(positions map[string]int, position int, soak time.Duration) verdict {
 	var older, taken *run
 	for i := range r.Runs {

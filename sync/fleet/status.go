@@ -36,11 +36,11 @@ type StatusOptions struct {
 
 // Status gives every cluster's last report, by wave and then by name.
 func Status(ctx context.Context, options StatusOptions) ([]Row, error) {
-	board, err := git.NewStatusRepo(options.URL, options.Auth)
+	statusRepo, err := git.NewStatusRepo(options.URL, options.Auth)
 	if err != nil {
 		return nil, err
 	}
-	defer board.Close()
+	defer statusRepo.Close()
 	var policy *targets.Config
 	if options.Source != nil {
 		head, err := options.Source.Head(ctx)
@@ -48,11 +48,12 @@ func Status(ctx context.Context, options StatusOptions) ([]Row, error) {
 			return nil, err
 		}
 		// A tip that breaks keelson.yaml is when the status is most wanted.
-		if policy, err = readSoundPolicy(head); err != nil {
+		policy, err = readSoundPolicy(head)
+		if err != nil {
 			return nil, err
 		}
 	}
-	notes, err := board.Read(ctx, refPrefix)
+	notes, err := statusRepo.Read(ctx, refPrefix)
 	if err != nil {
 		return nil, err
 	}

@@ -5,10 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync/atomic"
 	"time"
 
+	"keelson.io/keelson/apply/wakeup"
 	"keelson.io/keelson/source/git"
 	"keelson.io/keelson/source/snapshot"
 	"keelson.io/keelson/source/targets"
@@ -18,9 +18,9 @@ import (
 // or with a repair, before that counts as a failure.
 const unsettledGrace = 5 * time.Minute
 
-// stepper gathers a situation, has it decided, and acts. It is used in turn.
+// stepper gathers a situation, calls decide, and acts on the decision. Gate.stepping guards it.
 type stepper struct {
-	*Gate
+	*shared
 	// frozen keeps a step from changing commits.
 	frozen atomic.Bool
 
@@ -28,31 +28,31 @@ type stepper struct {
 	saved  []byte
 	// unsaved is why the last save failed.
 	unsaved error
-	// answered means that a poll has succeeded, so the head is no leftover.
+	// answered means that a poll has succeeded, so the head is not just the cached one.
 	answered bool
 	record   record
 	// current is the record's commit, and policy is from it.
 	current *git.Commit
 	policy  *targets.Config
 
-	// sure means that the engine has confirmed the record since the start;
-	// unsettled is when it last began to say otherwise.
-	sure      bool
+	// confirmed means that the engine's newest report on the current commit was settled.
+	confirmed bool
+	// unsettled is when a healthy cluster last became busy, or zero if it is not busy.
 	unsettled time.Time
-	// latest is the engine's last word, on whichever commit.
+	// latest is the engine's newest report, on whichever commit.
 	latest Health
 
-	lookout lookout
+	history historyCache
 }
 
 func (s *stepper) step(ctx context.Context) (*view, time.Time) {
 	v := &view{}
 	d, stale, err := s.advance(ctx)
 	if err != nil {
-		d.lookAgain(s.now().Add(s.source.Interval()))
+		d.requeueAt(s.now().Add(s.source.Interval()))
 	}
 	if !s.unsettled.IsZero() {
-		d.lookAgain(s.unsettled.Add(unsettledGrace))
+		d.requeueAt(s.unsettled.Add(unsettledGrace))
 	}
 	if stale != nil {
 		v.faults = append(v.faults, git.Stale(stale))
@@ -64,14 +64,16 @@ func (s *stepper) step(ctx context.Context) (*view, time.Time) {
 		v.faults = append(v.faults, snapshot.Fault{Cause: d.waiting, Warning: true})
 	}
 	v.unsaved = s.unsaved
-	if v.commit = s.current; v.commit == nil {
+	v.commit = s.current
+	if v.commit == nil {
 		v.err = cmp.Or(err, stale, errors.New("this cluster has no commit yet: "+d.waiting))
 	}
 	v.report, v.soak = s.describe(cmp.Or(v.err, stale)), s.situation().terms().soak
 	return v, d.again
 }
 
-// advance gives the last decision, the fault of the source, and its own.
+// advance moves to the newest commit that the cluster may take, and returns the last
+// decision. stale is why the source's head may be out of date.
 func (s *stepper) advance(ctx context.Context) (d decision, stale, err error) {
 	if err := s.load(ctx); err != nil {
 		return d, nil, err
@@ -80,12 +82,14 @@ func (s *stepper) advance(ctx context.Context) (d decision, stale, err error) {
 	if err := s.restore(ctx); err != nil {
 		return d, stale, err
 	}
-	if s.answered = s.answered || stale == nil; !s.answered && len(s.saved) == 0 {
-		if head, err = s.inForce(ctx, head); err != nil {
+	s.answered = s.answered || stale == nil
+	if !s.answered && len(s.saved) == 0 {
+		head, err = s.inForce(ctx, head)
+		if err != nil {
 			return d, stale, err
 		}
 	}
-	s.listen()
+	s.observeHealth()
 	if err := s.save(ctx, s.record, s.policy); err != nil || head == nil || s.frozen.Load() {
 		return d, stale, err
 	}
@@ -93,11 +97,13 @@ func (s *stepper) advance(ctx context.Context) (d decision, stale, err error) {
 		facts := s.situation()
 		facts.stale = stale != nil && len(s.saved) > 0 && s.current != nil
 		if s.current == nil {
-			if facts.policy, err = readPolicy(head); err != nil {
+			facts.policy, err = readPolicy(head)
+			if err != nil {
 				return d, stale, err
 			}
 		}
-		if d, err = s.lookout.decide(ctx, facts, head); d.take == "" && !d.rollBack {
+		d, err = s.history.decide(ctx, facts, head)
+		if d.take == "" && !d.rollBack {
 			return d, stale, err
 		}
 		next := s.record.take(d.take, facts.terms(), facts.now)
@@ -112,13 +118,13 @@ func (s *stepper) advance(ctx context.Context) (d decision, stale, err error) {
 			s.options.Log.Warn().Err(err).Msg("can't roll back")
 			s.record.RollbackAfter = 0
 		default:
-			s.lookout.refuse(d.take, err)
+			s.history.refuse(d.take, err)
 		}
 	}
 }
 
-// inForce stands in for a head that no poll has confirmed: another server may
-// have applied later commits since it was cached.
+// inForce returns the commit to use while no poll has confirmed the cached head, as
+// another server may have applied later commits since.
 func (s *stepper) inForce(ctx context.Context, cached *git.Commit) (*git.Commit, error) {
 	if s.current != nil {
 		return s.current, nil
@@ -138,13 +144,14 @@ func (s *stepper) inForce(ctx context.Context, cached *git.Commit) (*git.Commit,
 func (s *stepper) move(ctx context.Context, head *git.Commit, next record) (err error) {
 	commit := head
 	if next.Commit != head.Hash {
-		if commit, err = s.source.Load(ctx, next.Commit); err != nil {
+		commit, err = s.source.Load(ctx, next.Commit)
+		if err != nil {
 			return err
 		}
 	}
 	// To take a commit whose policy can't be read would open the gate.
 	policy, err := readPolicy(commit)
-	if err != nil && (s.gated(s.policy) || !isFault(err)) {
+	if err != nil && (isGated(s.policy, s.name, s.labels) || !isFault(err)) {
 		return err
 	}
 	if err := s.save(ctx, next, policy); err != nil {
@@ -154,13 +161,11 @@ func (s *stepper) move(ctx context.Context, head *git.Commit, next record) (err 
 		s.options.Log.Warn().Str("commit", next.Commit).Str("failed", next.Rejected).Msg("rolling back")
 	}
 	s.record, s.current, s.policy = next, commit, policy
-	s.sure, s.unsettled = false, time.Time{}
+	s.confirmed, s.unsettled = false, time.Time{}
 	if s.latest.Revision == next.Commit {
 		// The engine never left this commit, so it has no change to report.
-		s.mu.Lock()
-		s.heard = slices.Insert(s.heard, 0, timedHealth{s.latest, next.Taken})
-		s.mu.Unlock()
-		nudge(s.wake)
+		s.inbox.addFirst(timedHealth{s.latest, next.Taken})
+		wakeup.Send(s.wakeStepper)
 	}
 	if len(s.saved) == 0 {
 		return s.source.Hold(ctx)
@@ -189,14 +194,11 @@ func (s *stepper) restore(ctx context.Context) error {
 	return s.source.Hold(ctx, s.record.Commit, s.record.Good)
 }
 
-// listen folds what the engine has said into the record.
-func (s *stepper) listen() {
-	s.mu.Lock()
-	heard := s.heard
-	s.heard, s.digesting = nil, s.digesting || len(heard) > 0
-	s.mu.Unlock()
-	for _, h := range heard {
-		if s.latest = h.Health; h.Revision != s.record.Commit || h.Revision == "" {
+// observeHealth folds the engine's reports into the record.
+func (s *stepper) observeHealth() {
+	for _, h := range s.inbox.take() {
+		s.latest = h.Health
+		if h.Revision != s.record.Commit || h.Revision == "" {
 			continue
 		}
 		s.expire(h.at)
@@ -208,7 +210,8 @@ func (s *stepper) listen() {
 		default:
 			s.record = s.record.observe(Progressing, h.FirstError, h.at)
 		}
-		if s.sure = h.Settled; s.sure || s.record.State != Healthy {
+		s.confirmed = h.Settled
+		if s.confirmed || s.record.State != Healthy {
 			s.unsettled = time.Time{}
 		} else if s.unsettled.IsZero() {
 			s.unsettled = h.at
@@ -224,9 +227,9 @@ func (s *stepper) expire(now time.Time) {
 	}
 }
 
-// gated reports whether a policy ever holds this cluster back.
-func (g *Gate) gated(policy *targets.Config) bool {
-	return policy.WaveOf(g.name, g.labels) >= 0 || len(policy.Windows(g.name, g.labels)) > 0
+// isGated reports whether a policy ever holds a cluster back.
+func isGated(policy *targets.Config, name string, labels map[string]string) bool {
+	return policy.WaveOf(name, labels) >= 0 || len(policy.Windows(name, labels)) > 0
 }
 
 func (s *stepper) situation() situation {
@@ -234,15 +237,15 @@ func (s *stepper) situation() situation {
 }
 
 // describe gives the status to push, or nil if health would be only presumed.
-func (s *stepper) describe(trouble error) *report {
+func (s *stepper) describe(problem error) *report {
 	r := s.record
-	if !s.loaded || r.State == Healthy && !s.sure {
+	if !s.loaded || r.State == Healthy && !s.confirmed {
 		return nil
 	}
 	status := r.report(s.policy, s.name, s.labels)
 	status.Heartbeat = s.options.Heartbeat
-	if status.Error == "" && trouble != nil {
-		status.Error = plain(trouble.Error(), maxError)
+	if status.Error == "" && problem != nil {
+		status.Error = plain(problem.Error(), maxError)
 	}
 	return &status
 }

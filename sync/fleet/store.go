@@ -21,7 +21,8 @@ func (s *stepper) load(ctx context.Context) error {
 	limited, cancel := context.WithTimeout(ctx, memoryTimeout)
 	defer cancel()
 	data, err := s.options.Memory.Load(limited)
-	if s.loaded = err == nil; err != nil {
+	s.loaded = err == nil
+	if err != nil {
 		return fmt.Errorf("can't read which commit this cluster runs: %w", err)
 	}
 	s.saved = data
@@ -32,11 +33,12 @@ func (s *stepper) load(ctx context.Context) error {
 	return nil
 }
 
-// save writes a record if it has changed. One that nothing depends on is not kept.
+// save writes a record if it has changed. A record that no wave, window or rollback needs is not kept.
 func (s *stepper) save(ctx context.Context, r record, policy *targets.Config) (err error) {
 	var data []byte
-	if r.Commit != "" && (s.gated(policy) || s.board != nil || r.RollbackAfter > 0) {
-		if data, err = json.Marshal(r); err != nil {
+	if r.Commit != "" && (isGated(policy, s.name, s.labels) || s.statusRepo != nil || r.RollbackAfter > 0) {
+		data, err = json.Marshal(r)
+		if err != nil {
 			return err
 		}
 	}
