@@ -13,6 +13,7 @@ import (
 	"strings"
 	"testing/fstest"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -85,7 +86,8 @@ func (a *Adopter) Describe(ctx context.Context, target release.Target, origin Or
 	}
 	h := api.HelmChart{TypeMeta: typeMeta, ObjectMeta: metav1.ObjectMeta{Name: target.Name, Namespace: target.Namespace,
 		Annotations: map[string]string{api.AdoptedAnnotation: strconv.Itoa(good.Number)}}}
-	if h.Spec, err = a.nameChart(ctx, store, summary, origin); err != nil {
+	h.Spec, err = a.nameChart(ctx, store, summary, origin)
+	if err != nil {
 		return nil, err
 	}
 	h.Spec.Driver = target.Driver
@@ -117,13 +119,9 @@ func (a *Adopter) nameChart(ctx context.Context, store *release.Store, summary *
 	if err != nil {
 		return spec, err
 	}
-	a.Say(fmt.Sprintf("note: Helm doesn't record where %s %s is from, so the file holds the chart itself; --repo or --chart names its source instead", running.Name, running.Version))
+	a.Say(fmt.Sprintf("note: Helm doesn't record where %s %s is from, so the file holds the chart itself; "+
+		"--repo or --chart names its source instead", running.Name, running.Version))
 	return api.HelmChartSpec{ChartContent: base64.StdEncoding.EncodeToString(archive.Data)}, nil
-}
-
-type secret struct {
-	metav1.ObjectMeta `json:"metadata"`
-	Data              map[string][]byte `json:"data"`
 }
 
 func (a *Adopter) addValues(ctx context.Context, h *api.HelmChart, values []byte, inline bool) error {
@@ -151,12 +149,13 @@ func (a *Adopter) addValues(ctx context.Context, h *api.HelmChart, values []byte
 
 // keepValues never overwrites a Secret.
 func (a *Adopter) keepValues(ctx context.Context, key kube.Key, text []byte) error {
-	_, err := a.Client.Create(ctx, kube.Secrets, key.Namespace, secret{metav1.ObjectMeta{Name: key.Name}, map[string][]byte{valuesKey: text}}, kube.MetadataOnly)
+	secret := corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: key.Name}, Data: map[string][]byte{valuesKey: text}}
+	_, err := a.Client.Create(ctx, kube.Secrets, key.Namespace, secret, kube.MetadataOnly)
 	if !apierrors.IsAlreadyExists(err) {
 		return err
 	}
 	live, err := a.Client.Get(ctx, kube.Secrets, key.Namespace, key.Name, kube.Whole)
-	var existing secret
+	var existing corev1.Secret
 	if live != nil && json.Unmarshal(live.JSON, &existing) == nil && bytes.Equal(existing.Data[valuesKey], text) {
 		return nil
 	}

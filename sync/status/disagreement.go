@@ -42,7 +42,12 @@ func disagreements(view *api.View) []Disagreement {
 			}
 			d := Disagreement{Source: source, Path: path, Applied: applied[source+":"+path]}
 			for i, s := range peers {
-				d.Copies = append(d.Copies, Copy{Server: s.Server, Location: s.Location, Checksum: checksums[path][i], KeelsonVersion: s.Version})
+				d.Copies = append(d.Copies, Copy{
+					Server:         s.Server,
+					Location:       s.Location,
+					Checksum:       checksums[path][i],
+					KeelsonVersion: s.Version,
+				})
 			}
 			all = append(all, d)
 		}

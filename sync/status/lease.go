@@ -4,7 +4,9 @@ import (
 	"strings"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"keelson.io/keelson/apply/kube"
 )
@@ -17,19 +19,16 @@ type Lease struct {
 }
 
 func leaseOf(o *kube.Object, now time.Time) *Lease {
-	var lease struct {
-		Spec struct {
-			Holder  string           `json:"holderIdentity"`
-			Seconds int              `json:"leaseDurationSeconds"`
-			Renewed metav1.MicroTime `json:"renewTime"`
-		} `json:"spec"`
-	}
+	var lease coordinationv1.Lease
 	if o == nil || o.Into(&lease) != nil {
 		return nil
 	}
+	spec := lease.Spec
+	holder := ptr.Deref(spec.HolderIdentity, "")
 	// The API server's clock is known only to the second.
-	end := lease.Spec.Renewed.Add(time.Duration(lease.Spec.Seconds+2) * time.Second)
-	return &Lease{Holder: lease.Spec.Holder, Expired: lease.Spec.Holder != "" && now.After(end)}
+	duration := time.Duration(ptr.Deref(spec.LeaseDurationSeconds, 0)+2) * time.Second
+	end := ptr.Deref(spec.RenewTime, metav1.MicroTime{}).Add(duration)
+	return &Lease{Holder: holder, Expired: holder != "" && now.After(end)}
 }
 
 // leader names the holder as --server-name does if a record ties the two

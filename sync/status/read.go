@@ -34,7 +34,8 @@ func (f Facts) IsEmpty() bool {
 func (r Reader) complete(ctx context.Context, view api.View, lease *Lease) Facts {
 	facts := Facts{Instance: r.Instance, View: view, Lease: lease}
 	if facts.IsEmpty() {
-		facts.Problems = []string{fmt.Sprintf("the cluster at %s has no record of a Keelson named %q; start it with keelson run or keelson sync, or check --instance and --kubeconfig",
+		facts.Problems = []string{fmt.Sprintf("the cluster at %s has no record of a Keelson named %q; "+
+			"start it with keelson run or keelson sync, or check --instance and --kubeconfig",
 			r.Client.Host(), r.Instance)}
 		return facts
 	}

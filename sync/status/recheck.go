@@ -143,7 +143,8 @@ func followReleases(view *api.View) {
 				if now.Health == Healthy {
 					continue
 				}
-				if u.Failing = now.Health == Failing; now.Message != "" {
+				u.Failing = now.Health == Failing
+				if now.Message != "" {
 					u.What = now.Message
 				}
 			}

@@ -24,7 +24,7 @@ const (
 	Failing Health = "failing"
 )
 
-// Report is what is so, for one instance.
+// Report is the state of one instance's sources, files and releases.
 type Report struct {
 	Healthy  bool   `json:"healthy"`
 	Instance string `json:"instance"`
@@ -197,7 +197,7 @@ func (f *File) Echoes() bool {
 
 func (r Remark) String() string { return fmt.Sprintf("%s: %s", r.Object, r.Message) }
 
-// Argument words a name for a command line, so that it can be pasted into a shell.
+// Argument quotes a name for a command line, so that it can be pasted into a shell.
 func Argument(name string) string {
 	if strings.HasPrefix(name, "-") {
 		name = "./" + name

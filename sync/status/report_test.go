@@ -22,7 +22,8 @@ const promised = `{
   {"name": "m", "type": "directory", "location": "/m", "server": "two", "keelsonVersion": "1", "revision": "r", "record": "",
    "error": "e", "warnings": ["w"], "changed": "2020-01-01T00:00:00Z"}],
  "files": [{
-  "name": "m:a.yaml", "source": "m", "path": "a.yaml", "revision": "r", "checksum": "aaa", "state": "held", "health": "failing", "label": "held",
+  "name": "m:a.yaml", "source": "m", "path": "a.yaml", "revision": "r", "checksum": "aaa",
+  "state": "held", "health": "failing", "label": "held",
   "message": "m", "problems": ["p"], "warnings": ["w"], "dependsOn": ["d"], "objects": 2, "changed": "2020-01-01T00:00:00Z",
   "held": [{"object": "Namespace/n", "reason": "data"}],
   "drift": [{"group": "apps", "kind": "Deployment", "namespace": "n", "name": "d", "message": "x", "failing": true}],
@@ -42,14 +43,18 @@ func TestJSONIsAsPromised(t *testing.T) {
 	agreed := api.Copy{Path: "b.yaml", Checksum: "bbb"}
 	facts := Facts{Instance: "keelson", Lease: &Lease{Holder: "host/1/2/run"}, View: api.View{
 		Sources: []*api.Source{
-			{ObjectMeta: metav1.ObjectMeta{Name: "m-one"}, Status: api.SourceStatus{Name: "m", Type: "directory", Location: "/m", Server: "one", Version: "2", Revision: "r",
-				Writer: "host/1/2/run", Shared: true, Copies: []api.Copy{{Path: "a.yaml", Checksum: "aaa"}, agreed}}},
+			{ObjectMeta: metav1.ObjectMeta{Name: "m-one"},
+				Status: api.SourceStatus{Name: "m", Type: "directory", Location: "/m", Server: "one", Version: "2", Revision: "r",
+					Writer: "host/1/2/run", Shared: true, Copies: []api.Copy{{Path: "a.yaml", Checksum: "aaa"}, agreed}}},
 			{Status: api.SourceStatus{Name: "m", Type: "directory", Location: "/m", Server: "two", Version: "1", Revision: "r",
 				Error: "e", Warnings: []string{"w"}, Changed: when, Shared: true, Copies: []api.Copy{agreed}}}},
-		Manifests: []*api.Manifest{{Status: api.ManifestStatus{Source: "m", Path: "a.yaml", Revision: "r", Checksum: "aaa", Objects: 2, Report: api.Report{
-			State: api.Held, Message: "m", Problems: []string{"p"}, Warnings: []string{"w"}, DependsOn: []string{"d"}, Held: []api.Hold{{ID: "Namespace/n", Reason: "data"}},
-			Drift: remarks, Unready: remarks, History: []api.Event{{Time: when, Revision: "r", State: api.Applied, Message: "h"}}}}}},
-		Releases: []*api.Release{{Status: api.ReleaseStatus{HelmChart: "n/web", File: "m:a.yaml", Target: release.Target{Namespace: "t"}, Revision: 3,
+		Manifests: []*api.Manifest{{Status: api.ManifestStatus{Source: "m", Path: "a.yaml", Revision: "r", Checksum: "aaa", Objects: 2,
+			Report: api.Report{
+				State: api.Held, Message: "m", Problems: []string{"p"}, Warnings: []string{"w"}, DependsOn: []string{"d"},
+				Held:  []api.Hold{{ID: "Namespace/n", Reason: "data"}},
+				Drift: remarks, Unready: remarks, History: []api.Event{{Time: when, Revision: "r", State: api.Applied, Message: "h"}}}}}},
+		Releases: []*api.Release{{Status: api.ReleaseStatus{HelmChart: "n/web", File: "m:a.yaml",
+			Target: release.Target{Namespace: "t"}, Revision: 3,
 			Contents: release.State{Chart: release.Chart{Name: "web", Version: "1.0.0"}}, Report: api.Report{State: api.Applied}}}},
 	}}
 	data, err := json.Marshal(facts.Report())

@@ -6,13 +6,14 @@ import (
 
 	"keelson.io/keelson/apply/kube"
 	"keelson.io/keelson/apply/object"
+	"keelson.io/keelson/apply/wakeup"
 	"keelson.io/keelson/sync/api"
 )
 
 const (
 	kindsMaxAge = time.Minute
-	// gather lets a burst of changes make one report.
-	gather = 200 * time.Millisecond
+	// debounce lets a burst of changes make one report.
+	debounce = 200 * time.Millisecond
 	// Health that no daemon records has to be looked up.
 	pollUnhealthy, pollHealthy = 2 * time.Second, 30 * time.Second
 )
@@ -22,10 +23,15 @@ const (
 func (r Reader) Watch(ctx context.Context, timeout time.Duration, show func(Facts, error)) {
 	changed := make(chan struct{}, 1)
 	for _, resource := range []kube.Resource{api.Sources, api.Manifests, api.Releases} {
-		kube.NewCache(ctx, r.Client, kube.Selection{Resource: resource, Labels: object.InstanceLabel + "=" + r.Instance, Detail: kube.MetadataOnly},
-			func(*kube.Object) (struct{}, bool) { return struct{}{}, true }, func(kube.Change[struct{}]) { poke(changed) })
+		records := kube.Selection{
+			Resource: resource,
+			Labels:   object.InstanceLabel + "=" + r.Instance,
+			Detail:   kube.MetadataOnly,
+		}
+		kube.NewCache(ctx, r.Client, records,
+			func(*kube.Object) (struct{}, bool) { return struct{}{}, true }, func(kube.Change[struct{}]) { wakeup.Send(changed) })
 	}
-	r.FollowLease(ctx, func() { poke(changed) })
+	r.FollowLease(ctx, func() { wakeup.Send(changed) })
 	for {
 		bounded, cancel := context.WithTimeout(ctx, timeout)
 		facts, err := r.Read(bounded)
@@ -43,16 +49,9 @@ func (r Reader) Watch(ctx context.Context, timeout time.Duration, show func(Fact
 		case <-time.After(poll):
 		case <-ctx.Done():
 		}
-		if kube.Sleep(ctx, gather) != nil {
+		if kube.Sleep(ctx, debounce) != nil {
 			return
 		}
-	}
-}
-
-func poke(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
 	}
 }
 
@@ -65,7 +64,12 @@ func (r Reader) FollowLease(ctx context.Context, changed func()) func() *Lease {
 		}
 		return Lease{}
 	}
-	mirror := kube.NewCache(ctx, r.Client, kube.Selection{Resource: kube.Leases, Namespace: r.Namespace, Fields: "metadata.name=" + r.Instance},
+	lease := kube.Selection{
+		Resource:  kube.Leases,
+		Namespace: r.Namespace,
+		Fields:    "metadata.name=" + r.Instance,
+	}
+	cache := kube.NewCache(ctx, r.Client, lease,
 		func(o *kube.Object) (*kube.Object, bool) { return o, true },
 		func(c kube.Change[*kube.Object]) {
 			if holder(c.Old) != holder(c.New) {
@@ -73,7 +77,7 @@ func (r Reader) FollowLease(ctx context.Context, changed func()) func() *Lease {
 			}
 		})
 	return func() *Lease {
-		o, _ := mirror.Get(kube.Key{Namespace: r.Namespace, Name: r.Instance})
+		o, _ := cache.Get(kube.Key{Namespace: r.Namespace, Name: r.Instance})
 		return leaseOf(o, r.Client.Now())
 	}
 }

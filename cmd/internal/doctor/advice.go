@@ -10,7 +10,9 @@ import (
 
 var (
 	// Keelson's own errors go "cause; next step", and a step starts with one of these.
-	nextStep = regexp.MustCompile(`; ((?:add|annotate|change|check|convert|copy|correct|create|delete|did you mean|edit|fill|give|indent|install|keep|list|make|move|name|put|raise|remove|rename|render|replace|restore|run|save|set|shorten|stop|to|undo|upgrade|use|write) .*)$`)
+	nextStep = regexp.MustCompile(`; ((?:add|annotate|change|check|convert|copy|correct|create|delete|did you mean|edit|fill|` +
+		`give|indent|install|keep|list|make|move|name|put|raise|remove|rename|` +
+		`render|replace|restore|run|save|set|shorten|stop|to|undo|upgrade|use|write) .*)$`)
 
 	forbidden = regexp.MustCompile(`User "([^"]+)" cannot (\w+) resource "([^"]+)" in API group "([^"]*)"(?: in the namespace "([^"]+)")?`)
 	webhook   = regexp.MustCompile(`failed calling webhook "([^"]+)"`)
@@ -24,11 +26,13 @@ func advised(severity Result, subject, text, otherwise string) Finding {
 	if m := forbidden.FindStringSubmatch(text); m != nil {
 		f.Fix = grant(m[1], m[3], m[4], m[5])
 	} else if m := webhook.FindStringSubmatch(text); m != nil {
-		f.Fix = "repair the pods behind webhook " + m[1] + ", or if they have gone for good, delete its entry in kubectl get validatingwebhookconfigurations,mutatingwebhookconfigurations"
+		f.Fix = "repair the pods behind webhook " + m[1] +
+			", or if they have gone for good, delete its entry in kubectl get validatingwebhookconfigurations,mutatingwebhookconfigurations"
 	} else if m := nextStep.FindStringSubmatchIndex(text); m != nil {
 		f.Message, f.Fix = text[:m[0]], text[m[2]:m[3]]
 	} else if download.MatchString(text) {
-		f.Fix = "check the HelmChart's repo, chart and version, and that Keelson's host can reach that address, through HTTPS_PROXY if it needs a proxy"
+		f.Fix = "check the HelmChart's repo, chart and version, and that Keelson's host can reach that address, " +
+			"through HTTPS_PROXY if it needs a proxy"
 	}
 	return f
 }
@@ -42,6 +46,7 @@ func grant(user, resource, group, namespace string) string {
 	if namespace != "" {
 		kubectl, role = "kubectl --namespace "+status.Argument(namespace), "role"
 	}
-	return fmt.Sprintf("%[1]s create %[2]s %[3]s --verb=get,list,watch,create,update,patch,delete --resource=%[4]s && %[1]s create %[2]sbinding %[3]s --%[2]s=%[3]s --user=%[5]s",
+	return fmt.Sprintf("%[1]s create %[2]s %[3]s --verb=get,list,watch,create,update,patch,delete --resource=%[4]s && "+
+		"%[1]s create %[2]sbinding %[3]s --%[2]s=%[3]s --user=%[5]s",
 		kubectl, role, name, status.Argument(resource), status.Argument(user))
 }

@@ -14,7 +14,7 @@ import (
 
 const expiryNotice = 30 * 24 * time.Hour
 
-func (e *exam) checkCertificates(context.Context) ([]Finding, error) {
+func (e *checker) checkCertificates(context.Context) ([]Finding, error) {
 	var found []Finding
 	judge := func(subject string, data []byte, bundle bool, fix string) {
 		if severity, message := judgeCertificates(data, bundle, time.Now()); severity != OK {
@@ -23,8 +23,10 @@ func (e *exam) checkCertificates(context.Context) ([]Finding, error) {
 	}
 	// A kubeconfig that can't be read is the cluster check's to report.
 	if cluster, err := e.Cluster(); err == nil && rest.LoadTLSFiles(cluster) == nil {
-		judge("the kubeconfig's client certificate", cluster.CertData, false, "renew it (k3s does when it restarts: systemctl restart k3s), and replace any copy of the kubeconfig")
-		judge("the kubeconfig's CA", cluster.CAData, true, "rotate the cluster's CA (k3s certificate rotate-ca), and replace any copy of the kubeconfig")
+		judge("the kubeconfig's client certificate", cluster.CertData, false,
+			"renew it (k3s does when it restarts: systemctl restart k3s), and replace any copy of the kubeconfig")
+		judge("the kubeconfig's CA", cluster.CAData, true,
+			"rotate the cluster's CA (k3s certificate rotate-ca), and replace any copy of the kubeconfig")
 	}
 	judgeFile := func(subject, file string, bundle bool) {
 		if file == "" {
@@ -32,7 +34,12 @@ func (e *exam) checkCertificates(context.Context) ([]Finding, error) {
 		}
 		data, err := os.ReadFile(file)
 		if err != nil {
-			found = append(found, Finding{Severity: Problem, Subject: subject, Message: err.Error(), Fix: "correct the path, or run keelson doctor as the daemon's user"})
+			found = append(found, Finding{
+				Severity: Problem,
+				Subject:  subject,
+				Message:  err.Error(),
+				Fix:      "correct the path, or run keelson doctor as the daemon's user",
+			})
 		}
 		judge(subject, data, bundle, "put a renewed certificate in "+file)
 	}
@@ -63,7 +70,7 @@ func judgeCertificates(data []byte, bundle bool, now time.Time) (Result, string)
 		return Problem, "it expired on " + c.NotAfter.UTC().Format(time.DateOnly)
 	case now.Before(c.NotBefore):
 		return Problem, fmt.Sprintf("it is not valid until %s, so this host's clock may be wrong", c.NotBefore.UTC().Format(time.RFC3339))
-	// One that is short-lived by design is always near its end.
+	// A certificate that is short-lived by design is always near its end.
 	case c.NotAfter.Sub(now) < min(expiryNotice, c.NotAfter.Sub(c.NotBefore)/4):
 		return Warning, "it expires on " + c.NotAfter.UTC().Format(time.DateOnly)
 	}

@@ -19,7 +19,7 @@ const reachTimeout = 20 * time.Second
 
 var errSilent = fmt.Errorf("no answer in %s", reachTimeout)
 
-func (e *exam) reach(ctx context.Context) (*kube.Client, error) {
+func (e *checker) reach(ctx context.Context) (*kube.Client, error) {
 	client, err := e.Connect()
 	if err != nil {
 		return nil, err
@@ -34,19 +34,34 @@ func (e *exam) reach(ctx context.Context) (*kube.Client, error) {
 	return client, nil
 }
 
-func (e *exam) checkCluster(ctx context.Context) ([]Finding, error) {
+func (e *checker) checkCluster(ctx context.Context) ([]Finding, error) {
 	switch {
 	case e.unreachable != nil:
 		return []Finding{{Severity: Problem, Subject: "the cluster", Message: e.unreachable.Error(), Fix: reachFix(e.unreachable)}}, nil
 	case apierrors.IsForbidden(e.unread):
-		return []Finding{{Severity: Problem, Subject: "Keelson's records", Message: e.unread.Error(), Fix: "run keelson doctor with the daemon's --kubeconfig"}}, nil
+		return []Finding{{
+			Severity: Problem,
+			Subject:  "Keelson's records",
+			Message:  e.unread.Error(),
+			Fix:      "run keelson doctor with the daemon's --kubeconfig",
+		}}, nil
 	case e.unread != nil:
-		return []Finding{{Severity: Problem, Subject: "Keelson's records", Message: e.unread.Error(), Fix: "see which part of the API server is unwell: kubectl get --raw '/readyz?verbose'"}}, nil
+		return []Finding{{
+			Severity: Problem,
+			Subject:  "Keelson's records",
+			Message:  e.unread.Error(),
+			Fix:      "see which part of the API server is unwell: kubectl get --raw '/readyz?verbose'",
+		}}, nil
 	}
 	var found []Finding
 	if e.facts.IsEmpty() {
-		found = append(found, Finding{Severity: Problem, Subject: "Keelson", Message: fmt.Sprintf("it has never run as instance %q on the cluster at %s, or has had nothing to apply", e.Instance, e.client.Host()),
-			Fix: "run keelson sync or start keelson run; if one has, give doctor the same --instance and --kubeconfig"})
+		found = append(found, Finding{
+			Severity: Problem,
+			Subject:  "Keelson",
+			Message: fmt.Sprintf("it has never run as instance %q on the cluster at %s, or has had nothing to apply", e.Instance,
+				e.client.Host()),
+			Fix: "run keelson sync or start keelson run; if one has, give doctor the same --instance and --kubeconfig",
+		})
 	}
 	down, err := e.downAPIs(ctx)
 	return append(found, down...), err
@@ -75,13 +90,14 @@ func reachFix(err error) string {
 	return "name a kubeconfig that this user can read with --kubeconfig; k3s writes one to /etc/rancher/k3s/k3s.yaml"
 }
 
+// condition is the part that all kinds' conditions have in common.
 type condition struct{ Type, Status, Reason, Message string }
 
 var apiServices = kube.Resource{Group: "apiregistration.k8s.io", Version: "v1", Kind: "APIService", Plural: "apiservices"}
 
 // downAPIs finds add-on APIs that don't answer, which keep their objects from
 // being applied and any namespace from being deleted.
-func (e *exam) downAPIs(ctx context.Context) (found []Finding, err error) {
+func (e *checker) downAPIs(ctx context.Context) (found []Finding, err error) {
 	err = e.client.Each(ctx, kube.Selection{Resource: apiServices}, func(o *kube.Object) error {
 		var api struct {
 			Spec struct {
@@ -92,8 +108,13 @@ func (e *exam) downAPIs(ctx context.Context) (found []Finding, err error) {
 		err := decode(o, &api)
 		for _, c := range api.Status.Conditions {
 			if service := api.Spec.Service; c.Type == "Available" && c.Status == "False" {
-				found = append(found, Finding{Severity: Warning, Subject: "APIService " + o.Name, Message: "it doesn't answer: " + c.Message,
-					Fix: fmt.Sprintf("repair the pods behind Service %s/%s, or if they have gone for good: kubectl delete apiservice %s", service.Namespace, service.Name, o.Name)})
+				found = append(found, Finding{
+					Severity: Warning,
+					Subject:  "APIService " + o.Name,
+					Message:  "it doesn't answer: " + c.Message,
+					Fix: fmt.Sprintf("repair the pods behind Service %s/%s, "+
+						"or if they have gone for good: kubectl delete apiservice %s", service.Namespace, service.Name, o.Name),
+				})
 			}
 		}
 		return err

@@ -57,7 +57,7 @@ func (s schema) lacking(want schema) (fields []string) {
 	return fields
 }
 
-func (e *exam) checkCRDs(ctx context.Context) ([]Finding, error) {
+func (e *checker) checkCRDs(ctx context.Context) ([]Finding, error) {
 	var found []Finding
 	for _, r := range []kube.Resource{api.Manifests, api.Releases, api.Sources, api.HelmCharts, api.HelmChartConfigs} {
 		f, err := e.checkCRD(ctx, r)
@@ -71,7 +71,7 @@ func (e *exam) checkCRDs(ctx context.Context) ([]Finding, error) {
 	return found, nil
 }
 
-func (e *exam) checkCRD(ctx context.Context, r kube.Resource) (Finding, error) {
+func (e *checker) checkCRD(ctx context.Context, r kube.Resource) (Finding, error) {
 	name := r.Plural + "." + r.Group
 	f := Finding{Severity: Problem, Subject: "CRD " + name}
 	live, err := e.client.Get(ctx, kube.CRDs, "", name, kube.Whole)
@@ -82,7 +82,8 @@ func (e *exam) checkCRD(ctx context.Context, r kube.Resource) (Finding, error) {
 		f.Message, f.Fix = "it is missing", "run keelson sync or start keelson run, which install it"
 		return f, nil
 	case live.DeletionTimestamp != nil:
-		f.Message, f.Fix = "it is being deleted", "start keelson run, which lets the deletion end and installs it again; kubectl get "+name+" --all-namespaces lists what is left"
+		f.Message, f.Fix = "it is being deleted", "start keelson run, which lets the deletion end and installs it again; kubectl get "+
+			name+" --all-namespaces lists what is left"
 		return f, nil
 	}
 	var has, want definition

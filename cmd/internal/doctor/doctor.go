@@ -71,8 +71,8 @@ type Directory struct {
 	Source     *dir.Source
 }
 
-// exam is what the checks share. They only read it.
-type exam struct {
+// checker holds what the checks share. No check changes it.
+type checker struct {
 	Options
 	// client is nil if the cluster can't be reached, and unreachable says why.
 	client      *kube.Client
@@ -98,27 +98,27 @@ const (
 type check struct {
 	name, note string
 	needs      need
-	run        func(*exam, context.Context) ([]Finding, error)
+	run        func(*checker, context.Context) ([]Finding, error)
 }
 
 var checks = []check{
-	{"cluster", "the kubeconfig, the API server and its add-on APIs", nothing, (*exam).checkCluster},
-	{"certificates", "when they run out", nothing, (*exam).checkCertificates},
-	{"permissions", "this kubeconfig's rights", theCluster, (*exam).checkPermissions},
-	{"crds", "missing or old definitions", theCluster, (*exam).checkCRDs},
-	{"rivals", "other controllers at work on the same things", theRecords, (*exam).checkRivals},
-	{"k3s", "files that k3s applies too", theRecords, (*exam).checkK3s},
-	{"servers", "the leader, and each server's files and version", theRecords, (*exam).checkServers},
-	{"inotify", "this host's limits on watching directories", nothing, (*exam).checkInotify},
-	{"sources", "directories and repositories", nothing, (*exam).checkSources},
-	{"files", "failures, held deletions and drift", theRecords, (*exam).checkFiles},
-	{"releases", "failures, stuck operations and hooks", theRecords, (*exam).checkReleases},
-	{"workloads", "objects that are applied but don't work", theRecords, (*exam).checkWorkloads},
+	{"cluster", "the kubeconfig, the API server and its add-on APIs", nothing, (*checker).checkCluster},
+	{"certificates", "when they run out", nothing, (*checker).checkCertificates},
+	{"permissions", "this kubeconfig's rights", theCluster, (*checker).checkPermissions},
+	{"crds", "missing or old definitions", theCluster, (*checker).checkCRDs},
+	{"rivals", "other controllers at work on the same things", theRecords, (*checker).checkOtherControllers},
+	{"k3s", "files that k3s applies too", theRecords, (*checker).checkK3s},
+	{"servers", "the leader, and each server's files and version", theRecords, (*checker).checkServers},
+	{"inotify", "this host's limits on watching directories", nothing, (*checker).checkInotify},
+	{"sources", "directories and repositories", nothing, (*checker).checkSources},
+	{"files", "failures, held deletions and drift", theRecords, (*checker).checkFiles},
+	{"releases", "failures, stuck operations and hooks", theRecords, (*checker).checkReleases},
+	{"workloads", "objects that are applied but don't work", theRecords, (*checker).checkWorkloads},
 }
 
 // Examine runs every check that it can.
 func Examine(ctx context.Context, o Options) *Report {
-	e := &exam{Options: o}
+	e := &checker{Options: o}
 	e.gather(ctx)
 	r := &Report{Checks: make([]Check, len(checks)), Findings: []Finding{}}
 	found := make([][]Finding, len(checks))
@@ -133,8 +133,9 @@ func Examine(ctx context.Context, o Options) *Report {
 	return r
 }
 
-func (e *exam) gather(ctx context.Context) {
-	if e.client, e.unreachable = e.reach(ctx); e.unreachable == nil {
+func (e *checker) gather(ctx context.Context) {
+	e.client, e.unreachable = e.reach(ctx)
+	if e.unreachable == nil {
 		e.facts, e.unread = status.Reader{Client: e.client, Instance: e.Instance, Namespace: e.Namespace}.Read(ctx)
 	}
 	e.report = e.facts.Report()
@@ -143,7 +144,7 @@ func (e *exam) gather(ctx context.Context) {
 	}
 }
 
-func (e *exam) run(ctx context.Context, c check) (Check, []Finding) {
+func (e *checker) run(ctx context.Context, c check) (Check, []Finding) {
 	outcome := Check{Name: c.name, Result: OK, Note: c.note}
 	if c.needs >= theCluster && e.client == nil || c.needs == theRecords && e.unread != nil {
 		outcome.Result = Skipped
@@ -151,8 +152,12 @@ func (e *exam) run(ctx context.Context, c check) (Check, []Finding) {
 	}
 	found, err := c.run(e, ctx)
 	if err != nil {
-		found = append(found, Finding{Severity: Warning, Subject: "the " + c.name + " check", Message: "it could not finish: " + err.Error(),
-			Fix: "run keelson doctor again, with the daemon's --kubeconfig or a longer --timeout"})
+		found = append(found, Finding{
+			Severity: Warning,
+			Subject:  "the " + c.name + " check",
+			Message:  "it could not finish: " + err.Error(),
+			Fix:      "run keelson doctor again, with the daemon's --kubeconfig or a longer --timeout",
+		})
 	}
 	for i := range found {
 		found[i].Check = c.name

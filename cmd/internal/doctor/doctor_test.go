@@ -34,9 +34,11 @@ func TestAdvice(t *testing.T) {
 		"no next step":      {"a.yaml:1: bad; it stays", "a.yaml:1: bad; it stays", "otherwise"},
 		"a template":        {"a.yaml:1: found a template; render the file first", "a.yaml:1: found a template", "render the file first"},
 		"a chart out of reach": {text: "a.yaml:1: fetch oci://example.com/web: connection refused",
-			fix: "check the HelmChart's repo, chart and version, and that Keelson's host can reach that address, through HTTPS_PROXY if it needs a proxy"},
+			fix: "check the HelmChart's repo, chart and version, and that Keelson's host can reach that address, " +
+				"through HTTPS_PROXY if it needs a proxy"},
 		"a missing right": {text: `User "my user" cannot patch resource "deployments" in API group "apps" in the namespace "web"`,
-			fix: "kubectl --namespace web create role keelson-deployments --verb=get,list,watch,create,update,patch,delete --resource=deployments.apps && " +
+			fix: "kubectl --namespace web create role keelson-deployments --verb=get,list,watch,create,update,patch,delete " +
+				"--resource=deployments.apps && " +
 				"kubectl --namespace web create rolebinding keelson-deployments --role=keelson-deployments --user='my user'"},
 	} {
 		if f := advised(Problem, "", c.text, "otherwise"); f.Fix != c.fix || c.message != "" && f.Message != c.message {
@@ -52,7 +54,8 @@ func TestCertificates(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		template := &x509.Certificate{SerialNumber: big.NewInt(1), NotBefore: now.AddDate(0, 0, fromDay), NotAfter: now.AddDate(0, 0, toDay)}
+		template := &x509.Certificate{SerialNumber: big.NewInt(1), NotBefore: now.AddDate(0, 0, fromDay),
+			NotAfter: now.AddDate(0, 0, toDay)}
 		der, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
 		if err != nil {
 			t.Fatal(err)

@@ -16,10 +16,11 @@ import (
 // hook's name may be generated.
 var hookInError = regexp.MustCompile(`hook: .*?\b(Job|Pod) ([a-z0-9-]+)/([a-z0-9.-]+): `)
 
-// troubledHooks explains the hook that failed, or the one that is holding up
+// explainHooks explains the hook that failed, or the one that is holding up
 // an operation still under way.
-func (e *exam) troubledHooks(ctx context.Context, o owner, newest release.Revision) ([]Finding, error) {
-	fix := fmt.Sprintf("correct what the hook needs in %s, then run %s; to do without hooks, annotate the HelmChart %s=true", o.place, command("retry", o.Name), api.SkipHooksAnnotation)
+func (e *checker) explainHooks(ctx context.Context, o owner, newest release.Revision) ([]Finding, error) {
+	fix := fmt.Sprintf("correct what the hook needs in %s, then run %s; to do without hooks, annotate the HelmChart %s=true", o.place,
+		command("retry", o.Name), api.SkipHooksAnnotation)
 	for _, problem := range o.Problems {
 		m := hookInError.FindStringSubmatch(problem)
 		if m == nil {
@@ -33,7 +34,8 @@ func (e *exam) troubledHooks(ctx context.Context, o owner, newest release.Revisi
 		failure, _, _ := strings.Cut(problem, "; ") // What follows is advice, which the fix replaces.
 		f := Finding{Severity: Problem, Subject: o.subject, Message: failure, Fix: fix}
 		if !exists && err == nil {
-			f.Details = []string{"the hook doesn't exist, so it has no log; to keep a hook that fails, take hook-failed out of its helm.sh/hook-delete-policy"}
+			f.Details = []string{"the hook doesn't exist, so it has no log; " +
+				"to keep a hook that fails, take hook-failed out of its helm.sh/hook-delete-policy"}
 		}
 		return []Finding{c.explain(f)}, err
 	}
@@ -46,7 +48,12 @@ func (e *exam) troubledHooks(ctx context.Context, o owner, newest release.Revisi
 			continue
 		}
 		if c, _, err := e.causeUnder(ctx, o, hook.Ref); c.what != "" || err != nil {
-			return []Finding{c.explain(Finding{Severity: Problem, Subject: o.subject, Message: "it waits for its hook " + hook.String(), Fix: fix})}, err
+			return []Finding{c.explain(Finding{
+				Severity: Problem,
+				Subject:  o.subject,
+				Message:  "it waits for its hook " + hook.String(),
+				Fix:      fix,
+			})}, err
 		}
 	}
 	return nil, err

@@ -14,7 +14,7 @@ import (
 
 func isAboutInotify(warning string) bool { return strings.Contains(warning, "inotify") }
 
-func (e *exam) checkInotify(context.Context) ([]Finding, error) {
+func (e *checker) checkInotify(context.Context) ([]Finding, error) {
 	var found []Finding
 	for _, s := range e.report.Sources {
 		for _, warning := range s.Warnings {
@@ -43,10 +43,15 @@ func (e *exam) checkInotify(context.Context) ([]Finding, error) {
 			}
 		}
 		if setting != "" && limit.used+limit.need > allowed {
-			found = append(found, Finding{Severity: Warning, Subject: "this host",
-				Message: fmt.Sprintf("this user may have %d inotify %s and has %d; Keelson needs %d, and without them it polls, and sees changes late",
+			found = append(found, Finding{
+				Severity: Warning,
+				Subject:  "this host",
+				Message: fmt.Sprintf("this user may have %d inotify %s and has %d; "+
+					"Keelson needs %d, and without them it polls, and sees changes late",
 					allowed, limit.name, limit.used, limit.need),
-				Fix: fmt.Sprintf("run sysctl -w %s=%d, and put the same in /etc/sysctl.d/keelson.conf", setting, max(2*(limit.used+limit.need), 8192))})
+				Fix: fmt.Sprintf("run sysctl -w %s=%d, and put the same in /etc/sysctl.d/keelson.conf", setting,
+					max(2*(limit.used+limit.need), 8192)),
+			})
 		}
 	}
 	return found, nil

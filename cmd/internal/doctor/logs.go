@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"keelson.io/keelson/apply/kube"
 	"keelson.io/keelson/apply/object"
 )
@@ -21,32 +23,41 @@ const (
 	logTimeout    = 10 * time.Second
 )
 
-// lastWords is the end of a container's log, or else its termination message.
-func (e *exam) lastWords(ctx context.Context, o owner, p *pod, container string, previous bool, ended *termination) []string {
+// logTail is the end of a container's log, or else its termination message.
+func (e *checker) logTail(ctx context.Context, o owner, p *corev1.Pod, container string, previous bool, lastMessage string) []string {
 	bounded, cancel := context.WithTimeout(ctx, logTimeout)
 	defer cancel()
-	log, err := e.client.Do(bounded, kube.Request{Method: http.MethodGet, Path: kube.Pods.Path(p.Namespace, p.Name) + "/log", Accept: "*/*",
-		Query: url.Values{"container": {container}, "previous": {strconv.FormatBool(previous)}, "tailLines": {strconv.Itoa(logLines)}, "limitBytes": {strconv.Itoa(logBytes)}}})
+	log, err := e.client.Do(bounded, kube.Request{
+		Method: http.MethodGet,
+		Path:   kube.Pods.Path(p.Namespace, p.Name) + "/log",
+		Accept: "*/*",
+		Query: url.Values{
+			"container":  {container},
+			"previous":   {strconv.FormatBool(previous)},
+			"tailLines":  {strconv.Itoa(logLines)},
+			"limitBytes": {strconv.Itoa(logBytes)},
+		},
+	})
 	text := string(log)
 	if len(log) >= logBytes {
 		// A secret that is cut in two would not be recognized.
 		text = text[:strings.LastIndexByte(text, '\n')+1]
 	}
 	if strings.TrimSpace(text) == "" {
-		text = ended.Message
+		text = lastMessage
 	}
 	switch {
 	case text != "":
-		return e.masker(ctx, o, p)(text)
+		return e.redactorFor(ctx, o, p)(text)
 	case err != nil:
 		return []string{"its log can't be read: " + err.Error()}
 	}
 	return nil
 }
 
-// masker returns a function that makes a few short lines of what a pod said,
-// with no secret in them. Not knowing the secrets, it shows nothing.
-func (e *exam) masker(ctx context.Context, o owner, p *pod) func(string) []string {
+// redactorFor returns a function that makes a few short lines of what a pod said,
+// with no secret in them. If the secrets can't be read, the text is withheld.
+func (e *checker) redactorFor(ctx context.Context, o owner, p *corev1.Pod) func(string) []string {
 	secrets, err := e.secretsOf(ctx, o, p)
 	return func(text string) []string {
 		if err != nil {

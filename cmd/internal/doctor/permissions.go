@@ -9,6 +9,9 @@ import (
 	"slices"
 	"strings"
 
+	authenticationv1 "k8s.io/api/authentication/v1"
+	authorizationv1 "k8s.io/api/authorization/v1"
+
 	"keelson.io/keelson/apply/kube"
 	"keelson.io/keelson/apply/object"
 	"keelson.io/keelson/sync/api"
@@ -16,12 +19,7 @@ import (
 )
 
 // right is what a SelfSubjectAccessReview asks about.
-type right struct {
-	Verb      string `json:"verb"`
-	Group     string `json:"group"`
-	Resource  string `json:"resource"`
-	Namespace string `json:"namespace,omitempty"`
-}
+type right authorizationv1.ResourceAttributes
 
 func (r right) String() string {
 	name := strings.TrimSuffix(r.Resource+"."+r.Group, ".")
@@ -31,7 +29,7 @@ func (r right) String() string {
 	return name
 }
 
-func (e *exam) checkPermissions(ctx context.Context) ([]Finding, error) {
+func (e *checker) checkPermissions(ctx context.Context) ([]Finding, error) {
 	if all, err := e.may(ctx, right{Verb: "*", Group: "*", Resource: "*"}); all || err != nil {
 		return nil, err
 	}
@@ -56,8 +54,13 @@ func (e *exam) checkPermissions(ctx context.Context) ([]Finding, error) {
 		return nil, nil
 	}
 	user, err := e.whoami(ctx)
-	f := Finding{Severity: Problem, Subject: "user " + user, Message: "it lacks rights that Keelson needs",
-		Fix: "use the daemon's --kubeconfig; if this is it, grant these, or all: kubectl create clusterrolebinding " + e.Instance + "-admin --clusterrole=cluster-admin --user=" + status.Argument(user)}
+	f := Finding{
+		Severity: Problem,
+		Subject:  "user " + user,
+		Message:  "it lacks rights that Keelson needs",
+		Fix: "use the daemon's --kubeconfig; if this is it, grant these, or all: kubectl create clusterrolebinding " + e.Instance +
+			"-admin --clusterrole=cluster-admin --user=" + status.Argument(user),
+	}
 	for _, place := range places {
 		f.Details = append(f.Details, "may not "+strings.Join(verbs[place], ", ")+" "+place)
 	}
@@ -65,11 +68,12 @@ func (e *exam) checkPermissions(ctx context.Context) ([]Finding, error) {
 }
 
 // neededRights is Keelson's own, and those for what its files and releases hold.
-func (e *exam) neededRights() []right {
+func (e *checker) neededRights() []right {
 	var all []right
 	need := func(r kube.Resource, namespace string, verbs ...string) {
 		for _, verb := range verbs {
-			if next := (right{verb, r.Group, r.Plural, namespace}); !slices.Contains(all, next) {
+			next := right{Verb: verb, Group: r.Group, Resource: r.Plural, Namespace: namespace}
+			if !slices.Contains(all, next) {
 				all = append(all, next)
 			}
 		}
@@ -111,29 +115,29 @@ func (e *exam) neededRights() []right {
 	return all
 }
 
-// review asks the API server a question, which it doesn't store.
-func (e *exam) review(ctx context.Context, path string, question, answer any) error {
+// review asks the API server a question. Nothing is stored.
+func (e *checker) review(ctx context.Context, path string, question, answer any) error {
 	body, err := json.Marshal(question)
 	if err != nil {
 		return err
 	}
-	if body, err = e.client.Do(ctx, kube.Request{Method: http.MethodPost, Path: path, Body: body}); err != nil {
+	body, err = e.client.Do(ctx, kube.Request{Method: http.MethodPost, Path: path, Body: body})
+	if err != nil {
 		return err
 	}
 	return json.Unmarshal(body, answer)
 }
 
-func (e *exam) may(ctx context.Context, r right) (bool, error) {
-	var answer struct{ Status struct{ Allowed bool } }
-	err := e.review(ctx, "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", map[string]map[string]right{"spec": {"resourceAttributes": r}}, &answer)
+func (e *checker) may(ctx context.Context, r right) (bool, error) {
+	var question, answer authorizationv1.SelfSubjectAccessReview
+	question.Spec.ResourceAttributes = (*authorizationv1.ResourceAttributes)(&r)
+	err := e.review(ctx, "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", question, &answer)
 	return answer.Status.Allowed, err
 }
 
-func (e *exam) whoami(ctx context.Context) (string, error) {
-	var answer struct {
-		Status struct{ UserInfo struct{ Username string } }
-	}
-	if err := e.review(ctx, "/apis/authentication.k8s.io/v1/selfsubjectreviews", struct{}{}, &answer); err != nil {
+func (e *checker) whoami(ctx context.Context) (string, error) {
+	var question, answer authenticationv1.SelfSubjectReview
+	if err := e.review(ctx, "/apis/authentication.k8s.io/v1/selfsubjectreviews", question, &answer); err != nil {
 		return "NAME", fmt.Errorf("ask who this user is: %w", err)
 	}
 	return answer.Status.UserInfo.Username, nil

@@ -7,46 +7,19 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"keelson.io/keelson/apply/kube"
 )
 
-type pod struct {
-	kube.Key `json:"-"`
-	Spec     struct {
-		InitContainers, Containers []container
-		Volumes                    []volume
-	}
-	Status struct {
-		Phase, Reason, Message                   string
-		Conditions                               []condition
-		InitContainerStatuses, ContainerStatuses []containerStatus
-	}
-}
-
-type containerStatus struct {
-	Name, Image      string
-	Ready            bool
-	RestartCount     int
-	State, LastState struct {
-		Running    *struct{}
-		Waiting    *struct{ Reason, Message string }
-		Terminated *termination
-	}
-}
-
-type termination struct {
-	ExitCode        int
-	Reason, Message string
-}
-
 // causeInPod returns no cause for a pod that works or has succeeded.
-func (e *exam) causeInPod(ctx context.Context, o owner, live *kube.Object) (cause, error) {
-	p := &pod{Key: kube.Key{Namespace: live.Namespace, Name: live.Name}}
-	if err := decode(live, p); err != nil || p.Status.Phase == "Succeeded" {
+func (e *checker) causeInPod(ctx context.Context, o owner, live *kube.Object) (cause, error) {
+	p := &corev1.Pod{}
+	if err := live.Into(p); err != nil || p.Status.Phase == corev1.PodSucceeded {
 		return cause{}, err
 	}
 	for _, c := range p.Status.Conditions {
-		if c.Type == "PodScheduled" && c.Status == "False" {
+		if c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse {
 			return cause{what: fmt.Sprintf("pod %s is unschedulable: %s", p.Name, c.Message),
 				fix: "change its resources, nodeSelector, tolerations or volumes in " + o.place + ", or add a node that fits"}, nil
 		}
@@ -57,10 +30,11 @@ func (e *exam) causeInPod(ctx context.Context, o owner, live *kube.Object) (caus
 			return c, nil
 		}
 	}
-	if p.Status.Phase == "Failed" {
+	if p.Status.Phase == corev1.PodFailed {
 		return cause{what: fmt.Sprintf("pod %s failed: %s", p.Name, cmp.Or(p.Status.Message, p.Status.Reason))}, nil
 	}
-	if slices.ContainsFunc(p.Status.Conditions, func(c condition) bool { return c.Type == "Ready" && c.Status == "True" }) {
+	isReady := func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue }
+	if slices.ContainsFunc(p.Status.Conditions, isReady) {
 		return cause{}, nil
 	}
 	warning, err := e.lastWarning(ctx, live)
@@ -68,10 +42,10 @@ func (e *exam) causeInPod(ctx context.Context, o owner, live *kube.Object) (caus
 		return cause{}, err
 	}
 	// A probe's event quotes what the container answered.
-	return cause{what: fmt.Sprintf("pod %s: %s", p.Name, strings.Join(e.masker(ctx, o, p)(warning), " "))}, err
+	return cause{what: fmt.Sprintf("pod %s: %s", p.Name, strings.Join(e.redactorFor(ctx, o, p)(warning), " "))}, err
 }
 
-func (e *exam) causeInContainer(ctx context.Context, o owner, p *pod, c containerStatus) cause {
+func (e *checker) causeInContainer(ctx context.Context, o owner, p *corev1.Pod, c corev1.ContainerStatus) cause {
 	who := fmt.Sprintf("container %s of pod %s", c.Name, p.Name)
 	ended, previous := c.State.Terminated, false
 	if waiting := c.State.Waiting; waiting != nil {
@@ -80,19 +54,23 @@ func (e *exam) causeInContainer(ctx context.Context, o owner, p *pod, c containe
 			return cause{what: fmt.Sprintf("%s can't pull image %s: %s", who, c.Image, cmp.Or(waiting.Message, waiting.Reason)),
 				fix: "correct the image's name or tag in " + o.place + "; for a private registry, add imagePullSecrets"}
 		case "CreateContainerConfigError", "CreateContainerError":
-			return cause{what: fmt.Sprintf("%s can't start: %s", who, waiting.Message), fix: "create what the message names, or correct " + o.place}
+			return cause{
+				what: fmt.Sprintf("%s can't start: %s", who, waiting.Message),
+				fix:  "create what the message names, or correct " + o.place,
+			}
 		}
 	}
 	if ended == nil && !c.Ready {
-		ended, previous = c.LastState.Terminated, true
+		ended, previous = c.LastTerminationState.Terminated, true
 	}
 	if ended == nil || ended.ExitCode == 0 && (c.RestartCount == 0 || c.Ready) {
 		return cause{}
 	}
-	found := cause{what: fmt.Sprintf("%s exited with status %d", who, ended.ExitCode), log: e.lastWords(ctx, o, p, c.Name, previous, ended)}
+	found := cause{what: fmt.Sprintf("%s exited with status %d", who, ended.ExitCode), log: e.logTail(ctx, o, p, c.Name, previous, ended.Message)}
 	if c.RestartCount > 0 {
 		found.what = fmt.Sprintf("%s is in a crash loop, and last exited with status %d", who, ended.ExitCode)
-		found.fix = fmt.Sprintf("correct what its log complains of, in %s; all of it is in %s --container %s --previous", o.place, kubectl(p.Namespace, "logs", p.Name), c.Name)
+		found.fix = fmt.Sprintf("correct what its log complains of, in %s; all of it is in %s --container %s --previous", o.place,
+			kubectl(p.Namespace, "logs", p.Name), c.Name)
 	}
 	if ended.Reason == "OOMKilled" {
 		found.what, found.fix = who+" was killed for using too much memory", "raise its resources.limits.memory in "+o.place

@@ -18,14 +18,14 @@ import (
 type owner struct {
 	*status.Item
 	subject string
-	// place is where a person edits it.
+	// place is where a person edits the file or release.
 	place string
 	// One of these is set.
 	file    *api.ManifestStatus
 	release *api.ReleaseStatus
 }
 
-func (e *exam) owners() []owner {
+func (e *checker) owners() []owner {
 	var all []owner
 	files := map[string]string{}
 	for i := range e.report.Files {
@@ -36,7 +36,12 @@ func (e *exam) owners() []owner {
 	}
 	for i := range e.report.Releases {
 		r := &e.report.Releases[i]
-		o := owner{Item: &r.Item, subject: "HelmChart " + r.Name, place: "the values of HelmChart " + r.Name, release: &e.facts.View.Releases[i].Status}
+		o := owner{
+			Item:    &r.Item,
+			subject: "HelmChart " + r.Name,
+			place:   "the values of HelmChart " + r.Name,
+			release: &e.facts.View.Releases[i].Status,
+		}
 		if file := files[r.File]; file != "" {
 			o.subject, o.place = o.subject+" ("+file+")", "the chart's values in "+file
 		}
@@ -45,7 +50,7 @@ func (e *exam) owners() []owner {
 	return all
 }
 
-func (e *exam) checkFiles(context.Context) ([]Finding, error) {
+func (e *checker) checkFiles(context.Context) ([]Finding, error) {
 	var found []Finding
 	for _, o := range e.owners() {
 		if o.file != nil {
@@ -55,14 +60,14 @@ func (e *exam) checkFiles(context.Context) ([]Finding, error) {
 	return found, nil
 }
 
-func (e *exam) checkReleases(ctx context.Context) ([]Finding, error) {
+func (e *checker) checkReleases(ctx context.Context) ([]Finding, error) {
 	owners := slices.DeleteFunc(e.owners(), func(o owner) bool { return o.release == nil })
 	found, errs := make([][]Finding, len(owners)), make([]error, len(owners))
 	object.Parallel(len(owners), func(i int) { found[i], errs[i] = e.checkRelease(ctx, owners[i]) })
 	return slices.Concat(found...), cmp.Or(errs...)
 }
 
-func (e *exam) checkRelease(ctx context.Context, o owner) ([]Finding, error) {
+func (e *checker) checkRelease(ctx context.Context, o owner) ([]Finding, error) {
 	found := o.recorded("correct the chart or " + o.place + "; keelson render --charts shows what they yield")
 	if o.release.Target.Name == "" {
 		return found, nil
@@ -73,7 +78,7 @@ func (e *exam) checkRelease(ctx context.Context, o owner) ([]Finding, error) {
 		return found, err
 	}
 	newest := history.Newest()
-	hooks, err := e.troubledHooks(ctx, o, newest)
+	hooks, err := e.explainHooks(ctx, o, newest)
 	if len(hooks) > 0 {
 		// They say more than the record does.
 		return append(hooks, slices.DeleteFunc(found, func(f Finding) bool {
@@ -85,15 +90,20 @@ func (e *exam) checkRelease(ctx context.Context, o owner) ([]Finding, error) {
 		if newest.Ours() {
 			who = "Keelson"
 		}
-		stuck := Finding{Severity: Problem, Subject: o.subject,
-			Message: fmt.Sprintf("the release is stuck: %s left revision %d %s %s ago", who, newest.Number, newest.Status, max(e.client.Now().Sub(newest.Changed), 0).Round(time.Second)),
-			Fix:     "unless that is still at work, run " + command("retry", o.Name) + ", and with no daemon keelson sync; the release is repaired in place"}
+		stuck := Finding{
+			Severity: Problem,
+			Subject:  o.subject,
+			Message: fmt.Sprintf("the release is stuck: %s left revision %d %s %s ago", who, newest.Number, newest.Status,
+				max(e.client.Now().Sub(newest.Changed), 0).Round(time.Second)),
+			Fix: "unless that is still at work, run " + command("retry", o.Name) +
+				", and with no daemon keelson sync; the release is repaired in place",
+		}
 		found = append(slices.DeleteFunc(found, func(f Finding) bool { return strings.Contains(f.Message, string(newest.Status)) }), stuck)
 	}
 	return found, err
 }
 
-func (e *exam) storeOf(o owner) *release.Store {
+func (e *checker) storeOf(o owner) *release.Store {
 	return &release.Store{Client: e.client, Target: o.release.Target}
 }
 
@@ -111,7 +121,8 @@ func (o owner) recorded(otherwise string) []Finding {
 		found = append(found, advised(Problem, o.subject, problem, failureFix))
 	}
 	if len(o.Held) > 0 {
-		add(Problem, "deletions are held for approval", "to go ahead, run "+command("approve", o.Name)+"; to keep the objects, undo the change")
+		add(Problem, "deletions are held for approval",
+			"to go ahead, run "+command("approve", o.Name)+"; to keep the objects, undo the change")
 		var lines []string
 		for _, h := range o.Held {
 			lines = append(lines, h.Object+": "+h.Reason)
@@ -120,15 +131,19 @@ func (o owner) recorded(otherwise string) []Finding {
 	}
 	switch o.State {
 	case "applying":
-		add(Problem, cmp.Or(o.Message, "it is being applied"), "follow it with "+command("status --watch", o.Name)+"; if Keelson was stopped halfway, run keelson sync")
+		add(Problem, cmp.Or(o.Message, "it is being applied"),
+			"follow it with "+command("status --watch", o.Name)+"; if Keelson was stopped halfway, run keelson sync")
 	case "suspended":
-		add(Warning, "it is suspended, so changes are not applied", "run "+command("resume", o.Name)+", or take the suspension out of the source")
+		add(Warning, "it is suspended, so changes are not applied",
+			"run "+command("resume", o.Name)+", or take the suspension out of the source")
 	case "orphaned":
-		add(Warning, "the file has gone, and its objects stay", "put the file back; or to delete them, save it empty or set --prune-removed")
+		add(Warning, "the file has gone, and its objects stay",
+			"put the file back; or to delete them, save it empty or set --prune-removed")
 	}
 	for _, d := range o.Drift {
 		if !isContested(d) {
-			add(Warning, "drift in "+d.String(), "to put it back, run "+command("retry", o.Name)+"; to keep it, make the same edit in "+o.place)
+			add(Warning, "drift in "+d.String(),
+				"to put it back, run "+command("retry", o.Name)+"; to keep it, make the same edit in "+o.place)
 		}
 	}
 	for _, warning := range o.Warnings {

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"keelson.io/keelson/apply/kube"
 	"keelson.io/keelson/apply/object"
 	"keelson.io/keelson/apply/release"
@@ -16,44 +18,15 @@ import (
 	"keelson.io/keelson/sync/api"
 )
 
-type named struct{ Name string }
-
-type container struct {
-	Env []struct {
-		Name, Value string
-		ValueFrom   struct{ SecretKeyRef named }
-	}
-	EnvFrom []struct{ SecretRef named }
-}
-
-type volume struct {
-	Secret    struct{ SecretName string }
-	Projected struct{ Sources []struct{ Secret named } }
-}
-
 // secretName matches the names under which passwords are written in the clear.
 var secretName = regexp.MustCompile(`(?i)passw|passphrase|secret|token|credential|(api|access|private)[-_]?key`)
 
 // secretsOf gathers what a pod could know: the Secrets that it mounts, and those of its file or release.
-func (e *exam) secretsOf(ctx context.Context, o owner, p *pod) ([]string, error) {
-	var secrets []string
+func (e *checker) secretsOf(ctx context.Context, o owner, p *corev1.Pod) ([]string, error) {
+	names, secrets := podSecrets(&p.Spec)
 	keys := map[kube.Key]bool{}
-	mounts := func(name string) { keys[kube.Key{Namespace: p.Namespace, Name: name}] = true }
-	for _, c := range slices.Concat(p.Spec.InitContainers, p.Spec.Containers) {
-		for _, variable := range c.Env {
-			if mounts(variable.ValueFrom.SecretKeyRef.Name); secretName.MatchString(variable.Name) {
-				secrets = append(secrets, variable.Value)
-			}
-		}
-		for _, from := range c.EnvFrom {
-			mounts(from.SecretRef.Name)
-		}
-	}
-	for _, v := range p.Spec.Volumes {
-		mounts(v.Secret.SecretName)
-		for _, source := range v.Projected.Sources {
-			mounts(source.Secret.Name)
-		}
+	for _, name := range names {
+		keys[kube.Key{Namespace: p.Namespace, Name: name}] = true
 	}
 	if o.file != nil {
 		for _, entry := range o.file.Inventory {
@@ -80,7 +53,40 @@ func (e *exam) secretsOf(ctx context.Context, o owner, p *pod) ([]string, error)
 	return secrets, nil
 }
 
-func (e *exam) secretData(ctx context.Context, key kube.Key) (map[string][]byte, error) {
+// podSecrets returns the names of the Secrets that a pod uses, and the passwords in its spec.
+func podSecrets(spec *corev1.PodSpec) (names, passwords []string) {
+	for _, c := range slices.Concat(spec.InitContainers, spec.Containers) {
+		for _, variable := range c.Env {
+			if variable.ValueFrom != nil && variable.ValueFrom.SecretKeyRef != nil {
+				names = append(names, variable.ValueFrom.SecretKeyRef.Name)
+			}
+			if secretName.MatchString(variable.Name) {
+				passwords = append(passwords, variable.Value)
+			}
+		}
+		for _, from := range c.EnvFrom {
+			if from.SecretRef != nil {
+				names = append(names, from.SecretRef.Name)
+			}
+		}
+	}
+	for _, volume := range spec.Volumes {
+		if volume.Secret != nil {
+			names = append(names, volume.Secret.SecretName)
+		}
+		if volume.Projected == nil {
+			continue
+		}
+		for _, source := range volume.Projected.Sources {
+			if source.Secret != nil {
+				names = append(names, source.Secret.Name)
+			}
+		}
+	}
+	return names, passwords
+}
+
+func (e *checker) secretData(ctx context.Context, key kube.Key) (map[string][]byte, error) {
 	if key.Name == "" {
 		return nil, nil
 	}
@@ -88,8 +94,8 @@ func (e *exam) secretData(ctx context.Context, key kube.Key) (map[string][]byte,
 	if live == nil {
 		return nil, err
 	}
-	var secret struct{ Data map[string][]byte }
-	if decode(live, &secret) != nil {
+	var secret corev1.Secret
+	if live.Into(&secret) != nil {
 		return nil, fmt.Errorf("the data of Secret %s doesn't decode", key)
 	}
 	return secret.Data, nil
@@ -97,7 +103,7 @@ func (e *exam) secretData(ctx context.Context, key kube.Key) (map[string][]byte,
 
 // releaseSecrets is the values that came from Secrets or are named as
 // passwords, and the Secrets that the chart made of them.
-func (e *exam) releaseSecrets(ctx context.Context, o owner) ([]string, error) {
+func (e *checker) releaseSecrets(ctx context.Context, o owner) ([]string, error) {
 	secrets, err := e.secretValues(ctx, o)
 	if err != nil {
 		return nil, err
@@ -153,7 +159,7 @@ func passwordsIn(node any, under bool) (found []string) {
 }
 
 // secretValues reads the valuesSecrets of a HelmChart and its configs.
-func (e *exam) secretValues(ctx context.Context, o owner) ([]string, error) {
+func (e *checker) secretValues(ctx context.Context, o owner) ([]string, error) {
 	namespace, name, _ := strings.Cut(o.Name, "/")
 	holders, err := e.client.List(ctx, kube.Selection{Resource: api.HelmChartConfigs, Namespace: namespace})
 	if err != nil {

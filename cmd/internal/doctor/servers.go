@@ -9,7 +9,7 @@ import (
 	"keelson.io/keelson/sync/status"
 )
 
-func (e *exam) checkServers(context.Context) ([]Finding, error) {
+func (e *checker) checkServers(context.Context) ([]Finding, error) {
 	var found []Finding
 	if leader := e.report.Leader; leader != nil && (leader.Expired || leader.Server == "") && e.LeaderElect {
 		found = append(found, Finding{Severity: Problem, Subject: fmt.Sprintf("Lease %s/%s", e.Namespace, e.Instance),
@@ -22,8 +22,11 @@ func (e *exam) checkServers(context.Context) ([]Finding, error) {
 			f.Details = append(f.Details, c.Describe(d.Applied))
 		}
 		for _, s := range e.report.Sources {
-			if s.Name == d.Source && slices.ContainsFunc(d.Copies, func(c status.Copy) bool { return c.Server == s.Server && c.Checksum != d.Applied }) {
-				f.Fix += fmt.Sprintf("; if %s has gone for good, run kubectl delete %s.%s %s", s.Server, api.Sources.Plural, api.Sources.Group, s.Record)
+			if s.Name == d.Source && slices.ContainsFunc(d.Copies, func(c status.Copy) bool {
+				return c.Server == s.Server && c.Checksum != d.Applied
+			}) {
+				f.Fix += fmt.Sprintf("; if %s has gone for good, run kubectl delete %s.%s %s", s.Server, api.Sources.Plural,
+					api.Sources.Group, s.Record)
 			}
 		}
 		found = append(found, f)

@@ -27,7 +27,7 @@ func readDirectory(ctx context.Context, d Directory) directory {
 	})}
 }
 
-func (e *exam) checkSources(context.Context) ([]Finding, error) {
+func (e *checker) checkSources(context.Context) ([]Finding, error) {
 	var found []Finding
 	recorded := map[string]bool{}
 	for _, s := range e.report.Sources {
@@ -50,7 +50,8 @@ func (e *exam) checkSources(context.Context) ([]Finding, error) {
 		if d.err == nil {
 			found = append(found, e.unseenChanges(d)...)
 		} else if !recorded[d.Path] {
-			found = append(found, advised(Problem, "source "+d.Name, d.err.Error(), "make "+d.Path+" readable by this user, or correct --manifests-dir"))
+			found = append(found,
+				advised(Problem, "source "+d.Name, d.err.Error(), "make "+d.Path+" readable by this user, or correct --manifests-dir"))
 		}
 	}
 	return found, nil
@@ -58,7 +59,7 @@ func (e *exam) checkSources(context.Context) ([]Finding, error) {
 
 // unseenChanges compares the files with their records. An idle daemon leaves
 // no sign of life, so this is how one that has stopped shows.
-func (e *exam) unseenChanges(d directory) (found []Finding) {
+func (e *checker) unseenChanges(d directory) (found []Finding) {
 	records := map[string]*status.File{}
 	for i, f := range e.report.Files {
 		records[f.Name] = &e.report.Files[i]

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"keelson.io/keelson/apply/kube"
@@ -31,7 +32,7 @@ func (c cause) explain(f Finding) Finding {
 	return f
 }
 
-func (e *exam) checkWorkloads(ctx context.Context) ([]Finding, error) {
+func (e *checker) checkWorkloads(ctx context.Context) ([]Finding, error) {
 	type unready struct {
 		owner
 		status.Remark
@@ -39,7 +40,7 @@ func (e *exam) checkWorkloads(ctx context.Context) ([]Finding, error) {
 	var all []unready
 	for _, o := range e.owners() {
 		for _, u := range o.Unready {
-			if !u.Ref().Is(api.HelmCharts) || !e.isUnwell(u.Ref().Key()) {
+			if !u.Ref().Is(api.HelmCharts) || !e.isUnhealthy(u.Ref().Key()) {
 				all = append(all, unready{o, u})
 			}
 		}
@@ -49,14 +50,21 @@ func (e *exam) checkWorkloads(ctx context.Context) ([]Finding, error) {
 	return found, cmp.Or(errs...)
 }
 
-// isUnwell reports whether a release has findings of its own.
-func (e *exam) isUnwell(chart kube.Key) bool {
-	return slices.ContainsFunc(e.report.Releases, func(r status.Release) bool { return r.Name == chart.String() && r.Health != status.Healthy })
+// isUnhealthy reports whether a release has findings of its own.
+func (e *checker) isUnhealthy(chart kube.Key) bool {
+	return slices.ContainsFunc(e.report.Releases, func(r status.Release) bool {
+		return r.Name == chart.String() && r.Health != status.Healthy
+	})
 }
 
-func (e *exam) explainUnready(ctx context.Context, o owner, u status.Remark) (Finding, error) {
-	f := Finding{Severity: Problem, Subject: o.subject, Message: fmt.Sprintf("%s is not ready (%s)", u.Object, u.Message),
-		Fix: fmt.Sprintf("correct %s; %s may say more", o.place, kubectl(u.Namespace, "describe", strings.TrimSuffix(strings.ToLower(u.Kind)+"."+u.Group, "."), u.Name))}
+func (e *checker) explainUnready(ctx context.Context, o owner, u status.Remark) (Finding, error) {
+	f := Finding{
+		Severity: Problem,
+		Subject:  o.subject,
+		Message:  fmt.Sprintf("%s is not ready (%s)", u.Object, u.Message),
+		Fix: fmt.Sprintf("correct %s; %s may say more", o.place,
+			kubectl(u.Namespace, "describe", strings.TrimSuffix(strings.ToLower(u.Kind)+"."+u.Group, "."), u.Name)),
+	}
 	c, exists, err := e.causeUnder(ctx, o, u.Ref())
 	if !exists && err == nil {
 		f.Message, f.Fix = u.Object.String()+" was deleted by someone else", "to put it back, run "+command("retry", o.Name)
@@ -75,8 +83,8 @@ func kubectl(namespace string, args ...string) string {
 	return strings.Join(words, " ")
 }
 
-// causeUnder looks at an object's pods, and failing that at what it and its events say.
-func (e *exam) causeUnder(ctx context.Context, o owner, ref object.Ref) (c cause, exists bool, err error) {
+// causeUnder looks for a cause in an object's pods, and then in its status and events.
+func (e *checker) causeUnder(ctx context.Context, o owner, ref object.Ref) (c cause, exists bool, err error) {
 	live, err := e.get(ctx, ref)
 	if live == nil {
 		return c, false, err
@@ -92,28 +100,37 @@ func (e *exam) causeUnder(ctx context.Context, o owner, ref object.Ref) (c cause
 	_ = decode(live, &state) // Any kind may come here, and its other fields still count.
 	pods := []*kube.Object{live}
 	if !ref.Is(kube.Pods) {
-		if pods, err = e.podsOf(ctx, ref.Namespace, state.Spec.Selector); err != nil {
+		pods, err = e.podsOf(ctx, ref.Namespace, state.Spec.Selector)
+		if err != nil {
 			return c, true, err
 		}
 	}
 	for _, p := range pods {
-		if c, err = e.causeInPod(ctx, o, p); c.what != "" || err != nil {
+		c, err = e.causeInPod(ctx, o, p)
+		if c.what != "" || err != nil {
 			return c, true, err
 		}
 	}
 	switch {
 	case live.DeletionTimestamp != nil:
 		return cause{what: "it waits for the finalizers " + strings.Join(live.Finalizers, ", "),
-			fix: "start the controller that handles them, or if it has gone for good, remove them with " + kubectl(ref.Namespace, "edit", strings.ToLower(ref.Kind), ref.Name)}, true, nil
+			fix: "start the controller that handles them, or if it has gone for good, remove them with " +
+				kubectl(ref.Namespace, "edit", strings.ToLower(ref.Kind), ref.Name)}, true, nil
 	case ref.Is(kube.Claims):
 		c, err = e.causeInClaim(ctx, o, live, state.Spec.StorageClassName)
 		return c, true, err
 	case ref.Is(kube.Services) && state.Spec.Type == "LoadBalancer":
-		return cause{what: "no load balancer has given it an address", fix: "install one, or set the Service's type to ClusterIP or NodePort in " + o.place}, true, nil
+		return cause{
+			what: "no load balancer has given it an address",
+			fix:  "install one, or set the Service's type to ClusterIP or NodePort in " + o.place,
+		}, true, nil
 	}
 	for _, condition := range state.Status.Conditions {
 		if condition.Type == "ReplicaFailure" && condition.Status == "True" {
-			return cause{what: "its pods can't be made: " + condition.Message, fix: "create or allow what the message names, or do without it in " + o.place}, true, nil
+			return cause{
+				what: "its pods can't be made: " + condition.Message,
+				fix:  "create or allow what the message names, or do without it in " + o.place,
+			}, true, nil
 		}
 	}
 	if len(pods) == 0 {
@@ -123,7 +140,7 @@ func (e *exam) causeUnder(ctx context.Context, o owner, ref object.Ref) (c cause
 }
 
 // podsOf returns the newest first, as those come of the latest change.
-func (e *exam) podsOf(ctx context.Context, namespace string, selector *metav1.LabelSelector) ([]*kube.Object, error) {
+func (e *checker) podsOf(ctx context.Context, namespace string, selector *metav1.LabelSelector) ([]*kube.Object, error) {
 	if selector == nil || len(selector.MatchLabels)+len(selector.MatchExpressions) == 0 {
 		return nil, nil
 	}
@@ -136,7 +153,7 @@ func (e *exam) podsOf(ctx context.Context, namespace string, selector *metav1.La
 	return slices.DeleteFunc(pods, func(p *kube.Object) bool { return p.DeletionTimestamp != nil }), err
 }
 
-func (e *exam) causeInClaim(ctx context.Context, o owner, claim *kube.Object, class string) (cause, error) {
+func (e *checker) causeInClaim(ctx context.Context, o owner, claim *kube.Object, class string) (cause, error) {
 	fix := "set storageClassName, in " + o.place + ", to one that kubectl get storageclass lists"
 	if class == "" {
 		return cause{what: "it has no storage class, and no volume fits it", fix: fix}, nil
@@ -149,19 +166,19 @@ func (e *exam) causeInClaim(ctx context.Context, o owner, claim *kube.Object, cl
 		return cause{what: "StorageClass " + class + " doesn't exist", fix: fix}, nil
 	}
 	warning, err := e.lastWarning(ctx, claim)
-	return cause{what: cmp.Or(warning, "StorageClass "+class+" has made no volume for it"), fix: "repair the provisioner of that class, or " + fix}, err
+	return cause{
+		what: cmp.Or(warning, "StorageClass "+class+" has made no volume for it"),
+		fix:  "repair the provisioner of that class, or " + fix,
+	}, err
 }
 
 // lastWarning is the message of the object's newest warning event, if it has one.
-func (e *exam) lastWarning(ctx context.Context, o *kube.Object) (message string, err error) {
+func (e *checker) lastWarning(ctx context.Context, o *kube.Object) (message string, err error) {
 	var newest time.Time
 	selection := kube.Selection{Resource: kube.Events, Namespace: o.Namespace, Fields: "type=Warning,involvedObject.uid=" + string(o.UID)}
 	err = e.client.Each(ctx, selection, func(o *kube.Object) error {
-		var event struct {
-			Message       string
-			LastTimestamp metav1.Time
-		}
-		err := decode(o, &event)
+		var event corev1.Event
+		err := o.Into(&event)
 		if when := cmp.Or(event.LastTimestamp.Time, o.CreationTimestamp.Time); !when.Before(newest) {
 			newest, message = when, event.Message
 		}
