@@ -18,11 +18,9 @@ import (
 	"keelson.io/keelson/sync/api"
 )
 
-func init() { commands = append(commands, adoptCommand) }
-
 // adoption is one run of keelson adopt.
 type adoption struct {
-	*app
+	app         *app
 	adopter     adopt.Adopter
 	all, inline bool
 	origin      adopt.Origin
@@ -37,9 +35,11 @@ func adoptCommand(a *app) *cobra.Command {
 		Long: "Take HelmCharts over from k3s's controller, or write a HelmChart for a release that the helm CLI made. " +
 			"No object of a release is touched.\n\nA NAME is a HelmChart, or else a release, as name or namespace/name. " +
 			"With no NAME, list the HelmCharts that k3s has.\n\nExit status: 0 done, 1 a HelmChart was refused, 2 it could not start.",
-		Example: "  keelson adopt --dry-run\n  keelson adopt kube-system/traefik\n  keelson adopt web/shop --repo https://charts.example.com --file shop.yaml",
+		Example: "  keelson adopt --dry-run\n" +
+			"  keelson adopt kube-system/traefik\n" +
+			"  keelson adopt web/shop --repo https://charts.example.com --file shop.yaml",
 		RunE: func(cmd *cobra.Command, names []string) error {
-			ctx, cancel := a.bounded(cmd)
+			ctx, cancel := a.withTimeout(cmd)
 			defer cancel()
 			return d.run(ctx, names)
 		},
@@ -55,17 +55,17 @@ func adoptCommand(a *app) *cobra.Command {
 }
 
 func (d *adoption) run(ctx context.Context, names []string) error {
-	client, err := d.connect()
+	client, err := d.app.connect()
 	if err != nil {
 		return err
 	}
-	store := d.newStore(client)
-	opened, err := d.openSources(store)
+	store := d.app.newStore(client)
+	opened, err := d.app.openSources(store)
 	if err != nil {
 		return err
 	}
 	defer opened.close()
-	d.adopter.Client, d.adopter.Store, d.adopter.Instance = client, store, d.Instance
+	d.adopter.Client, d.adopter.Store, d.adopter.Instance = client, store, d.app.Instance
 	all, err := d.adopter.Charts(ctx)
 	if err != nil {
 		return err
@@ -94,24 +94,25 @@ func (d *adoption) run(ctx context.Context, names []string) error {
 
 func (d *adoption) everything(ctx context.Context, charts []*api.HelmChart) error {
 	if len(charts) == 0 {
-		d.printf("k3s's controller has no HelmCharts\n")
+		d.app.printf("k3s's controller has no HelmCharts\n")
 		return nil
 	}
 	if d.all || d.adopter.DryRun {
 		return d.takeOver(ctx, charts)
 	}
 	for _, h := range charts {
-		d.printf("%s\n", h.Key())
+		d.app.printf("%s\n", h.Key())
 	}
 	return errors.New("nothing was adopted; name HelmCharts from this list, or give --all")
 }
 
 func (d *adoption) takeOver(ctx context.Context, charts []*api.HelmChart) (status error) {
 	if d.origin != (adopt.Origin{}) || d.inline || d.file != "" {
-		return fmt.Errorf("--repo, --chart, --inline-values and --file are for a release that has no HelmChart, and %s is one", charts[0].Key())
+		return fmt.Errorf("--repo, --chart, --inline-values and --file are for a release that has no HelmChart, and %s is one",
+			charts[0].Key())
 	}
 	for _, h := range charts {
-		d.adopter.Say = func(line string) { d.printf("HelmChart %s: %s\n", h.Key(), screen.Printable(line)) }
+		d.adopter.Say = func(line string) { d.app.printf("HelmChart %s: %s\n", h.Key(), screen.Printable(line)) }
 		if err := d.adopter.TakeOver(ctx, h); err != nil {
 			d.adopter.Say("error: " + err.Error())
 			status = exitStatus(exitFinding)
@@ -146,7 +147,7 @@ func (d *adoption) describe(ctx context.Context, name string) error {
 		return fmt.Errorf("release %s: %w", targets[0].Key(), err)
 	}
 	if d.file == "" || d.adopter.DryRun {
-		d.printf("%s", text)
+		d.app.printf("%s", text)
 		return nil
 	}
 	if err := d.writeFile(text); err != nil {
@@ -163,7 +164,8 @@ func (d *adoption) writeFile(text []byte) error {
 		return err
 	}
 	defer func() { _ = os.Remove(draft.Name()) }() // It has gone if all went well.
-	if _, err = draft.Write(text); err == nil && !d.inline {
+	_, err = draft.Write(text)
+	if err == nil && !d.inline {
 		err = draft.Chmod(0o644)
 	}
 	if err := errors.Join(err, draft.Close()); err != nil {

@@ -13,14 +13,13 @@ import (
 	"keelson.io/keelson/sync/preview"
 )
 
-func init() { commands = append(commands, bundleCommand) }
-
 func bundleCommand(a *app) *cobra.Command {
 	o := &offlineRun{app: a}
 	var format reportFormat
 	var fromCluster bool
 	cmd := o.command("bundle", "Fetch the sources' charts into --static-dir, and list their images",
-		"A daemon with that static directory then needs no network for them. The images go to standard output, one to a line, and the rest to standard error.\n\n"+
+		"A daemon with that static directory then needs no network for them. "+
+			"The images go to standard output, one to a line, and the rest to standard error.\n\n"+
 			"Exit status: 0 all is bundled; 1 a chart or a file is missing from it; 2 it could not start.",
 		func(ctx context.Context) (err error) {
 			if a.StaticDir == "" {
@@ -28,7 +27,8 @@ func bundleCommand(a *app) *cobra.Command {
 			}
 			var cluster *kube.Client
 			if fromCluster {
-				if cluster, err = a.connect(); err != nil {
+				cluster, err = a.connect()
+				if err != nil {
 					return err
 				}
 			}
@@ -44,7 +44,8 @@ func bundleCommand(a *app) *cobra.Command {
 			return statusOfFindings(bundle.Findings)
 		})
 	format.flag(cmd.Flags())
-	cmd.Flags().BoolVar(&fromCluster, "cluster-credentials", false, "read the repositories' credentials from the cluster where the source lacks them")
+	cmd.Flags().BoolVar(&fromCluster, "cluster-credentials", false,
+		"read the repositories' credentials from the cluster where the source lacks them")
 	return cmd
 }
 

@@ -8,8 +8,6 @@ import (
 	"keelson.io/keelson/cmd/internal/screen"
 )
 
-func init() { commands = append(commands, diffCommand) }
-
 func diffCommand(a *app) *cobra.Command {
 	var format reportFormat
 	cmd := &cobra.Command{
@@ -19,7 +17,7 @@ func diffCommand(a *app) *cobra.Command {
 			"Exit status: 0 nothing would change, 1 something would or is held, 2 something would fail or it could not tell.",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			ctx, cancel := a.bounded(cmd)
+			ctx, cancel := a.withTimeout(cmd)
 			defer cancel()
 			return a.diff(ctx, format)
 		},
@@ -36,12 +34,12 @@ func (a *app) diff(ctx context.Context, format reportFormat) error {
 	if err != nil {
 		return err
 	}
-	r, err := a.newRig(client, forPreview)
+	c, err := a.newController(client, modeDiff)
 	if err != nil {
 		return err
 	}
-	defer r.close()
-	report, err := r.engine.Preview(ctx)
+	defer c.close()
+	report, err := c.engine.Preview(ctx)
 	if err != nil {
 		return err
 	}
@@ -50,7 +48,7 @@ func (a *app) diff(ctx context.Context, format reportFormat) error {
 	}
 	switch totals := report.Totals(); {
 	case totals.Problems > 0:
-		return exitStatus(exitTrouble)
+		return exitStatus(exitError)
 	case len(totals.Changes)+len(totals.Releases) > 0:
 		return exitStatus(exitFinding)
 	}

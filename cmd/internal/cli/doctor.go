@@ -10,20 +10,19 @@ import (
 	"keelson.io/keelson/source/dir"
 )
 
-func init() { commands = append(commands, doctorCommand) }
-
 func doctorCommand(a *app) *cobra.Command {
 	var format reportFormat
 	var all bool
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Find what is wrong, and say what to do about it",
-		Long: "Check the whole chain, from the kubeconfig to the pods, and end each finding with a command or an edit. It changes nothing.\n\n" +
+		Long: "Check the whole chain, from the kubeconfig to the pods, and end each finding with a command or an edit. " +
+			"It changes nothing.\n\n" +
 			"Run it where the daemon runs, with the same settings and user, so that it sees the same files, limits and rights.\n\n" +
 			"Exit status: 0 nothing worse than a warning was found, 1 a problem was, 2 bad usage.",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			ctx, cancel := a.bounded(cmd)
+			ctx, cancel := a.withTimeout(cmd)
 			defer cancel()
 			options, err := a.doctorOptions()
 			if err != nil {

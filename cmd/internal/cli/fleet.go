@@ -13,11 +13,9 @@ import (
 	"keelson.io/keelson/sync/fleet"
 )
 
-func init() { commands = append(commands, fleetCommand) }
-
 // fleetCLI is what the fleet commands share. They need no cluster.
 type fleetCLI struct {
-	*app
+	app    *app
 	source string
 	format reportFormat
 }
@@ -31,7 +29,8 @@ func fleetCommand(a *app) *cobra.Command {
 	cmd.AddCommand(&cobra.Command{
 		Use:   "status",
 		Short: "Show each cluster's commit, health, first error and last contact",
-		Long: "Show what each cluster last reported to --git-status-url. With --git-url, listed clusters that have never reported are shown too.\n\n" +
+		Long: "Show what each cluster last reported to --git-status-url. " +
+			"With --git-url, listed clusters that have never reported are shown too.\n\n" +
 			"Exit status: 0 all are healthy, 1 some are not or none has reported, 2 the status could not be read.",
 		Args: cobra.NoArgs,
 		RunE: f.with(f.showStatus),
@@ -53,7 +52,7 @@ func (f *fleetCLI) with(do func(context.Context, config.Source, []string) error)
 		if err != nil {
 			return err
 		}
-		ctx, cancel := f.bounded(cmd)
+		ctx, cancel := f.app.withTimeout(cmd)
 		defer cancel()
 		return do(ctx, source, args)
 	}
@@ -61,7 +60,7 @@ func (f *fleetCLI) with(do func(context.Context, config.Source, []string) error)
 
 // choose gives the repository that is meant. With none, it has only what flags say.
 func (f *fleetCLI) choose() (config.Source, error) {
-	repos := slices.DeleteFunc(f.Sources(), func(s config.Source) bool { return s.Dir != "" || f.source != "" && s.Name != f.source })
+	repos := slices.DeleteFunc(f.app.Sources(), func(s config.Source) bool { return s.Dir != "" || f.source != "" && s.Name != f.source })
 	switch {
 	case len(repos) == 1:
 		return repos[0], nil
@@ -70,7 +69,7 @@ func (f *fleetCLI) choose() (config.Source, error) {
 	case f.source != "":
 		return config.Source{}, fmt.Errorf("no repository is named %q; give --source a name from the config file's sources", f.source)
 	}
-	return config.Source{Git: f.Git}, nil
+	return config.Source{Git: f.app.Git}, nil
 }
 
 func (f *fleetCLI) showStatus(ctx context.Context, source config.Source, _ []string) (err error) {
@@ -79,7 +78,8 @@ func (f *fleetCLI) showStatus(ctx context.Context, source config.Source, _ []str
 		return errors.New("no status repository is set; name it with --git-status-url")
 	}
 	if source.Git.URL != "" {
-		if options.Source, err = f.openRepo(source, ""); err != nil {
+		options.Source, err = f.app.openRepo(source, "")
+		if err != nil {
 			return err
 		}
 		defer func() { _ = options.Source.Close() }() // It only removes a cache.
@@ -88,7 +88,7 @@ func (f *fleetCLI) showStatus(ctx context.Context, source config.Source, _ []str
 	if err != nil {
 		return err
 	}
-	if err := f.printReport(f.format, rows, func(out *screen.Screen) { out.Fleet(rows) }); err != nil {
+	if err := f.app.printReport(f.format, rows, func(out *screen.Screen) { out.Fleet(rows) }); err != nil {
 		return err
 	}
 	if len(rows) == 0 || slices.ContainsFunc(rows, func(row fleet.Row) bool { return row.Health != fleet.Healthy }) {
@@ -101,7 +101,7 @@ func (f *fleetCLI) showDiff(ctx context.Context, source config.Source, commits [
 	if source.Git.URL == "" {
 		return errors.New("no repository is set; name it with --git-url, which is . for the one that you are in")
 	}
-	repo, err := f.openRepo(source, "")
+	repo, err := f.app.openRepo(source, "")
 	if err != nil {
 		return err
 	}
@@ -111,12 +111,12 @@ func (f *fleetCLI) showDiff(ctx context.Context, source config.Source, commits [
 	if err != nil {
 		return err
 	}
-	err = f.printReport(f.format, changes, func(out *screen.Screen) { out.FleetChanges(changes) })
+	err = f.app.printReport(f.format, changes, func(out *screen.Screen) { out.FleetChanges(changes) })
 	switch {
 	case err != nil || len(changes) == 0:
 		return err
 	case slices.ContainsFunc(changes, func(c fleet.Change) bool { return c.Action == fleet.Broken }):
-		return exitStatus(exitTrouble)
+		return exitStatus(exitError)
 	}
 	return exitStatus(exitFinding)
 }

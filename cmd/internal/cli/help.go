@@ -12,23 +12,34 @@ import (
 	"keelson.io/keelson/cmd/internal/config"
 )
 
-// matters says which settings each command's help lists: whole groups, and
-// single flags. A command that is not here talks only to the cluster.
-var matters = map[string]struct {
+// listedSettings are those that a command's help lists: whole groups, and single flags.
+type listedSettings struct {
 	groups []config.Group
 	flags  []string
-}{
-	"run":          {groups: config.Groups()},
-	"sync":         {groups: []config.Group{config.Sources, config.Cluster, config.Applying}},
-	"diff":         {groups: []config.Group{config.Sources, config.Cluster}, flags: []string{"prune-removed", "drift", "allow-delete"}},
-	"doctor":       {groups: []config.Group{config.Sources, config.Cluster}},
-	"adopt":        {groups: []config.Group{config.Sources, config.Cluster}},
-	"validate":     {groups: []config.Group{config.Sources}, flags: []string{"require-service-account", "trusted-namespaces"}},
-	"render":       {groups: []config.Group{config.Sources}},
-	"bundle":       {groups: []config.Group{config.Sources}},
-	"fleet status": {groups: []config.Group{config.GitAccess}, flags: []string{"git-url", "git-status-url", "git-status-token-file", "git-status-ssh-key-file"}},
-	"fleet diff":   {groups: []config.Group{config.GitAccess}, flags: []string{"git-url", "git-ref", "git-path", "age-key-file"}},
-	"config":       {},
+}
+
+// syncSettings are diff's too, as diff predicts a sync with the same settings.
+var syncSettings = listedSettings{
+	groups: []config.Group{config.Sources, config.Cluster, config.Applying},
+	flags:  []string{"helm-mode", "job-image"},
+}
+
+// settingsByCommand leaves out the commands that talk only to the cluster.
+var settingsByCommand = map[string]listedSettings{
+	"run":      {groups: config.Groups()},
+	"sync":     syncSettings,
+	"diff":     syncSettings,
+	"doctor":   {groups: []config.Group{config.Sources, config.Cluster}},
+	"adopt":    {groups: []config.Group{config.Sources, config.Cluster}},
+	"validate": {groups: []config.Group{config.Sources}, flags: []string{"require-service-account", "trusted-namespaces"}},
+	"render":   {groups: []config.Group{config.Sources}},
+	"bundle":   {groups: []config.Group{config.Sources}},
+	"fleet status": {
+		groups: []config.Group{config.GitAccess},
+		flags:  []string{"git-url", "git-status-url", "git-status-token-file", "git-status-ssh-key-file"},
+	},
+	"fleet diff": {groups: []config.Group{config.GitAccess}, flags: []string{"git-url", "git-ref", "git-path", "age-key-file"}},
+	"config":     {},
 }
 
 // takesSettings is false for the commands that work whatever state the settings are in.
@@ -37,7 +48,8 @@ func takesSettings(cmd *cobra.Command) bool {
 	for top.HasParent() && top.Parent().HasParent() {
 		top = top.Parent()
 	}
-	return cmd.Runnable() && !cmd.HasSubCommands() && !slices.Contains([]string{"version", "help", "completion", cobra.ShellCompRequestCmd}, top.Name())
+	return cmd.Runnable() && !cmd.HasSubCommands() &&
+		!slices.Contains([]string{"version", "help", "completion", cobra.ShellCompRequestCmd}, top.Name())
 }
 
 // FlagGroup is flags under a heading.
@@ -60,7 +72,7 @@ func OwnFlags(cmd *cobra.Command) (own []*pflag.Flag) {
 
 // SettingsOf lists the settings that matter to a command; for the root, all.
 func SettingsOf(cmd *cobra.Command) (groups []FlagGroup) {
-	wanted, known := matters[strings.TrimPrefix(cmd.CommandPath(), "keelson ")]
+	wanted, known := settingsByCommand[strings.TrimPrefix(cmd.CommandPath(), "keelson ")]
 	switch {
 	case !cmd.HasParent():
 		wanted.groups = config.Groups()
@@ -159,7 +171,8 @@ func helpText(cmd *cobra.Command) (text string) {
 		about = cmd.Short + "."
 	}
 	for line := range strings.Lines(about) {
-		if line = strings.TrimRight(line, "\n"); !strings.HasPrefix(line, " ") && !strings.HasPrefix(line, "\t") {
+		line = strings.TrimRight(line, "\n")
+		if !strings.HasPrefix(line, " ") && !strings.HasPrefix(line, "\t") {
 			line = wrap(line, 0)
 		}
 		text += line + "\n"

@@ -10,6 +10,7 @@ func TestHelpListsTheSettingsThatMatter(t *testing.T) {
 	for _, row := range []struct{ command, has, lacks string }{
 		{"run", "--listen ADDRESS", "--wait"},
 		{"sync", "--wait", "--listen"},
+		{"diff", "--job-image IMAGE", "--wait"},
 		{"validate", "--manifests-dir DIR", "--kubeconfig"},
 		{"retry", "--kubeconfig FILE", "--git-url"},
 		{"version", "Usage", "--config"},
@@ -20,7 +21,7 @@ func TestHelpListsTheSettingsThatMatter(t *testing.T) {
 			t.Errorf("%s: want %q and no %q (%v) in\n%s", row.command, row.has, row.lacks, err, text)
 		}
 	}
-	for command, listed := range matters {
+	for command, listed := range settingsByCommand {
 		if _, rest, err := root.Find(strings.Fields(command)); err != nil || len(rest) > 0 {
 			t.Errorf("help is arranged for %s, which is no command", command)
 		}

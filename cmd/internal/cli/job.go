@@ -10,13 +10,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"keelson.io/keelson/apply/job"
+	"keelson.io/keelson/source/chart/server"
 	"keelson.io/keelson/sync/engine"
 )
-
-func init() {
-	commands = append(commands, jobCommand)
-	fittings = append(fittings, fitJobs)
-}
 
 func jobCommand(a *app) *cobra.Command {
 	return &cobra.Command{
@@ -36,28 +32,30 @@ func jobCommand(a *app) *cobra.Command {
 	}
 }
 
-func fitJobs(r *rig) error {
-	if r.purpose == forPreview {
-		return nil
-	}
-	jobs := &r.options.Jobs
-	*jobs = engine.JobOptions{Default: r.HelmMode == "job", Image: r.JobImage, RenderTimeout: r.RenderTimeout}
-	if r.JobImage == "" || r.Listen == "" {
+// jobOptions gives the Job settings. The chart server is nil for diff, which binds no
+// port; a URL with no Server then says that a sync could run Jobs.
+func (a *app) jobOptions(chartServer *server.Server) (engine.JobOptions, error) {
+	jobs := engine.JobOptions{Default: a.HelmMode == "job", Image: a.JobImage, RenderTimeout: a.RenderTimeout}
+	if a.JobImage == "" || a.Listen == "" {
 		if jobs.Default {
-			return errors.New("--helm-mode=job needs --job-image, an image of this program, and --listen, where Jobs fetch their charts")
+			return jobs, errors.New("--helm-mode=job needs --job-image, an image of this program, and --listen, " +
+				"where Jobs fetch their charts")
 		}
-		return nil
+		return jobs, nil
 	}
-	if err := r.listen(); err != nil {
-		return fmt.Errorf("serve charts to Jobs: %w", err)
+	bound := a.Listen
+	if chartServer != nil {
+		bound = chartServer.Addr()
 	}
-	address, err := jobServerURL(r.JobServerURL, r.server.Addr())
+	address, err := jobServerURL(a.JobServerURL, bound)
 	if err != nil {
-		return err
+		return jobs, err
 	}
-	r.server.AddHost(address.Hostname())
-	jobs.Server, jobs.URL = r.server, strings.TrimRight(address.String(), "/")
-	return nil
+	if chartServer != nil {
+		chartServer.AddHost(address.Hostname())
+	}
+	jobs.Server, jobs.URL = chartServer, strings.TrimRight(address.String(), "/")
+	return jobs, nil
 }
 
 // jobServerURL is where pods reach a chart server that is bound to that address.
@@ -71,9 +69,9 @@ func jobServerURL(given, bound string) (*url.URL, error) {
 	}
 	host, port, err := net.SplitHostPort(bound)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("--listen %q is not host:port; write it as :8443", bound)
 	}
-	if net.ParseIP(host).IsUnspecified() {
+	if host == "" || net.ParseIP(host).IsUnspecified() {
 		host = hostAddress()
 	}
 	return &url.URL{Scheme: "https", Host: net.JoinHostPort(host, port)}, nil

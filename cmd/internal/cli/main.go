@@ -23,12 +23,12 @@ import (
 	"keelson.io/keelson/cmd/internal/screen"
 )
 
-// The exit statuses beside 0.
+// The exit statuses other than 0.
 const (
 	// exitFinding is a command that ran and found something wrong, or changes.
 	exitFinding = 1
-	// exitTrouble is one that could not do its job.
-	exitTrouble = 2
+	// exitError is a command that could not do its job.
+	exitError = 2
 )
 
 // exitStatus ends a command that has said all there is to say.
@@ -48,9 +48,6 @@ type app struct {
 	// flags holds the settings.
 	flags *pflag.FlagSet
 }
-
-// commands is filled by each command's file.
-var commands []func(*app) *cobra.Command
 
 // Main runs the command line and returns the exit status.
 func Main(version string, args []string) int {
@@ -80,7 +77,7 @@ func Main(version string, args []string) int {
 	for line := range strings.Lines(err.Error()) {
 		_, _ = fmt.Fprintln(a.errOut, prefix, screen.Printable(strings.ReplaceAll(strings.TrimRight(line, "\n"), "\t", "  ")))
 	}
-	return exitTrouble
+	return exitError
 }
 
 // Tree returns the commands, for the manual to describe.
@@ -97,9 +94,25 @@ func (a *app) root() *cobra.Command {
 	root.SetFlagErrorFunc(flagError)
 	a.flags = root.PersistentFlags()
 	a.Flags(a.flags)
-	for _, command := range commands {
-		root.AddCommand(command(a))
-	}
+	root.AddCommand(
+		runCommand(a),
+		syncCommand(a),
+		diffCommand(a),
+		statusCommand(a),
+		doctorCommand(a),
+		approveCommand(a),
+		retryCommand(a),
+		suspendCommand(a),
+		resumeCommand(a),
+		validateCommand(a),
+		renderCommand(a),
+		bundleCommand(a),
+		adoptCommand(a),
+		fleetCommand(a),
+		configCommand(a),
+		versionCommand(a),
+		jobCommand(a),
+	)
 	addHelp(root)
 	return root
 }
@@ -119,18 +132,18 @@ func (a *app) prepare(cmd *cobra.Command, _ []string) error {
 	return nil
 }
 
-// bounded gives a command's context, which --timeout ends.
-func (a *app) bounded(cmd *cobra.Command) (context.Context, context.CancelFunc) {
+// withTimeout gives a command's context, which --timeout ends.
+func (a *app) withTimeout(cmd *cobra.Command) (context.Context, context.CancelFunc) {
 	return context.WithTimeoutCause(cmd.Context(), a.Timeout, fmt.Errorf("--timeout of %s has passed", a.Timeout))
 }
 
 // connect makes a client, without contacting the cluster.
 func (a *app) connect() (*kube.Client, error) { return kube.New(a.loader()) }
 
-// loader reads the kubeconfig, and logs once which it took. That is news only
-// if nothing named one.
+// loader reads the kubeconfig, and logs once which file it took. The line is at
+// debug level if a setting named the file.
 func (a *app) loader() func() (*rest.Config, error) {
-	tell := sync.OnceFunc(func() {
+	logChoice := sync.OnceFunc(func() {
 		kubeconfig, context := a.Taken()
 		level := zerolog.DebugLevel
 		if a.Kubeconfig == "" && os.Getenv("KUBECONFIG") == "" {
@@ -145,7 +158,7 @@ func (a *app) loader() func() (*rest.Config, error) {
 	return func() (*rest.Config, error) {
 		cluster, err := a.Cluster()
 		if err == nil {
-			tell()
+			logChoice()
 		}
 		return cluster, err
 	}

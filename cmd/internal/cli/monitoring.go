@@ -3,8 +3,11 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"os"
 	"sync/atomic"
+
+	"github.com/prometheus/client_golang/prometheus"
 
 	"keelson.io/keelson/apply/kube"
 	"keelson.io/keelson/cmd/internal/monitor"
@@ -14,100 +17,130 @@ import (
 	"keelson.io/keelson/sync/status"
 )
 
-func init() { fittings = append(fittings, fitMonitoring) }
-
-// monitoring is the daemon's status server and webhook.
-type monitoring struct {
-	*rig
-	// notifier is nil without --notify-url-file.
-	notifier *notify.Notifier
-	lease    atomic.Pointer[func() *status.Lease]
+// statusReporter makes the status report from what the daemon holds, with no request.
+type statusReporter struct {
+	engine *engine.Engine
+	reader status.Reader
+	// lease is nil until follow has begun to watch the Lease.
+	lease atomic.Pointer[func() *status.Lease]
 }
 
-func fitMonitoring(r *rig) error {
-	if r.purpose != forRun {
-		return nil
+func (r *statusReporter) report() *status.Report {
+	liveness := r.engine.Liveness()
+	facts := status.Facts{Instance: r.reader.Instance, View: r.engine.View(), Problems: liveness.Troubles}
+	if liveness.Waiting != nil {
+		facts.Problems = append(facts.Problems, "waiting for the cluster: "+liveness.Waiting.Error())
 	}
-	m := &monitoring{rig: r}
-	if r.NotifyURLFile != "" {
-		if err := m.fitNotifier(); err != nil {
-			return err
-		}
+	if liveness.Stalled {
+		facts.Problems = append(facts.Problems, "work has made no progress for minutes; restart Keelson")
 	}
-	if r.StatusListen != "" {
-		return m.fitServer()
-	}
-	return nil
-}
-
-// report is made from what the daemon holds, with no request.
-func (m *monitoring) report() *status.Report {
-	pulse := m.engine.Liveness()
-	facts := status.Facts{Instance: m.Instance, View: m.engine.View(), Problems: pulse.Troubles}
-	if pulse.Waiting != nil {
-		facts.Problems = append(facts.Problems, "waiting for the cluster: "+pulse.Waiting.Error())
-	}
-	if pulse.Stalled {
-		facts.Problems = append(facts.Problems, "work has waited for minutes with none starting; restart Keelson")
-	}
-	if lease := m.lease.Load(); lease != nil {
+	if lease := r.lease.Load(); lease != nil {
 		facts.Lease = (*lease)()
 	}
 	return facts.Report()
 }
 
-func (m *monitoring) fitServer() error {
-	server, err := monitor.New(monitor.Options{Listen: m.StatusListen, TokenFile: m.StatusTokenFile, Version: m.version, Log: m.logs.Logger,
-		Report: m.report, Liveness: func() engine.Liveness { return m.engine.Liveness() }, Extra: m.addMetrics})
+// follow calls changed whenever the report may have changed, until ctx ends.
+func (r *statusReporter) follow(ctx context.Context, changed func()) {
+	changes, started := r.engine.Changes(), r.engine.Started()
+	for {
+		select {
+		case <-started:
+			started = nil
+			r.lease.Store(new(r.reader.FollowLease(ctx, changed)))
+		case <-changes:
+		case <-ctx.Done():
+			return
+		}
+		changed()
+	}
+}
+
+// setUpMonitoring adds the daemon's webhook and status server, if the settings ask for them.
+func (c *controller) setUpMonitoring() error {
+	a := c.app
+	reporter := &statusReporter{engine: c.engine, reader: status.Reader{Client: c.client, Instance: a.Instance, Namespace: a.Namespace}}
+	metrics := c.processMetrics()
+	if a.NotifyURLFile != "" {
+		notifier, err := c.newNotifier(reporter)
+		if err != nil {
+			return err
+		}
+		c.notifyWhileLeading(notifier)
+		metrics = append(metrics, notifier.Metrics())
+	}
+	if a.StatusListen == "" {
+		return nil
+	}
+	return c.serveStatus(reporter, metrics)
+}
+
+func (c *controller) serveStatus(reporter *statusReporter, metrics []prometheus.Collector) error {
+	a := c.app
+	server, err := monitor.New(monitor.Options{
+		Listen:    a.StatusListen,
+		TokenFile: a.StatusTokenFile,
+		Version:   a.version,
+		Log:       a.logs.Logger,
+		Report:    reporter.report,
+		Liveness:  c.engine.Liveness,
+	})
 	if err != nil {
 		return err
 	}
-	m.closers = append(m.closers, server.Close)
-	m.tasks = append(m.tasks, func(ctx context.Context) {
+	c.closers = append(c.closers, server.Close)
+	c.addTask(func(ctx context.Context) {
 		if err := server.Serve(ctx); err != nil {
-			m.logs.Error().Msg("the status server has stopped: " + err.Error())
-		}
-	}, func(ctx context.Context) {
-		for changes, started := m.engine.Changes(), m.engine.Started(); ; server.Changed() {
-			select {
-			case <-started:
-				started = nil
-				m.lease.Store(new(status.Reader{Client: m.client, Instance: m.Instance, Namespace: m.Namespace}.FollowLease(ctx, server.Changed)))
-			case <-changes:
-			case <-ctx.Done():
-				return
-			}
+			a.logs.Error().Msg("the status server has stopped: " + err.Error())
 		}
 	})
-	return nil
+	c.addTask(func(ctx context.Context) { reporter.follow(ctx, server.Changed) })
+
+	err = c.engine.RegisterMetrics(server.Metrics())
+	for _, metric := range metrics {
+		err = errors.Join(err, server.Metrics().Register(metric))
+	}
+	return err
 }
 
-func (m *monitoring) addMetrics(metrics *monitor.Metrics) {
-	metrics.Declare("keelson_dropped_log_lines_total", "Log lines lost to a blocked stderr.")(float64(m.logs.Dropped()))
-	if m.server != nil {
-		metrics.Declare("keelson_certificate_expiry_timestamp_seconds", "When the chart server's certificate, or its own CA, runs out.")(float64(m.server.Expires().Unix()))
+// processMetrics are those of the log and the chart server.
+func (c *controller) processMetrics() []prometheus.Collector {
+	dropped := prometheus.NewCounterFunc(prometheus.CounterOpts{
+		Name: "keelson_dropped_log_lines_total",
+		Help: "Log lines lost to a blocked stderr.",
+	}, func() float64 { return float64(c.app.logs.Dropped()) })
+	if c.chartServer == nil {
+		return []prometheus.Collector{dropped}
 	}
-	if m.notifier != nil {
-		calls := metrics.Declare("keelson_notifications_total", "Calls of the webhook.")
-		calls(float64(m.notifier.Sent.Load()), "result", "sent")
-		calls(float64(m.notifier.Failed.Load()), "result", "failed")
-	}
+	expiry := prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "keelson_certificate_expiry_timestamp_seconds",
+		Help: "When the chart server's certificate, or its own CA, runs out.",
+	}, func() float64 { return float64(c.chartServer.Expires().Unix()) })
+	return []prometheus.Collector{dropped, expiry}
 }
 
-func (m *monitoring) fitNotifier() (err error) {
-	host, _ := os.Hostname() // A message does without it.
-	sender := cmp.Or(m.ClusterName, m.ServerName, host, "an unnamed host")
-	if m.Instance != api.DefaultInstance {
-		sender += " (" + m.Instance + ")"
+func (c *controller) newNotifier(reporter *statusReporter) (*notify.Notifier, error) {
+	a := c.app
+	host, _ := os.Hostname() // A message does without the host's name.
+	sender := cmp.Or(a.ClusterName, a.ServerName, host, "an unnamed host")
+	if a.Instance != api.DefaultInstance {
+		sender += " (" + a.Instance + ")"
 	}
-	// Its record of what it sent must be written even as a term ends.
-	m.notifier, err = notify.New(notify.Options{URLFile: m.NotifyURLFile, Sender: sender, Client: m.client.Unfenced(),
-		Memory: kube.Key{Namespace: m.Namespace, Name: m.Instance + "-notified"}, Report: m.report, Log: m.logs.Logger})
-	if err != nil {
-		return err
-	}
+	return notify.New(notify.Options{
+		URLFile: a.NotifyURLFile,
+		Sender:  sender,
+		// The record of what was sent must be written even as a term ends.
+		Client:    c.client.Unfenced(),
+		ConfigMap: kube.Key{Namespace: a.Namespace, Name: a.Instance + "-notified"},
+		Report:    reporter.report,
+		Log:       a.logs.Logger,
+	})
+}
+
+// notifyWhileLeading runs the notifier for one term after another, never for two at once.
+func (c *controller) notifyWhileLeading(notifier *notify.Notifier) {
 	terms := make(chan context.Context)
-	m.onLead = append(m.onLead, func(term context.Context) {
+	c.onLead = append(c.onLead, func(term context.Context) {
 		go func() {
 			select {
 			case terms <- term:
@@ -115,15 +148,15 @@ func (m *monitoring) fitNotifier() (err error) {
 			}
 		}()
 	})
-	m.tasks = append(m.tasks, func(ctx context.Context) {
-		for changes := m.engine.Changes(); ; {
+	c.addTask(func(ctx context.Context) {
+		changes := c.engine.Changes()
+		for {
 			select {
 			case term := <-terms:
-				m.notifier.Run(term, changes)
+				notifier.Run(term, changes)
 			case <-ctx.Done():
 				return
 			}
 		}
 	})
-	return nil
 }

@@ -17,11 +17,9 @@ import (
 	"keelson.io/keelson/sync/preview"
 )
 
-func init() { commands = append(commands, validateCommand, renderCommand) }
-
 // offlineRun is what validate, render and bundle share.
 type offlineRun struct {
-	*app
+	app *app
 	preview.Offline
 }
 
@@ -33,9 +31,9 @@ func (o *offlineRun) command(use, short, long string, do func(context.Context) e
 				return fmt.Errorf("--kube-version is %q; write it like %s", o.KubeVersion, render.DefaultKubeVersion)
 			}
 			if len(args) == 1 {
-				o.ManifestsDir, o.Git.URL, o.Extra = args[0], "", nil
+				o.app.ManifestsDir, o.app.Git.URL, o.app.Extra = args[0], "", nil
 			}
-			ctx, cancel := o.bounded(cmd)
+			ctx, cancel := o.app.withTimeout(cmd)
 			defer cancel()
 			return o.withSources(ctx, do)
 		}}
@@ -44,14 +42,12 @@ func (o *offlineRun) command(use, short, long string, do func(context.Context) e
 }
 
 func (o *offlineRun) withSources(ctx context.Context, do func(context.Context) error) error {
-	if len(o.Settings.Sources()) == 0 {
+	if len(o.app.Sources()) == 0 {
 		return errNoSource
 	}
-	o.Store, o.Pool = o.newStore(nil), render.Options{Timeout: o.RenderTimeout}
-	if o.RequireAccount {
-		o.TrustedNamespaces = append([]string{}, o.Settings.TrustedNamespaces...)
-	}
-	opened, err := o.openSources(o.Store)
+	o.Store, o.Pool = o.app.newStore(nil), render.Options{Timeout: o.app.RenderTimeout}
+	o.TrustedNamespaces = o.app.trustedNamespaces()
+	opened, err := o.app.openSources(o.Store)
 	if err != nil {
 		return err
 	}
@@ -59,7 +55,8 @@ func (o *offlineRun) withSources(ctx context.Context, do func(context.Context) e
 	for _, s := range opened {
 		read := preview.Source{Name: s.Name, Files: os.DirFS(s.Location)}
 		var fault snapshot.Fault
-		switch read.Snapshot, err = s.Snapshot(ctx); {
+		read.Snapshot, err = s.Snapshot(ctx)
+		switch {
 		case errors.As(err, &fault):
 			read.Snapshot = &snapshot.Snapshot{Unknown: []string{"."}, Faults: []snapshot.Fault{fault}}
 		case err != nil && errors.Is(err, ctx.Err()):
@@ -93,7 +90,8 @@ func validateCommand(a *app) *cobra.Command {
 	o := &offlineRun{app: a}
 	var format reportFormat
 	cmd := o.command("validate", "Check the sources, with no cluster",
-		"Charts that are local, bundled or cached are rendered with their values.\n\nExit status: 0 sound, perhaps with warnings; 1 faults; 2 it could not start.",
+		"Charts that are local, bundled or cached are rendered with their values.\n\n"+
+			"Exit status: 0 sound, perhaps with warnings; 1 faults; 2 it could not start.",
 		func(ctx context.Context) error {
 			verdict, err := o.Validate(ctx)
 			if err == nil && format == reportJSON {
@@ -119,7 +117,8 @@ func (a *app) printVerdict(v preview.Verdict) {
 		}
 		a.printf("%s\n", findingLine(fault))
 	}
-	a.printf("%s, %s: %s, %s\n", screen.Count(v.Files, "file"), screen.Count(v.Objects, "object"), screen.Count(len(v.Findings)-warnings, "fault"), screen.Count(warnings, "warning"))
+	a.printf("%s, %s: %s, %s\n", screen.Count(v.Files, "file"), screen.Count(v.Objects, "object"),
+		screen.Count(len(v.Findings)-warnings, "fault"), screen.Count(warnings, "warning"))
 	if len(v.Unchecked) > 0 {
 		a.printf("%s not checked, as that needs the network; add --fetch\n", screen.Count(len(v.Unchecked), "chart"))
 	}

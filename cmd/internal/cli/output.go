@@ -72,7 +72,8 @@ func (f *reportFormat) String() string { return string(*f) }
 func (f *reportFormat) Type() string   { return "format" }
 
 func (f *reportFormat) Set(value string) error {
-	if *f = reportFormat(value); *f != reportText && *f != reportJSON {
+	*f = reportFormat(value)
+	if *f != reportText && *f != reportJSON {
 		return fmt.Errorf("it must be %s or %s", reportText, reportJSON)
 	}
 	return nil

@@ -12,6 +12,7 @@ import (
 	"keelson.io/keelson/cmd/internal/logging"
 	"keelson.io/keelson/cmd/internal/screen"
 	"keelson.io/keelson/sync/api"
+	"keelson.io/keelson/sync/engine"
 	"keelson.io/keelson/sync/status"
 )
 
@@ -34,7 +35,7 @@ func (a *app) newProgress(wait bool) *progress {
 	return &progress{footer: a.logs.Footer(), terminal: int(file.Fd()), wait: wait}
 }
 
-func (p *progress) follow(ctx context.Context, r *rig) {
+func (p *progress) follow(ctx context.Context, e *engine.Engine) {
 	defer p.footer.Set("")
 	var pace time.Duration
 	for began := time.Now(); kube.Sleep(ctx, max(progressPause, pace)) == nil; {
@@ -43,7 +44,7 @@ func (p *progress) follow(ctx context.Context, r *rig) {
 			width = 80
 		}
 		var doing string
-		pace = api.Pace(func() { doing = p.describe(status.Facts{View: r.engine.View()}.Report()) })
+		pace = api.Pace(func() { doing = p.describe(status.Facts{View: e.View()}.Report()) })
 		line := fmt.Sprintf("[%s] %s", time.Since(began).Truncate(time.Second), doing)
 		p.footer.Set(clip(screen.Printable(line), width-1))
 	}
@@ -73,7 +74,8 @@ func (p *progress) describe(report *status.Report) string {
 // whatever is not ASCII to be two columns wide.
 func clip(text string, columns int) string {
 	for i, r := range text {
-		if columns--; r > '~' {
+		columns--
+		if r > '~' {
 			columns--
 		}
 		if columns < 0 {

@@ -18,21 +18,20 @@ import (
 	"keelson.io/keelson/cmd/internal/notify"
 	"keelson.io/keelson/cmd/internal/systemd"
 	"keelson.io/keelson/source/chart/server"
-	"keelson.io/keelson/source/dir"
+	"keelson.io/keelson/sync/engine"
 )
 
-// stopPatience ends before systemd's and the kubelet's 30 seconds do.
-const stopPatience = 20 * time.Second
+// stopTimeout ends before systemd's and the kubelet's 30 seconds do.
+const stopTimeout = 20 * time.Second
 
-var errStuck = fmt.Errorf("work was still under way after %s, and is left for the next start", stopPatience)
-
-func init() { commands = append(commands, runCommand) }
+var errStuck = fmt.Errorf("work was still under way after %s, and is left for the next start", stopTimeout)
 
 func runCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "run",
 		Short: "Keep the cluster equal to the sources, until stopped",
-		Long: "Keep the cluster equal to the sources, until stopped. It waits for a kubeconfig or an API server that is not there yet.\n\n" +
+		Long: "Keep the cluster equal to the sources, until stopped. " +
+			"It waits for a kubeconfig or an API server that is not there yet.\n\n" +
 			"SIGHUP reloads the settings, and keeps the old ones if the new are bad. SIGTERM stops it within 20 seconds.\n\n" +
 			"Exit status: 0 it was stopped, 2 it could not start.",
 		Args: cobra.NoArgs,
@@ -40,19 +39,20 @@ func runCommand(a *app) *cobra.Command {
 	}
 }
 
-// shift is a rig at work under one set of settings.
-type shift struct {
-	*rig
+// runningController is a controller at work under one set of settings.
+type runningController struct {
+	app     *app
+	engine  *engine.Engine
 	cancel  context.CancelFunc
 	changes <-chan struct{}
-	// done has the engine's result, once the rig is closed.
+	// done has the engine's result, once the controller is closed.
 	done chan error
 }
 
-// daemon is the process: one shift after another.
+// daemon is the process. Each reload replaces its controller.
 type daemon struct {
 	manager systemd.Manager
-	shift   *shift
+	current *runningController
 	// refusal is why the last reload changed nothing, if it didn't.
 	refusal error
 }
@@ -61,7 +61,8 @@ func (a *app) run(ctx context.Context) (err error) {
 	hangup := make(chan os.Signal, 1)
 	signal.Notify(hangup, syscall.SIGHUP)
 	d := &daemon{manager: systemd.Find()}
-	if d.shift, err = a.startShift(ctx); err != nil {
+	d.current, err = a.startController(ctx)
+	if err != nil {
 		return err
 	}
 	for {
@@ -71,15 +72,15 @@ func (a *app) run(ctx context.Context) (err error) {
 		watched := make(chan struct{})
 		go func() {
 			defer close(watched)
-			supervise(watching, d.manager, d.shift.engine, d.shift.changes, d.refusal)
+			supervise(watching, d.manager, d.current.engine, d.current.changes, d.refusal)
 		}()
 		reload := false
 		select {
 		case <-hangup:
 			reload = true
 		case <-ctx.Done():
-		case err := <-d.shift.done:
-			d.shift.done <- err
+		case err := <-d.current.done:
+			d.current.done <- err
 		}
 		stopWatching()
 		<-watched
@@ -95,43 +96,46 @@ func (a *app) run(ctx context.Context) (err error) {
 
 func (d *daemon) stop() error {
 	d.manager.Stopping()
-	err := d.shift.end()
+	err := d.current.stop()
 	if errors.Is(err, errStuck) {
 		// Intent is recorded before each write, so this is as safe as a crash.
-		d.shift.logs.Warn().Msg(err.Error())
+		d.current.app.logs.Warn().Msg(err.Error())
 		return nil
 	}
 	return err
 }
 
-// reload returns an error only if no shift is left.
+// reload returns an error only if no controller is left running.
 func (d *daemon) reload(ctx context.Context) error {
-	old := d.shift.app
-	next, err := old.reread()
-	if err == nil {
-		// Ports and caches can be held by one rig at a time.
-		if err := d.shift.end(); err != nil {
+	old := d.current.app
+	next, refusal := old.reread()
+	if refusal == nil {
+		// Ports and caches can be held by one controller at a time.
+		err := d.current.stop()
+		if err != nil {
 			return err
 		}
-		if d.shift, err = next.startShift(ctx); err != nil {
-			var again error
-			if d.shift, again = old.startShift(ctx); again != nil {
-				return errors.Join(err, again)
-			}
+		d.current, refusal = next.startController(ctx)
+		if refusal != nil {
+			d.current, err = old.startController(ctx)
+		}
+		if err != nil {
+			return errors.Join(refusal, err)
 		}
 	}
-	if d.refusal = err; err == nil {
+	d.refusal = refusal
+	if refusal == nil {
 		old.logs.Info().Msg("the settings were reloaded")
 		return nil
 	}
-	for line := range strings.Lines(err.Error()) {
+	for line := range strings.Lines(refusal.Error()) {
 		old.logs.Error().Msg("the old settings stay in force: " + strings.TrimSpace(line))
 	}
 	return nil
 }
 
 // reread loads the settings as a new process would, and tries all that can be
-// tried beside the running shift.
+// tried while the old controller runs.
 func (a *app) reread() (*app, error) {
 	next := &app{version: a.version, args: a.args, logs: a.logs, out: a.out, errOut: a.errOut}
 	cmd, flags, err := next.root().Find(a.args)
@@ -160,7 +164,7 @@ func (a *app) reread() (*app, error) {
 	return next, err
 }
 
-// checkSecretFiles reads the files that a running shift can do without but a new
+// checkSecretFiles reads the files that a running controller can do without but a new
 // one can't. With one of them damaged, the old settings would not start again either.
 func (a *app) checkSecretFiles() error {
 	if a.NotifyURLFile != "" {
@@ -171,37 +175,34 @@ func (a *app) checkSecretFiles() error {
 	if a.Listen == "" || a.TLSCertFile == "" && a.TokenFile == "" {
 		return nil
 	}
-	// The trial never serves, and with no state directory it writes nothing.
-	trial, err := server.New(server.Options{Listen: "127.0.0.1:0", CertFile: a.TLSCertFile, KeyFile: a.TLSKeyFile,
+	// The probe never serves, and with no state directory it writes nothing.
+	probe, err := server.New(server.Options{Listen: "127.0.0.1:0", CertFile: a.TLSCertFile, KeyFile: a.TLSKeyFile,
 		TokenFile: a.TokenFile, Store: a.newStore(nil), Log: zerolog.Nop()})
 	if err != nil {
 		return err
 	}
-	return trial.Close()
+	return probe.Close()
 }
 
-func (a *app) startShift(ctx context.Context) (*shift, error) {
-	r, err := a.newRig(kube.Deferred(a.loader()), forRun)
+func (a *app) startController(ctx context.Context) (*runningController, error) {
+	c, err := a.newController(kube.Deferred(a.loader()), modeRun)
 	if err != nil {
 		return nil, err
 	}
 	logging.SetDebug(a.Debug)
-	a.announce(r.sources)
-	if a.StaticDir != "" {
-		r.tasks = append(r.tasks, func(ctx context.Context) { dir.Notify(ctx, a.StaticDir, r.engine.ChartsChanged) })
-	}
+	a.logSources(c.sources)
 	ctx, cancel := context.WithCancel(ctx)
-	s := &shift{rig: r, cancel: cancel, changes: r.engine.Changes(), done: make(chan error, 1)}
+	running := &runningController{app: a, engine: c.engine, cancel: cancel, changes: c.engine.Changes(), done: make(chan error, 1)}
 	go func() {
 		var err error
-		r.beside(ctx, func() { err = r.engine.Run(ctx) })
-		r.close()
-		s.done <- err
+		c.runWithTasks(ctx, func() { err = c.engine.Run(ctx) })
+		c.close()
+		running.done <- err
 	}()
-	return s, nil
+	return running, nil
 }
 
-func (a *app) announce(all sources) {
+func (a *app) logSources(all sources) {
 	var places []string
 	for _, s := range all {
 		places = append(places, s.Location)
@@ -217,12 +218,12 @@ func (a *app) announce(all sources) {
 	line.Msg("following " + strings.Join(places, ", "))
 }
 
-func (s *shift) end() error {
-	s.cancel()
+func (r *runningController) stop() error {
+	r.cancel()
 	select {
-	case err := <-s.done:
+	case err := <-r.done:
 		return err
-	case <-time.After(stopPatience):
+	case <-time.After(stopTimeout):
 		return errStuck
 	}
 }

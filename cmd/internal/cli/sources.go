@@ -14,6 +14,7 @@ import (
 	"keelson.io/keelson/source/tree"
 	"keelson.io/keelson/sync/api"
 	"keelson.io/keelson/sync/engine"
+	"keelson.io/keelson/sync/fleet"
 )
 
 var errNoSource = errors.New("no source is set; name one with --manifests-dir or --git-url")
@@ -24,6 +25,9 @@ type source struct {
 	config config.Source
 	// repo is nil for a directory.
 	repo *git.Source
+	// A repository has a gate in sync and diff, and a leader source in run.
+	gate   *fleet.Gate
+	leader *fleet.LeaderSource
 }
 
 // sources are all that are configured.
@@ -34,11 +38,7 @@ type sources []*source
 // in the state directory holds what the daemon enforces when git is down.
 func (a *app) openSources(store *chart.Store) (sources, error) { return a.openCached(store, false) }
 
-// openSources keeps the caches, unless the rig may write nothing.
-func (r *rig) openSources(store *chart.Store) (sources, error) {
-	return r.openCached(store, r.purpose != forPreview)
-}
-
+// openCached is openSources, but with keep it uses the caches in the state directory.
 func (a *app) openCached(store *chart.Store, keep bool) (all sources, err error) {
 	for _, c := range a.Sources() {
 		var s *source
@@ -77,10 +77,17 @@ func (a *app) openDir(c config.Source, store *chart.Store) (*source, error) {
 		return nil, err
 	}
 	store.Mount(c.Name, func() fs.FS { return os.DirFS(path) })
-	return &source{config: c, Source: engine.Source{
-		Source: dir.New(dir.Options{Path: path, Tree: a.treeOptions(c), Log: a.logs.Logger}),
-		Name:   c.Name, Location: path, Drift: cmp.Or(api.DriftMode(c.Drift), api.DriftWarn), PruneRemoved: c.PruneRemoved, PruneDelay: a.PruneDelay,
-	}}, nil
+	return &source{
+		config: c,
+		Source: engine.Source{
+			Source:       dir.New(dir.Options{Path: path, Tree: a.treeOptions(c), Log: a.logs.Logger}),
+			Name:         c.Name,
+			Location:     path,
+			Drift:        cmp.Or(api.DriftMode(c.Drift), api.DriftWarn),
+			PruneRemoved: c.PruneRemoved,
+			PruneDelay:   a.PruneDelay,
+		},
+	}, nil
 }
 
 func gitAuth(g config.Git) git.Auth {
@@ -104,7 +111,16 @@ func (a *app) openGit(c config.Source, store *chart.Store, cacheDir string) (*so
 	if c.Git.Path != "" {
 		location += "//" + c.Git.Path
 	}
-	return &source{config: c, repo: repo, Source: engine.Source{
-		Source: repo, Name: c.Name, Location: location, Git: true, Drift: cmp.Or(api.DriftMode(c.Drift), api.DriftCorrect), PruneRemoved: true,
-	}}, nil
+	return &source{
+		config: c,
+		repo:   repo,
+		Source: engine.Source{
+			Source:       repo,
+			Name:         c.Name,
+			Location:     location,
+			Git:          true,
+			Drift:        cmp.Or(api.DriftMode(c.Drift), api.DriftCorrect),
+			PruneRemoved: true,
+		},
+	}, nil
 }

@@ -12,11 +12,9 @@ import (
 	"keelson.io/keelson/sync/status"
 )
 
-func init() { commands = append(commands, statusCommand) }
-
 // statusRun is one use of keelson status.
 type statusRun struct {
-	*app
+	app        *app
 	reader     status.Reader
 	name       string
 	format     reportFormat
@@ -44,18 +42,18 @@ func statusCommand(a *app) *cobra.Command {
 }
 
 func (s *statusRun) run(cmd *cobra.Command) error {
-	client, err := s.connect()
-	s.reader = status.Reader{Client: client, Instance: s.Instance, Namespace: s.Namespace}
+	client, err := s.app.connect()
+	s.reader = status.Reader{Client: client, Instance: s.app.Instance, Namespace: s.app.Namespace}
 	if err == nil && s.watch {
 		return s.follow(cmd.Context())
 	}
-	ctx, cancel := s.bounded(cmd)
+	ctx, cancel := s.app.withTimeout(cmd)
 	defer cancel()
-	facts := status.Facts{Instance: s.Instance}
+	facts := status.Facts{Instance: s.app.Instance}
 	if err == nil {
 		facts, err = s.reader.Read(ctx)
 	}
-	shown, err := s.look(ctx, facts, err)
+	shown, err := s.buildView(ctx, facts, err)
 	if err != nil {
 		return err
 	}
@@ -72,10 +70,10 @@ type statusView struct {
 	draw    func(*screen.Screen)
 }
 
-// look makes a cluster that can't be read one more problem in the report.
-func (s *statusRun) look(ctx context.Context, facts status.Facts, unread error) (statusView, error) {
+// buildView makes a cluster that can't be read one more problem in the report.
+func (s *statusRun) buildView(ctx context.Context, facts status.Facts, unread error) (statusView, error) {
 	if unread != nil {
-		facts = status.Facts{Instance: s.Instance, Problems: []string{unread.Error()}}
+		facts = status.Facts{Instance: s.app.Instance, Problems: []string{unread.Error()}}
 	}
 	if s.name == "" || facts.IsEmpty() {
 		report := facts.Report()
@@ -99,7 +97,7 @@ func (s *statusRun) marshal(v any) (string, error) {
 }
 
 func (s *statusRun) text(v statusView) string {
-	out := s.newScreen()
+	out := s.app.newScreen()
 	out.All = s.all
 	if s.reader.Client != nil {
 		out.Now = s.reader.Client.Now()
@@ -110,9 +108,9 @@ func (s *statusRun) text(v statusView) string {
 
 func (s *statusRun) show(v statusView) (err error) {
 	if s.format == reportJSON {
-		_, err = fmt.Fprintf(s.out, "%s\n", v.json)
+		_, err = fmt.Fprintf(s.app.out, "%s\n", v.json)
 	} else {
-		_, err = fmt.Fprint(s.out, s.text(v))
+		_, err = fmt.Fprint(s.app.out, s.text(v))
 	}
 	if err != nil && !s.watch {
 		return nil // A reader that has gone doesn't change the verdict.
@@ -125,20 +123,20 @@ func (s *statusRun) follow(ctx context.Context) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	var last statusView
-	s.reader.Watch(ctx, s.Timeout, func(facts status.Facts, err error) {
-		next, err := s.look(ctx, facts, err)
+	s.reader.Watch(ctx, s.app.Timeout, func(facts status.Facts, err error) {
+		next, err := s.buildView(ctx, facts, err)
 		if err != nil {
 			// The name may be that of a file still to come.
-			next, _ = s.look(ctx, facts, err)
+			next, _ = s.buildView(ctx, facts, err)
 		}
 		switch {
 		case ctx.Err() != nil:
 			return
-		case s.format != reportJSON && s.outIsTerminal():
-			s.printf("\x1b[H%s\x1b[J", strings.ReplaceAll(s.text(next), "\n", "\x1b[K\n"))
+		case s.format != reportJSON && s.app.outIsTerminal():
+			s.app.printf("\x1b[H%s\x1b[J", strings.ReplaceAll(s.text(next), "\n", "\x1b[K\n"))
 		case next.json != last.json:
 			if last.json != "" && s.format != reportJSON {
-				s.printf("\n---\n")
+				s.app.printf("\n---\n")
 			}
 			if s.show(next) != nil {
 				stop()

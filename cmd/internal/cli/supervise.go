@@ -28,25 +28,25 @@ func supervise(ctx context.Context, manager systemd.Manager, e supervised, chang
 	if !manager.Present() {
 		return
 	}
-	const brisk = 500 * time.Millisecond
-	calm := min(10*time.Second, cmp.Or(manager.Watchdog/3, time.Hour))
-	said, tally, stale := "", "", true
+	const shortPause = 500 * time.Millisecond
+	longPause := min(10*time.Second, cmp.Or(manager.Watchdog/3, time.Hour))
+	sent, summary, stale := "", "", true
 	var pace time.Duration
 	for {
-		pulse := e.Liveness()
-		if stale && pulse.Waiting == nil {
-			pace = api.Pace(func() { tally, stale = tallyLine(e.View()), false })
+		liveness := e.Liveness()
+		if stale && liveness.Waiting == nil {
+			pace = api.Pace(func() { summary, stale = summaryLine(e.View()), false })
 		}
-		if line := serviceStatus(pulse, tally, refusal); line != said {
-			said = line
+		if line := serviceStatus(liveness, summary, refusal); line != sent {
+			sent = line
 			manager.Status(line)
 		}
-		if manager.Watchdog > 0 && !stalled(pulse) {
+		if manager.Watchdog > 0 && !stalled(liveness) {
 			manager.Alive()
 		}
-		pause := calm
-		if pulse.Waiting != nil {
-			pause = min(2*brisk, calm)
+		pause := longPause
+		if liveness.Waiting != nil {
+			pause = min(2*shortPause, longPause)
 		}
 		select {
 		case <-ctx.Done():
@@ -55,22 +55,22 @@ func supervise(ctx context.Context, manager systemd.Manager, e supervised, chang
 		case <-changes:
 			stale = true
 			// A burst of changes is counted once.
-			_ = kube.Sleep(ctx, min(max(brisk, pace), calm))
+			_ = kube.Sleep(ctx, min(max(shortPause, pace), longPause))
 		}
 	}
 }
 
 func stalled(p engine.Liveness) bool { return p.Stalled && p.Leading && p.Waiting == nil }
 
-func serviceStatus(pulse engine.Liveness, tally string, refusal error) string {
-	line := tally
+func serviceStatus(liveness engine.Liveness, summary string, refusal error) string {
+	line := summary
 	switch {
-	case pulse.Waiting != nil:
-		line = "waiting for the cluster: " + pulse.Waiting.Error()
-	case stalled(pulse):
-		line = "stalled; " + tally
-	case !pulse.Leading:
-		line = "standing by; " + tally
+	case liveness.Waiting != nil:
+		line = "waiting for the cluster: " + liveness.Waiting.Error()
+	case stalled(liveness):
+		line = "stalled; " + summary
+	case !liveness.Leading:
+		line = "standing by; " + summary
 	}
 	if refusal != nil {
 		first, _, _ := strings.Cut(refusal.Error(), "\n")
@@ -79,18 +79,18 @@ func serviceStatus(pulse engine.Liveness, tally string, refusal error) string {
 	return line
 }
 
-// tallyLine counts the records by state, and names the first that is in trouble.
-func tallyLine(view api.View) string {
+// summaryLine counts the records by state, and names the first that has a problem.
+func summaryLine(view api.View) string {
 	states, unready := map[api.State]int{}, 0
 	order := []api.State{api.Failed, api.Held, api.Waiting, api.Applying, api.Applied, api.Suspended, api.Orphaned, api.Skipped}
-	worst, trouble := slices.Index(order, api.Applying), ""
+	worst, firstProblem := slices.Index(order, api.Applying), ""
 	note := func(name string, report *api.Report) {
 		states[report.State]++
 		if report.State == api.Applied && !report.Ready() {
 			unready++
 		}
 		if rank := slices.Index(order, report.State); rank >= 0 && rank < worst {
-			worst, trouble = rank, screen.About(name, report.Message)
+			worst, firstProblem = rank, screen.About(name, report.Message)
 		}
 	}
 	for _, m := range view.Manifests {
@@ -101,15 +101,15 @@ func tallyLine(view api.View) string {
 	}
 	for _, s := range slices.Backward(view.Sources) {
 		if s.Status.Error != "" {
-			trouble = "source " + s.Status.Name + ": " + s.Status.Error
+			firstProblem = "source " + s.Status.Name + ": " + s.Status.Error
 		}
 	}
 	line := countStates(len(view.Manifests), len(view.Releases), states, order)
 	if unready > 0 {
 		line += fmt.Sprintf(", %d not ready", unready)
 	}
-	if trouble != "" {
-		line += "; " + trouble
+	if firstProblem != "" {
+		line += "; " + firstProblem
 	}
 	return line
 }

@@ -14,13 +14,13 @@ import (
 	"keelson.io/keelson/sync/engine"
 )
 
-// pulses gives one pulse for each look, and then ends the watch.
-type pulses struct {
+// livenessScript gives the next of its values at each call, and then ends the watch.
+type livenessScript struct {
 	left []engine.Liveness
 	end  context.CancelFunc
 }
 
-func (p *pulses) Liveness() engine.Liveness {
+func (p *livenessScript) Liveness() engine.Liveness {
 	next := p.left[0]
 	if len(p.left) == 1 {
 		p.end()
@@ -30,7 +30,7 @@ func (p *pulses) Liveness() engine.Liveness {
 	return next
 }
 
-func (*pulses) View() api.View {
+func (*livenessScript) View() api.View {
 	file := func(path string, state api.State, message string) *api.Manifest {
 		return &api.Manifest{Status: api.ManifestStatus{Path: path, Report: api.Report{State: state, Message: message}}}
 	}
@@ -49,7 +49,7 @@ func TestTheWatchdogStarvesOnlyWhenWorkIsStalled(t *testing.T) {
 	manager.Watchdog = 3 * time.Millisecond
 	ctx, end := context.WithCancel(t.Context())
 	go func() {
-		supervise(ctx, manager, &pulses{end: end, left: []engine.Liveness{
+		supervise(ctx, manager, &livenessScript{end: end, left: []engine.Liveness{
 			{Waiting: errors.New("down"), Leading: true, Stalled: true}, {}, {Leading: true}, {Leading: true, Stalled: true},
 		}}, nil, nil)
 		manager.Ready()

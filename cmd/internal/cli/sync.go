@@ -14,8 +14,6 @@ import (
 	"keelson.io/keelson/sync/engine"
 )
 
-func init() { commands = append(commands, syncCommand) }
-
 func syncCommand(a *app) *cobra.Command {
 	var wait bool
 	cmd := &cobra.Command{
@@ -25,7 +23,7 @@ func syncCommand(a *app) *cobra.Command {
 			"Exit status: 0 all is applied, 1 something failed or is held, 2 it could not start.",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			ctx, cancel := a.bounded(cmd)
+			ctx, cancel := a.withTimeout(cmd)
 			defer cancel()
 			return a.sync(ctx, wait)
 		},
@@ -43,48 +41,47 @@ func (a *app) sync(ctx context.Context, wait bool) error {
 	if err != nil {
 		return err
 	}
-	r, err := a.newRig(client, forSync)
+	c, err := a.newController(client, modeSync)
 	if err != nil {
 		return err
 	}
-	defer r.close()
+	defer c.close()
 	if progress != nil {
-		r.tasks = append(r.tasks, func(ctx context.Context) { progress.follow(ctx, r) })
+		c.addTask(func(ctx context.Context) { progress.follow(ctx, c.engine) })
 	}
 	var outcome engine.Outcome
-	r.beside(ctx, func() { outcome, err = r.engine.Sync(ctx, wait) })
+	c.runWithTasks(ctx, func() { outcome, err = c.engine.Sync(ctx, wait) })
 	if err != nil {
 		return err
 	}
-	after, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
+	// A sync that timed out has a result to report too.
+	reporting, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
 	defer cancel()
-	for _, finish := range r.afterSync {
-		if err := finish(after); err != nil {
-			outcome.Problems = append(outcome.Problems, err.Error())
-		}
-	}
+	outcome.Problems = append(outcome.Problems, c.reportToFleets(reporting)...)
 	if outcome.TimedOut {
 		outcome.Problems = append(outcome.Problems, fmt.Sprintf("stopped before all had settled: %v", context.Cause(ctx)))
 	}
 	a.logs.Flush()
-	return r.summarize(outcome, wait)
+	return a.summarize(outcome, c.sources, wait)
 }
 
 // summarize prints what is wrong, and then a count.
-func (r *rig) summarize(outcome engine.Outcome, wait bool) error {
+func (a *app) summarize(outcome engine.Outcome, opened sources, wait bool) error {
 	configured := func(name string) bool {
-		return slices.ContainsFunc(r.sources, func(s *source) bool { return s.Name == name })
+		return slices.ContainsFunc(opened, func(s *source) bool { return s.Name == name })
 	}
 	problems := outcome.Problems
 	for _, s := range outcome.Sources {
-		here := slices.ContainsFunc(r.sources, func(own *source) bool { return own.Name == s.Status.Name && own.Location == s.Status.Location })
+		here := slices.ContainsFunc(opened, func(own *source) bool {
+			return own.Name == s.Status.Name && own.Location == s.Status.Location
+		})
 		if here && s.Status.Error != "" {
 			problems = append(problems, "source "+s.Status.Name+": "+s.Status.Error)
 		}
 	}
 	wrong := len(problems) > 0
 	states := map[api.State]int{}
-	tell := func(name string, report *api.Report) {
+	show := func(name string, report *api.Report) {
 		states[report.State]++
 		var lines []string
 		switch {
@@ -99,24 +96,24 @@ func (r *rig) summarize(outcome engine.Outcome, wait bool) error {
 			lines = []string{report.Message}
 		}
 		for _, line := range lines {
-			r.printf("%-9s %s\n", strings.ToLower(string(report.State)), screen.Printable(screen.About(name, line)))
+			a.printf("%-9s %s\n", strings.ToLower(string(report.State)), screen.Printable(screen.About(name, line)))
 		}
 	}
 	files := 0
 	for _, m := range outcome.Manifests {
 		if configured(m.Status.Source) {
 			files++
-			tell(m.Status.Path, &m.Status.Report)
+			show(m.Status.Path, &m.Status.Report)
 		}
 	}
 	for _, release := range outcome.Releases {
-		tell("HelmChart "+release.Status.HelmChart, &release.Status.Report)
+		show("HelmChart "+release.Status.HelmChart, &release.Status.Report)
 	}
 	for _, problem := range problems {
-		r.printf("%-9s %s\n", "error", screen.Printable(problem))
+		a.printf("%-9s %s\n", "error", screen.Printable(problem))
 	}
 	order := []api.State{api.Applied, api.Applying, api.Waiting, api.Held, api.Failed, api.Orphaned, api.Skipped, api.Suspended}
-	r.printf("%s\n", countStates(files, len(outcome.Releases), states, order))
+	a.printf("%s\n", countStates(files, len(outcome.Releases), states, order))
 	if wrong {
 		return exitStatus(exitFinding)
 	}

@@ -8,8 +8,6 @@ import (
 	"keelson.io/keelson/source/chart/render"
 )
 
-func init() { commands = append(commands, versionCommand) }
-
 func versionCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "version",

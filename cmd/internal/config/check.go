@@ -112,9 +112,11 @@ func disabled(item string) string {
 	switch extension := path.Ext(item); {
 	case item == "helm" || item == "helm-controller":
 		return fmt.Sprintf("lists %q, but it deletes the objects of files and turns off no feature; "+
-			"to leave HelmCharts to another controller set claim-charts: never, and for a file or folder of that name write %s/", item, item)
+			"to leave HelmCharts to another controller set claim-charts: never, and for a file or folder of that name write %s/",
+			item, item)
 	case slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(extension)):
-		return fmt.Sprintf("lists %q, but files go by their name without folder and extension; write %s", item, strings.TrimSuffix(path.Base(item), extension))
+		return fmt.Sprintf("lists %q, but files go by their name without folder and extension; write %s", item,
+			strings.TrimSuffix(path.Base(item), extension))
 	}
 	return ""
 }

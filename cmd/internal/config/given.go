@@ -55,7 +55,8 @@ func (s *Settings) CheckNewPaths(old *Settings) error {
 			continue
 		}
 		if _, err := os.Stat(g.Value); errors.Is(err, fs.ErrNotExist) {
-			errs = append(errs, fmt.Errorf("%s: %s names %s, which does not exist; correct the path, or create it", g.Origin, g.Key, g.Value))
+			errs = append(errs,
+				fmt.Errorf("%s: %s names %s, which does not exist; correct the path, or create it", g.Origin, g.Key, g.Value))
 		}
 	}
 	return errors.Join(errs...)

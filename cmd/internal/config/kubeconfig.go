@@ -18,7 +18,8 @@ import (
 )
 
 // distributions holds the administrator's kubeconfig of k3s, RKE2, k0s and kubeadm.
-var distributions = []string{"/etc/rancher/k3s/k3s.yaml", "/etc/rancher/rke2/rke2.yaml", "/var/lib/k0s/pki/admin.conf", "/etc/kubernetes/admin.conf"}
+var distributions = []string{"/etc/rancher/k3s/k3s.yaml", "/etc/rancher/rke2/rke2.yaml", "/var/lib/k0s/pki/admin.conf",
+	"/etc/kubernetes/admin.conf"}
 
 const serviceAccountDir = "/var/run/secrets/kubernetes.io/serviceaccount"
 
@@ -63,13 +64,17 @@ func (s *Settings) Cluster() (config *rest.Config, err error) {
 	defer l.mu.Unlock()
 	files, context := l.files, cmp.Or(s.Context, l.context)
 	if !l.found {
-		if files, err = s.findKubeconfig(); err != nil {
+		files, err = s.findKubeconfig()
+		if err != nil {
 			return nil, err
 		}
 	}
 	if len(files) == 0 {
 		config = s.inCluster()
-	} else if config, context, err = readKubeconfig(files, context); err != nil {
+	} else {
+		config, context, err = readKubeconfig(files, context)
+	}
+	if err != nil {
 		return nil, err
 	}
 	l.files, l.context, l.found = files, context, true
@@ -105,14 +110,16 @@ func (s *Settings) findKubeconfig() ([]string, error) {
 		return nil, nil
 	}
 	if forbidden != "" {
-		return nil, fmt.Errorf("%w can be read: %s is not for this user; use sudo, or name another with --kubeconfig", errNoKubeconfig, forbidden)
+		return nil, fmt.Errorf("%w can be read: %s is not for this user; use sudo, or name another with --kubeconfig",
+			errNoKubeconfig, forbidden)
 	}
 	return nil, fmt.Errorf("%w was found in %s; name one with --kubeconfig", errNoKubeconfig, strings.Join(places, ", "))
 }
 
 func (s *Settings) inCluster() *rest.Config {
 	return &rest.Config{
-		Host:            "https://" + net.JoinHostPort(os.Getenv("KUBERNETES_SERVICE_HOST"), cmp.Or(os.Getenv("KUBERNETES_SERVICE_PORT"), "443")),
+		Host: "https://" +
+			net.JoinHostPort(os.Getenv("KUBERNETES_SERVICE_HOST"), cmp.Or(os.Getenv("KUBERNETES_SERVICE_PORT"), "443")),
 		BearerTokenFile: s.root + serviceAccountDir + "/token",
 		TLSClientConfig: rest.TLSClientConfig{CAFile: s.root + serviceAccountDir + "/ca.crt"},
 	}
@@ -130,8 +137,10 @@ func readKubeconfig(files []string, context string) (*rest.Config, string, error
 	if len(whole.Clusters) == 0 {
 		return nil, "", fmt.Errorf("%w is in %s: it lists no cluster", errNoKubeconfig, name)
 	}
-	if context = cmp.Or(context, whole.CurrentContext); whole.Contexts[context] == nil {
-		return nil, "", fmt.Errorf("%s has no context %q; set --context to one of: %s", name, context, strings.Join(slices.Sorted(maps.Keys(whole.Contexts)), ", "))
+	context = cmp.Or(context, whole.CurrentContext)
+	if whole.Contexts[context] == nil {
+		return nil, "", fmt.Errorf("%s has no context %q; set --context to one of: %s", name, context,
+			strings.Join(slices.Sorted(maps.Keys(whole.Contexts)), ", "))
 	}
 	config, err := clientcmd.NewNonInteractiveClientConfig(*whole, context, &clientcmd.ConfigOverrides{}, nil).ClientConfig()
 	if err != nil {

@@ -29,7 +29,8 @@ func wantServer(t *testing.T, s *Settings, want string) {
 }
 
 func TestTheFirstKubeconfigIsTaken(t *testing.T) {
-	order := []string{"/home/.kube/config", "/etc/rancher/k3s/k3s.yaml", "/etc/rancher/rke2/rke2.yaml", "/var/lib/k0s/pki/admin.conf", "/etc/kubernetes/admin.conf"}
+	order := []string{"/home/.kube/config", "/etc/rancher/k3s/k3s.yaml", "/etc/rancher/rke2/rke2.yaml", "/var/lib/k0s/pki/admin.conf",
+		"/etc/kubernetes/admin.conf"}
 	for i, want := range order {
 		h := host{files: map[string]string{}}
 		for _, path := range order[i:] {
@@ -78,10 +79,11 @@ func TestAPodUsesItsServiceAccount(t *testing.T) {
 	}))
 	defer server.Close()
 	address, _ := url.Parse(server.URL)
-	s, _ := host{env: map[string]string{"KUBERNETES_SERVICE_HOST": address.Hostname(), "KUBERNETES_SERVICE_PORT": address.Port()}, files: map[string]string{
-		serviceAccountDir + "/token":  "pod",
-		serviceAccountDir + "/ca.crt": string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})),
-	}}.load(t)
+	s, _ := host{env: map[string]string{"KUBERNETES_SERVICE_HOST": address.Hostname(), "KUBERNETES_SERVICE_PORT": address.Port()},
+		files: map[string]string{
+			serviceAccountDir + "/token":  "pod",
+			serviceAccountDir + "/ca.crt": string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})),
+		}}.load(t)
 	cluster, err := s.Cluster()
 	if err != nil {
 		t.Fatal(err)

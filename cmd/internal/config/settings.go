@@ -102,13 +102,15 @@ func (s *Settings) Flags(f *pflag.FlagSet) {
 
 	f.StringVar(&s.Kubeconfig, "kubeconfig", "", "kubeconfig file (default: the usual places)")
 	f.StringVar(&s.Context, "context", "", "kubeconfig context (default: the current one)")
-	f.StringVar(&s.Instance, "instance", api.DefaultInstance, "name that keeps this Keelson's records and HelmCharts apart from another's in the same cluster")
+	f.StringVar(&s.Instance, "instance", api.DefaultInstance,
+		"name that keeps this Keelson's records and HelmCharts apart from another's in the same cluster")
 	Cluster.claim(f)
 
 	f.StringVar(&s.ManifestsDir, "manifests-dir", "", "directory of manifests")
 	s.Git.placeFlags(f)
 	f.StringVar(&s.StaticDir, "static-dir", "", "folder that is served at /static/, with chart archives in its charts/")
-	f.StringVar(&s.StateDir, "state-dir", "", "folder for caches and the generated certificate (default: /var/lib/keelson for root, else the user's cache)")
+	f.StringVar(&s.StateDir, "state-dir", "",
+		"folder for caches and the generated certificate (default: /var/lib/keelson for root, else the user's cache)")
 	f.StringSliceVar(&s.Disable, "disable", nil, "files, by name without extension, or folders whose objects are to be deleted")
 	f.StringVar(&s.AgeKeyFile, "age-key-file", "", "age identities that decrypt SOPS files")
 	f.StringVar(&s.ClusterName, "cluster-name", "", "this cluster's name in keelson.yaml")
@@ -122,13 +124,17 @@ func (s *Settings) Flags(f *pflag.FlagSet) {
 	Fleet.claim(f)
 
 	f.BoolVar(&s.PruneRemoved, "prune-removed", false, "delete the objects of a file that is removed from a directory")
-	f.DurationVar(&s.PruneDelay, "prune-delay", 3*time.Second, "how long a file in a directory must be still before what it dropped is deleted")
+	f.DurationVar(&s.PruneDelay, "prune-delay", 3*time.Second,
+		"how long a file in a directory must be still before what it dropped is deleted")
 	f.StringVar(&s.Drift, "drift", "", "what to do about edits by hand: correct, warn or off (default: correct for git, else warn)")
 	f.BoolVar(&s.AllowDeletion, "allow-delete", false, "go ahead with every deletion that would be held for approval")
 	f.StringVar(&s.Namespace, "system-namespace", "kube-system", "namespace of the Lease and of what else servers share")
-	f.StringVar(&s.ClaimCharts, "claim-charts", "auto", "whether to take HelmCharts that nobody has claimed: always, never, or auto (unless k3s's controller is present)")
-	f.BoolVar(&s.RequireAccount, "require-service-account", false, "refuse a HelmChart outside the trusted namespaces that names no service account")
-	f.StringSliceVar(&s.TrustedNamespaces, "trusted-namespaces", []string{"kube-system"}, "namespaces that --require-service-account spares")
+	f.StringVar(&s.ClaimCharts, "claim-charts", "auto",
+		"whether to take HelmCharts that nobody has claimed: always, never, or auto (unless k3s's controller is present)")
+	f.BoolVar(&s.RequireAccount, "require-service-account", false,
+		"refuse a HelmChart outside the trusted namespaces that names no service account")
+	f.StringSliceVar(&s.TrustedNamespaces, "trusted-namespaces", []string{"kube-system"},
+		"namespaces that --require-service-account spares")
 	Applying.claim(f)
 
 	f.StringVar(&s.HelmMode, "helm-mode", "daemon", "where releases are made: daemon or job")
@@ -148,7 +154,8 @@ func (s *Settings) Flags(f *pflag.FlagSet) {
 	f.DurationVar(&s.LeaseDuration, "lease-duration", 15*time.Second, "how long after a leader dies another takes over")
 	f.StringVar(&s.ServerName, "server-name", "", "this server's name among several (default: the host name)")
 
-	f.StringVar(&s.StatusListen, "status-listen", "", "address of the status page, /metrics, /healthz and /readyz, as host:port (default: none)")
+	f.StringVar(&s.StatusListen, "status-listen", "",
+		"address of the status page, /metrics, /healthz and /readyz, as host:port (default: none)")
 	f.StringVar(&s.StatusTokenFile, "status-token-file", "", "token for the status page, which needs one beyond loopback")
 	f.StringVar(&s.NotifyURLFile, "notify-url-file", "", "file with the URL of a webhook to call on failure and recovery")
 	s.Git.pollFlags(f)

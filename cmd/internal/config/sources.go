@@ -40,7 +40,9 @@ func (s *Settings) loadSources(file *table) (errs []error) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(file.entries)) {
 		if strings.HasPrefix(name, "git-") && name != "git-url" {
-			errs = append(errs, fmt.Errorf("%s: %s is for a git-url at the top level, and there is none; move it into its source", file.entries[name].at, name))
+			errs = append(errs,
+				fmt.Errorf("%s: %s is for a git-url at the top level, and there is none; move it into its source",
+					file.entries[name].at, name))
 		}
 	}
 	return errs

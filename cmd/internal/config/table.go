@@ -160,7 +160,8 @@ func valuesOf(f *pflag.Flag, value located) (values []string, err error) {
 			values = append(values, anchored(f.Name, text, value.file))
 		default:
 			for part := range strings.SplitSeq(text, ",") {
-				if part = strings.TrimSpace(part); part != "" {
+				part = strings.TrimSpace(part)
+				if part != "" {
 					values = append(values, part)
 				}
 			}

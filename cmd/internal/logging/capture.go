@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"os"
 	"time"
+
+	"keelson.io/keelson/apply/wakeup"
 )
 
 // flushMark is a line that no library writes.
@@ -25,7 +27,7 @@ func (l *Logs) CaptureStderr() error {
 	if err != nil {
 		return fmt.Errorf("set up the log: %w", err)
 	}
-	l.stray, os.Stderr = &capture{in: in, flushed: make(chan struct{}, 1)}, in
+	l.captured, os.Stderr = &capture{in: in, flushed: make(chan struct{}, 1)}, in
 	go func() {
 		for lines := bufio.NewReader(out); ; {
 			line, _, err := lines.ReadLine()
@@ -33,10 +35,7 @@ func (l *Logs) CaptureStderr() error {
 				return
 			}
 			if string(line) == flushMark {
-				select {
-				case l.stray.flushed <- struct{}{}:
-				default:
-				}
+				wakeup.Send(l.captured.flushed)
 			} else if text := bytes.Trim(line, "# \t"); len(text) > 0 {
 				l.Warn().Str("from", "library").Msg(string(text))
 			}
@@ -45,12 +44,12 @@ func (l *Logs) CaptureStderr() error {
 	return nil
 }
 
-func (c *capture) flush(patience time.Duration) {
+func (c *capture) flush(timeout time.Duration) {
 	if _, err := c.in.WriteString("\n" + flushMark + "\n"); err != nil {
 		return
 	}
 	select {
 	case <-c.flushed:
-	case <-time.After(patience):
+	case <-time.After(timeout):
 	}
 }

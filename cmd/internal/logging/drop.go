@@ -12,9 +12,9 @@ const queuedLines = 4096
 // dropWriter queues lines for a writer that may block, and counts those that don't fit.
 type dropWriter struct {
 	lines chan queued
-	// total counts all dropped lines, untold those not yet reported.
-	total, untold atomic.Int64
-	onDropped     func(lines int64)
+	// total counts all dropped lines, unreported those not yet reported.
+	total, unreported atomic.Int64
+	onDropped         func(lines int64)
 }
 
 // queued is a line, or a request to be told when all before it are written.
@@ -32,8 +32,8 @@ func newDropWriter(out io.Writer) *dropWriter {
 				continue
 			}
 			_, _ = out.Write(next.line) // There is nowhere to report this.
-			if len(w.lines) == 0 && w.untold.Load() > 0 {
-				w.onDropped(w.untold.Swap(0))
+			if len(w.lines) == 0 && w.unreported.Load() > 0 {
+				w.onDropped(w.unreported.Swap(0))
 			}
 		}
 	}()
@@ -45,13 +45,13 @@ func (w *dropWriter) Write(line []byte) (int, error) {
 	case w.lines <- queued{line: bytes.Clone(line)}:
 	default:
 		w.total.Add(1)
-		w.untold.Add(1)
+		w.unreported.Add(1)
 	}
 	return len(line), nil
 }
 
-func (w *dropWriter) flush(patience time.Duration) {
-	written, late := make(chan struct{}), time.After(patience)
+func (w *dropWriter) flush(timeout time.Duration) {
+	written, late := make(chan struct{}), time.After(timeout)
 	select {
 	case w.lines <- queued{written: written}:
 	case <-late:

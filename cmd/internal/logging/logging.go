@@ -20,8 +20,8 @@ import (
 type Logs struct {
 	zerolog.Logger
 	out *dropWriter
-	// stray is nil until CaptureStderr.
-	stray *capture
+	// captured is nil until CaptureStderr.
+	captured *capture
 }
 
 // Start sets up logging to stderr: readable on a terminal, with priorities for
@@ -32,7 +32,12 @@ func Start(debug bool) *Logs {
 	if toJournal() {
 		out = journalWriter{out}
 	} else if term.IsTerminal(int(os.Stderr.Fd())) {
-		out = zerolog.ConsoleWriter{Out: out, TimeFormat: time.TimeOnly, NoColor: os.Getenv("NO_COLOR") != "", FormatPrepare: flattenMessage}
+		out = zerolog.ConsoleWriter{
+			Out:           out,
+			TimeFormat:    time.TimeOnly,
+			NoColor:       os.Getenv("NO_COLOR") != "",
+			FormatPrepare: flattenMessage,
+		}
 	}
 	logs.Logger = zerolog.New(out).With().Timestamp().Logger()
 	logs.out.onDropped = func(lines int64) {
@@ -64,8 +69,8 @@ func (l *Logs) Dropped() int64 { return l.out.total.Load() }
 
 // Flush waits a moment for the lines that are still queued.
 func (l *Logs) Flush() {
-	if l.stray != nil {
-		l.stray.flush(time.Second)
+	if l.captured != nil {
+		l.captured.flush(time.Second)
 	}
 	l.out.flush(time.Second)
 }

@@ -44,8 +44,10 @@ func TestTheJournalGetsPriorities(t *testing.T) {
 	logs.Info().Str("file", "a.yaml").Msg("applied")
 	logs.Error().Msg("a.yaml\n<0>forged\x1b[2J")
 	fmt.Fprintln(os.Stderr, "# Warning: 'bases' is deprecated")
-	for _, want := range []string{"<7>detail", "<6>applied file=a.yaml", "<3>a.yaml <0>forged [2J", "<4>Warning: 'bases' is deprecated from=library"} {
-		if lines.Scan(); lines.Text() != want {
+	for _, want := range []string{"<7>detail", "<6>applied file=a.yaml", "<3>a.yaml <0>forged [2J",
+		"<4>Warning: 'bases' is deprecated from=library"} {
+		lines.Scan()
+		if lines.Text() != want {
 			t.Errorf("got %q, want %q", lines.Text(), want)
 		}
 	}

@@ -50,7 +50,8 @@ func about(cmd *cobra.Command) (text string) {
 			text += markup.Replace(line)
 			continue
 		}
-		if !strings.HasSuffix(text, "\n\n") && !strings.HasPrefix(text[strings.LastIndex(strings.TrimSuffix(text, "\n"), "\n")+1:], "    ") {
+		if !strings.HasSuffix(text, "\n\n") &&
+			!strings.HasPrefix(text[strings.LastIndex(strings.TrimSuffix(text, "\n"), "\n")+1:], "    ") {
 			text += "\n"
 		}
 		text += "  " + line
@@ -90,9 +91,11 @@ func reference(root *cobra.Command) string {
 	for _, cmd := range leaves(root) {
 		text += "\n### " + cmd.CommandPath() + "\n\n" + synopsis(cmd) + "\n" + about(cmd) + flagTable(cli.OwnFlags(cmd)) + examples(cmd)
 	}
-	text += "\n### keelson completion\n\n```\nkeelson completion bash|zsh|fish|powershell\n```\n\nPrint a shell's completion script. The packages install those of bash, zsh and fish.\n"
+	text += "\n### keelson completion\n\n```\nkeelson completion bash|zsh|fish|powershell\n```\n\nPrint a shell's " +
+		"completion script. The packages install those of bash, zsh and fish.\n"
 
-	text += "\n## Settings\n\nEvery command accepts every setting. `--git-url` is also the variable `KEELSON_GIT_URL` and the key `git-url` of the " +
+	text += "\n## Settings\n\nEvery command accepts every setting. " +
+		"`--git-url` is also the variable `KEELSON_GIT_URL` and the key `git-url` of the " +
 		"[config file](install.md#configure). A TIME is written as `30s`, `5m` or `1h30m`, and a LIST with commas.\n"
 	for _, group := range cli.SettingsOf(root) {
 		text += "\n### " + group.Title + "\n" + flagTable(group.Flags)
@@ -100,8 +103,10 @@ func reference(root *cobra.Command) string {
 
 	keys := pflag.NewFlagSet("", pflag.ContinueOnError)
 	new(config.Source).Flags(keys)
-	text += "\n### Keys of a source\n\nAn item of the config file's `sources` takes " + names(keys, func(flag string) string { return flag }) + ".\n"
-	text += "\n### Credentials\n\nA [credential](install.md#secrets) can stand in for a setting that names a file: " + names(root.PersistentFlags(), config.Credential) + ".\n"
+	text += "\n### Keys of a source\n\nAn item of the config file's `sources` takes " +
+		names(keys, func(flag string) string { return flag }) + ".\n"
+	text += "\n### Credentials\n\nA [credential](install.md#secrets) can stand in for a setting that names a file: " +
+		names(root.PersistentFlags(), config.Credential) + ".\n"
 	return text + "\n" + marks
 }
 

@@ -25,7 +25,8 @@ func writeShare(root *cobra.Command, dir string) error {
 		var page bytes.Buffer
 		zipper := gzip.NewWriter(&page)
 		_, err := zipper.Write(md2man.Render([]byte(manPage(cmd))))
-		if err := errors.Join(err, zipper.Close(), os.WriteFile(filepath.Join(man, pageName(cmd)+".1.gz"), page.Bytes(), 0o644)); err != nil {
+		if err := errors.Join(err, zipper.Close(),
+			os.WriteFile(filepath.Join(man, pageName(cmd)+".1.gz"), page.Bytes(), 0o644)); err != nil {
 			return err
 		}
 	}
@@ -39,7 +40,8 @@ func pageName(cmd *cobra.Command) string { return strings.ReplaceAll(cmd.Command
 
 // manPage has no date, so that it is the same whenever it is built.
 func manPage(cmd *cobra.Command) string {
-	text := fmt.Sprintf("%% %s 1 \"\" \"Keelson %s\"\n\n# NAME\n%s - %s\n\n# SYNOPSIS\n", strings.ToUpper(pageName(cmd)), cmd.Root().Version, pageName(cmd), markup.Replace(cmd.Short))
+	text := fmt.Sprintf("%% %s 1 \"\" \"Keelson %s\"\n\n# NAME\n%s - %s\n\n# SYNOPSIS\n", strings.ToUpper(pageName(cmd)),
+		cmd.Root().Version, pageName(cmd), markup.Replace(cmd.Short))
 	if cmd.HasParent() {
 		text += synopsis(cmd) + "\n# DESCRIPTION\n" + about(cmd) + examples(cmd)
 	} else {

@@ -9,8 +9,8 @@ import (
 	"time"
 )
 
-// calm outlasts the renderers' idle time and the last looks at discovery.
-const calm = 12 * time.Second
+// idleAfter outlasts the renderers' idle time and the last refreshes of discovery.
+const idleAfter = 12 * time.Second
 
 // CollectLessOften spares the CPU that a small heap would spend on collection
 // during a burst, unless GOGC says otherwise.
@@ -20,18 +20,17 @@ func CollectLessOften() {
 	}
 }
 
-// ReleaseWhenCalm releases memory once after the start, and once after each
+// ReleaseWhenIdle returns the free heap once after the start, and once after each
 // burst of activity, until ctx ends. It does nothing in between.
-func ReleaseWhenCalm(ctx context.Context, activity <-chan struct{}) {
-	timer := time.NewTimer(calm)
+func ReleaseWhenIdle(ctx context.Context, activity <-chan struct{}) {
+	timer := time.NewTimer(idleAfter)
 	defer timer.Stop()
 	for {
 		select {
 		case <-activity:
-			timer.Reset(calm)
+			timer.Reset(idleAfter)
 		case <-timer.C:
 			debug.FreeOSMemory()
-			unmapProgram()
 		case <-ctx.Done():
 			return
 		}

@@ -97,7 +97,8 @@ func (b *browser) call(method string, arguments params, result any) {
 		switch {
 		case reply.Method == "Page.javascriptDialogOpening":
 			b.t.Fatalf("a script opened a dialog: %s", data)
-		case reply.Method == "Runtime.exceptionThrown", reply.Method == "Log.entryAdded" && strings.Contains(string(data), `"source":"security"`):
+		case reply.Method == "Runtime.exceptionThrown", reply.Method == "Log.entryAdded" &&
+			strings.Contains(string(data), `"source":"security"`):
 			b.complaints = append(b.complaints, string(data))
 		case reply.Method == "Network.requestWillBeSent":
 			b.requested = append(b.requested, reply.Params.Request.URL)

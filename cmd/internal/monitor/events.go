@@ -9,13 +9,14 @@ import (
 	"time"
 
 	"keelson.io/keelson/apply/kube"
+	"keelson.io/keelson/apply/wakeup"
 	"keelson.io/keelson/sync/api"
 )
 
 const (
 	maxViewers = 32
-	// gather lets a burst of changes make one report.
-	gather = 250 * time.Millisecond
+	// debounce lets a burst of changes make one report.
+	debounce = 250 * time.Millisecond
 	// heartbeat shows each side that the other is there, and catches what no
 	// record tells of, such as a cluster that has gone.
 	heartbeat = 5 * time.Second
@@ -51,10 +52,7 @@ func (v *viewers) wake() {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	for changed := range v.all {
-		select {
-		case changed <- struct{}{}:
-		default:
-		}
+		wakeup.Send(changed)
 	}
 }
 
@@ -82,7 +80,8 @@ func (s *Server) serveEvents(w http.ResponseWriter, r *http.Request) {
 		} else {
 			_, err = fmt.Fprintf(w, "data: %s\n\n", report)
 		}
-		if sent = report; err != nil || control.Flush() != nil {
+		sent = report
+		if err != nil || control.Flush() != nil {
 			return
 		}
 		select {
@@ -90,7 +89,7 @@ func (s *Server) serveEvents(w http.ResponseWriter, r *http.Request) {
 		case <-time.After(heartbeat):
 		case <-r.Context().Done():
 		}
-		if kube.Sleep(r.Context(), max(gather, pace)) != nil {
+		if kube.Sleep(r.Context(), max(debounce, pace)) != nil {
 			return
 		}
 	}

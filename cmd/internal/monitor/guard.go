@@ -26,7 +26,8 @@ func (s *Server) guard(next http.HandlerFunc) http.HandlerFunc {
 			http.Error(w, "use localhost or 127.0.0.1 in the address; other names need --status-token-file", http.StatusForbidden)
 		case s.options.TokenFile != "" && !s.showsToken(r):
 			w.Header().Set("WWW-Authenticate", `Basic realm="Keelson", charset="UTF-8"`)
-			http.Error(w, "give the token in --status-token-file as a bearer token, or as the password of any user", http.StatusUnauthorized)
+			http.Error(w, "give the token in --status-token-file as a bearer token, or as the password of any user",
+				http.StatusUnauthorized)
 		default:
 			next(w, r)
 		}

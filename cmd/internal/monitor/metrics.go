@@ -2,137 +2,87 @@ package monitor
 
 import (
 	"fmt"
+	"io"
 	"net/http"
-	"os"
-	"runtime"
 	"slices"
-	"strconv"
 	"strings"
-	"syscall"
-	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	dto "github.com/prometheus/client_model/go"
+	"github.com/prometheus/common/expfmt"
+
+	"keelson.io/keelson/sync/engine"
 	"keelson.io/keelson/sync/status"
 )
 
-var started = time.Now()
-
-// Metrics writes Prometheus's text format, as its client library would add
-// 1.5 MB to the binary.
-type Metrics struct{ text strings.Builder }
-
-// Sample adds one series to a metric. Labels are names and values in turn.
-type Sample func(value float64, labels ...string)
-
-var labelEscapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
-
-// Declare starts a metric: a counter if its name ends in _total, else a gauge.
-// All its samples must be added before the next is declared.
-func (m *Metrics) Declare(name, help string) Sample {
-	kind := "gauge"
-	if strings.HasSuffix(name, "_total") {
-		kind = "counter"
-	}
-	fmt.Fprintf(&m.text, "# HELP %s %s\n# TYPE %s %s\n", name, help, name, kind)
-	// One repeated series would make Prometheus drop samples.
-	seen := map[string]bool{}
-	return func(value float64, labels ...string) {
-		var pairs []string
-		for pair := range slices.Chunk(labels, 2) {
-			pairs = append(pairs, pair[0]+`="`+labelEscapes.Replace(strings.ToValidUTF8(pair[1], "?"))+`"`)
-		}
-		series := name
-		if len(pairs) > 0 {
-			series += "{" + strings.Join(pairs, ",") + "}"
-		}
-		if !seen[series] {
-			seen[series] = true
-			m.text.WriteString(series + " " + strconv.FormatFloat(value, 'f', -1, 64) + "\n")
-		}
-	}
+// newRegistry has the metrics of the report, the Go runtime and the process.
+func newRegistry(o Options) *prometheus.Registry {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(
+		reportCollector{o},
+		collectors.NewGoCollector(),
+		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
+	)
+	return registry
 }
 
-func truth(b bool) float64 {
-	if b {
-		return 1
-	}
-	return 0
-}
+// Metrics is where other parts of the process register their metrics.
+func (s *Server) Metrics() prometheus.Registerer { return s.registry }
 
 func (s *Server) serveMetrics(w http.ResponseWriter, _ *http.Request) {
-	var m Metrics
-	report, pulse := s.options.Report(), s.options.Liveness()
-	m.Declare("keelson_build_info", "Keelson's version.")(1, "version", s.options.Version)
-	m.Declare("keelson_healthy", "Whether keelson status would exit with 0.")(truth(report.Healthy))
-	m.Declare("keelson_cluster_reachable", "Whether this server can use the cluster.")(truth(pulse.Waiting == nil))
-	m.Declare("keelson_leader", "Whether this server is the one at work.")(truth(pulse.Leading))
-	m.Declare("keelson_stalled", "Whether work has waited for minutes with none starting.")(truth(pulse.Stalled))
-	m.Declare("keelson_disagreeing_files", "Files of which servers have different copies.")(float64(len(report.Disagreements)))
-	m.sources(report.Sources)
-	m.items(report)
-	m.releases(report.Releases)
-	if s.options.Extra != nil {
-		s.options.Extra(&m)
+	families, err := s.registry.Gather()
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+		return
 	}
-	m.process()
-	w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
-	_, _ = fmt.Fprint(w, m.text.String()) // The client has gone.
+	format := expfmt.NewFormat(expfmt.TypeTextPlain)
+	w.Header().Set("Content-Type", string(format))
+	encoder := expfmt.NewEncoder(w, format)
+	for _, family := range families {
+		_ = encoder.Encode(family) // The client has gone.
+	}
+	declareEmptyGauges(w, families)
 }
 
-func (m *Metrics) sources(sources []status.Source) {
-	readable := m.Declare("keelson_source_readable", "Whether the source was read without an error.")
-	for _, s := range sources {
-		readable(truth(s.Error == ""), "source", s.Name, "server", s.Server)
-	}
-	info := m.Declare("keelson_source_info", "The revision at which the source is.")
-	for _, s := range sources {
-		info(1, "source", s.Name, "server", s.Server, "type", s.Type, "revision", s.Revision)
-	}
-}
-
-func (m *Metrics) items(r *status.Report) {
-	for _, metric := range []struct {
-		name, help string
-		value      func(*status.Item) float64
-	}{
-		{"keelson_ready", "Whether the file or release is applied and working, or left alone on purpose.", func(i *status.Item) float64 { return truth(i.Health == status.Healthy) }},
-		{"keelson_failing", "Whether it needs a person.", func(i *status.Item) float64 { return truth(i.Health == status.Failing) }},
-		{"keelson_suspended", "Whether it is suspended.", func(i *status.Item) float64 { return truth(i.State == "suspended") }},
-		{"keelson_held_deletions", "Its deletions that wait for approval.", func(i *status.Item) float64 { return float64(len(i.Held)) }},
-		{"keelson_drifted_objects", "Its objects that were edited by hand, up to 20.", func(i *status.Item) float64 { return float64(len(i.Drift)) }},
-		{"keelson_last_change_timestamp_seconds", "When it last changed.", func(i *status.Item) float64 { return float64(max(i.Changed.Unix(), 0)) }},
-	} {
-		sample := m.Declare(metric.name, metric.help)
-		for i := range r.Files {
-			sample(metric.value(&r.Files[i].Item), "kind", "file", "name", r.Files[i].Name)
-		}
-		for i := range r.Releases {
-			sample(metric.value(&r.Releases[i].Item), "kind", "release", "name", r.Releases[i].Name)
+// declareEmptyGauges keeps the list of metrics the same with no file or release as
+// with many. The library leaves out a metric that has no series.
+func declareEmptyGauges(w io.Writer, served []*dto.MetricFamily) {
+	for _, g := range gauges {
+		if !slices.ContainsFunc(served, func(family *dto.MetricFamily) bool { return family.GetName() == g.name }) {
+			_, _ = fmt.Fprintf(w, "# HELP %s %s\n# TYPE %s gauge\n", g.name, g.help, g.name)
 		}
 	}
 }
 
-func (m *Metrics) releases(releases []status.Release) {
-	info := m.Declare("keelson_release_info", "The release's chart.")
-	for _, r := range releases {
-		info(1, "name", r.Name, "chart", r.Chart, "version", r.Version, "file", r.File)
-	}
-	revision := m.Declare("keelson_release_revision", "The release's newest revision.")
-	for _, r := range releases {
-		revision(float64(r.Revision), "name", r.Name)
+// scrape is the state from which all gauges of one request are read.
+type scrape struct {
+	*status.Report
+	liveness engine.Liveness
+	version  string
+}
+
+// reportCollector makes the gauges anew at each scrape, so that the series of a
+// file or release go when it does.
+type reportCollector struct{ options Options }
+
+func (reportCollector) Describe(descriptions chan<- *prometheus.Desc) {
+	for _, g := range gauges {
+		g.vector().Describe(descriptions)
 	}
 }
 
-func (m *Metrics) process() {
-	m.Declare("go_goroutines", "Goroutines that exist.")(float64(runtime.NumGoroutine()))
-	m.Declare("process_start_time_seconds", "When the process started.")(float64(started.Unix()))
-	var usage syscall.Rusage
-	if syscall.Getrusage(syscall.RUSAGE_SELF, &usage) == nil {
-		m.Declare("process_cpu_seconds_total", "CPU time used.")(time.Duration(usage.Utime.Nano() + usage.Stime.Nano()).Seconds())
-	}
-	var size, resident int64
-	if statm, err := os.ReadFile("/proc/self/statm"); err == nil {
-		if _, err := fmt.Sscan(string(statm), &size, &resident); err == nil {
-			m.Declare("process_resident_memory_bytes", "Resident memory.")(float64(resident * int64(os.Getpagesize())))
-		}
+func (c reportCollector) Collect(metrics chan<- prometheus.Metric) {
+	state := scrape{Report: c.options.Report(), liveness: c.options.Liveness(), version: c.options.Version}
+	for _, g := range gauges {
+		vector := g.vector()
+		g.read(state, func(value float64, labels ...string) {
+			// A file's name need not be UTF-8, and a label must.
+			for i, label := range labels {
+				labels[i] = strings.ToValidUTF8(label, "?")
+			}
+			vector.WithLabelValues(labels...).Set(value)
+		})
+		vector.Collect(metrics)
 	}
 }

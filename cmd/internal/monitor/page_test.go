@@ -24,7 +24,8 @@ func TestPageInChromium(t *testing.T) {
 	b.eval(`document.querySelectorAll("summary").forEach((s) => s.click())`)
 	b.wait(`document.querySelectorAll("details[open]").length`, "5")
 	b.wait(`document.querySelectorAll("body img, body script").length`, "1")
-	b.wait(`[...document.querySelectorAll("#releases h3")].map((n) => n.textContent)`, "Problems,Held,Not ready,Edited by hand,Warnings,Depends on,About,History")
+	b.wait(`[...document.querySelectorAll("#releases h3")].map((n) => n.textContent)`,
+		"Problems,Held,Not ready,Edited by hand,Warnings,Depends on,About,History")
 	b.call("Emulation.setDeviceMetricsOverride", params{"width": 380, "height": 700, "deviceScaleFactor": 1, "mobile": false}, nil)
 	b.wait(`document.documentElement.scrollWidth <= innerWidth`, "true")
 

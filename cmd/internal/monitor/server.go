@@ -13,6 +13,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/rs/zerolog"
 
 	"keelson.io/keelson/sync/engine"
@@ -37,14 +38,13 @@ type Options struct {
 
 	Report   func() *status.Report
 	Liveness func() engine.Liveness
-	// Extra adds the metrics of other parts of the process.
-	Extra func(*Metrics)
 }
 
 // Server is the status server.
 type Server struct {
 	options  Options
 	listener net.Listener
+	registry *prometheus.Registry
 	viewers  viewers
 }
 
@@ -55,13 +55,14 @@ func New(o Options) (*Server, error) {
 		return nil, fmt.Errorf("--status-listen %q is not host:port; write it as 127.0.0.1:9090", o.Listen)
 	}
 	if o.TokenFile == "" && !isLoopback(host) {
-		return nil, fmt.Errorf("--status-listen %s can be reached from other hosts, so it needs --status-token-file; set that, or listen on 127.0.0.1", o.Listen)
+		return nil, fmt.Errorf("--status-listen %s can be reached from other hosts, so it needs --status-token-file; "+
+			"set that, or listen on 127.0.0.1", o.Listen)
 	}
 	listener, err := net.Listen("tcp", o.Listen)
 	if err != nil {
 		return nil, fmt.Errorf("--status-listen: %w; choose another address", err)
 	}
-	return &Server{options: o, listener: listener}, nil
+	return &Server{options: o, listener: listener, registry: newRegistry(o)}, nil
 }
 
 // Close gives up the address.
@@ -81,7 +82,13 @@ func (s *Server) Serve(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	server := &http.Server{Handler: handler, ReadHeaderTimeout: clientTimeout, WriteTimeout: clientTimeout, IdleTimeout: 4 * clientTimeout, MaxHeaderBytes: 32 << 10}
+	server := &http.Server{
+		Handler:           handler,
+		ReadHeaderTimeout: clientTimeout,
+		WriteTimeout:      clientTimeout,
+		IdleTimeout:       4 * clientTimeout,
+		MaxHeaderBytes:    32 << 10,
+	}
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
 	s.options.Log.Info().Msg("the status page is at http://" + s.listener.Addr().String())
 	if err := server.Serve(s.listener); !errors.Is(err, http.ErrServerClosed) {

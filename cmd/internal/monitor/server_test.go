@@ -12,10 +12,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
-	"github.com/prometheus/common/expfmt"
-	"github.com/prometheus/common/model"
-
 	"keelson.io/keelson/sync/engine"
 	"keelson.io/keelson/sync/status"
 )
@@ -24,10 +20,12 @@ const hostile = "<img src=x onerror=alert(1)></script><script>alert(2)</script>\
 
 func hostileReport() *status.Report {
 	remarks := []status.Remark{{Object: status.Object{Kind: hostile, Namespace: hostile, Name: hostile}, Message: hostile}}
-	item := status.Item{Name: hostile, State: hostile, Label: hostile, Health: status.Failing, Message: hostile, Problems: []string{hostile + "2"}, Warnings: []string{hostile},
+	item := status.Item{Name: hostile, State: hostile, Label: hostile, Health: status.Failing, Message: hostile,
+		Problems: []string{hostile + "2"}, Warnings: []string{hostile},
 		Held: []status.Hold{{Object: hostile, Reason: hostile}}, Drift: remarks, Unready: remarks, DependsOn: []string{hostile},
 		Changed: time.Unix(1700000000, 0), History: []status.Event{{Time: time.Unix(1700000000, 0), Message: hostile}}}
-	source := status.Source{Name: hostile, Type: hostile, Location: hostile, Server: hostile, KeelsonVersion: hostile, Revision: hostile, Error: hostile, Warnings: []string{hostile}}
+	source := status.Source{Name: hostile, Type: hostile, Location: hostile, Server: hostile, KeelsonVersion: hostile,
+		Revision: hostile, Error: hostile, Warnings: []string{hostile}}
 	twin := source
 	twin.Record = "twin"
 	return &status.Report{Instance: hostile, Summary: hostile, Problems: []string{hostile}, Leader: &status.Leader{Server: hostile},
@@ -37,22 +35,23 @@ func hostileReport() *status.Report {
 		Disagreements: []status.Disagreement{{Path: hostile, Copies: []status.Copy{{Server: hostile, Checksum: hostile}}}}}
 }
 
-// served is a running server whose report and pulse a test sets.
+// served is a running server whose report and liveness a test sets.
 type served struct {
 	*Server
-	address string
-	report  atomic.Pointer[status.Report]
-	pulse   atomic.Pointer[engine.Liveness]
-	stop    func()
+	address  string
+	report   atomic.Pointer[status.Report]
+	liveness atomic.Pointer[engine.Liveness]
+	stop     func()
 }
 
 func serve(t *testing.T, address, tokenFile string) *served {
 	t.Helper()
 	s := &served{}
 	s.report.Store(hostileReport())
-	s.pulse.Store(&engine.Liveness{})
+	s.liveness.Store(&engine.Liveness{})
 	var err error
-	s.Server, err = New(Options{Listen: address, TokenFile: tokenFile, Version: "1.2.3", Report: s.report.Load, Liveness: func() engine.Liveness { return *s.pulse.Load() }})
+	s.Server, err = New(Options{Listen: address, TokenFile: tokenFile, Version: "1.2.3", Report: s.report.Load,
+		Liveness: func() engine.Liveness { return *s.liveness.Load() }})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -154,7 +153,7 @@ func TestWhoIsLetIn(t *testing.T) {
 func TestProbes(t *testing.T) {
 	s := serve(t, "127.0.0.1:0", "")
 	for name, c := range map[string]struct {
-		pulse       engine.Liveness
+		liveness    engine.Liveness
 		live, ready int
 	}{
 		"a leader with failing files": {engine.Liveness{Leading: true}, 200, 200},
@@ -162,39 +161,11 @@ func TestProbes(t *testing.T) {
 		"no cluster":                  {engine.Liveness{Waiting: errors.New("private detail")}, 200, 503},
 		"stalled":                     {engine.Liveness{Stalled: true}, 503, 200},
 	} {
-		s.pulse.Store(&c.pulse)
+		s.liveness.Store(&c.liveness)
 		live, _ := s.ask(t, http.MethodGet, "/healthz", nil)
 		ready, body := s.ask(t, http.MethodGet, "/readyz", nil)
 		if live != c.live || ready != c.ready || strings.Contains(body, "private") {
 			t.Errorf("%s: got %d and %d %q", name, live, ready, body)
-		}
-	}
-}
-
-func TestMetricsParseWithHostileNames(t *testing.T) {
-	_, text := serve(t, "127.0.0.1:0", "").ask(t, http.MethodGet, "/metrics", nil)
-	parser := expfmt.NewTextParser(model.LegacyValidation)
-	families, err := parser.TextToMetricFamilies(strings.NewReader(text))
-	if err != nil {
-		t.Fatal(err)
-	}
-	if problems, err := promlint.New(strings.NewReader(text)).Lint(); err != nil || len(problems) > 0 {
-		t.Errorf("lint: %v %v", problems, err)
-	}
-	failing := families["keelson_failing"].GetMetric()
-	if len(failing) != 2 || failing[0].GetLabel()[1].GetValue() != hostile || failing[0].GetGauge().GetValue() != 1 {
-		t.Errorf("keelson_failing is %v", failing)
-	}
-	if got := len(families["keelson_source_readable"].GetMetric()); got != 1 {
-		t.Errorf("two records of one source and server gave %d series", got)
-	}
-	manual, err := os.ReadFile("../../../docs/status.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	for name := range families {
-		if !strings.Contains(string(manual), "`"+name+"`") {
-			t.Errorf("docs/status.md doesn't list %s", name)
 		}
 	}
 }

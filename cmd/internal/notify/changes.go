@@ -15,8 +15,8 @@ const (
 	maxLineLength = 350
 )
 
-// told maps what was last announced as failing to its state then.
-type told map[string]string
+// announced maps what was last announced as failing to its state then.
+type announced map[string]string
 
 // subject is a source, a file or a release.
 type subject struct {
@@ -48,13 +48,14 @@ func subjectsOf(r *status.Report) map[string]subject {
 }
 
 // changes returns what to announce, failures first, and what will then have
-// been told. What is still on its way has neither failed nor recovered.
-func changes(before told, r *status.Report) (lines []string, after told) {
+// been announced. What is still on its way has neither failed nor recovered.
+func changes(before announced, r *status.Report) (lines []string, after announced) {
 	now := subjectsOf(r)
-	after = told{}
+	after = announced{}
 	for _, name := range slices.Sorted(maps.Keys(now)) {
 		if s := now[name]; s.health == status.Failing {
-			if after[name] = s.state; before[name] != s.state {
+			after[name] = s.state
+			if before[name] != s.state {
 				lines = append(lines, fmt.Sprintf("%s: %s: %s", strings.ToUpper(s.state), name, s.message))
 			}
 		}
@@ -74,16 +75,16 @@ func changes(before told, r *status.Report) (lines []string, after told) {
 	return lines, after
 }
 
-// inert keeps users' text from becoming a link or calling a whole channel.
-var inert = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", "@", "@\u200b", "](", "]\u200b(", "\n", " ", "\r", " ")
+// escapeMarkup keeps users' text from becoming a link or calling a whole channel.
+var escapeMarkup = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", "@", "@\u200b", "](", "]\u200b(", "\n", " ", "\r", " ")
 
 func message(sender string, lines []string) string {
-	text := []string{inert.Replace("Keelson on " + sender)}
+	text := []string{escapeMarkup.Replace("Keelson on " + sender)}
 	for _, line := range lines[:min(len(lines), maxLines)] {
 		if runes := []rune(line); len(runes) > maxLineLength {
 			line = string(runes[:maxLineLength]) + "..."
 		}
-		text = append(text, inert.Replace(line))
+		text = append(text, escapeMarkup.Replace(line))
 	}
 	if len(lines) > maxLines {
 		text = append(text, fmt.Sprintf("and %d more; see keelson status", len(lines)-maxLines))

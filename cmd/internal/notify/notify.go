@@ -10,10 +10,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"sync/atomic"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/rs/zerolog"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -23,8 +24,8 @@ import (
 )
 
 const (
-	// gather lets a burst of changes make one message, and a blip none.
-	gather       = time.Second
+	// debounce lets a burst of changes make one message, and a blip none.
+	debounce     = time.Second
 	longestPause = 5 * time.Minute
 )
 
@@ -34,51 +35,61 @@ type Options struct {
 	// Sender names the cluster in each message.
 	Sender string
 	Client *kube.Client
-	// Memory names the ConfigMap.
-	Memory kube.Key
-	Report func() *status.Report
-	Log    zerolog.Logger
+	// ConfigMap holds what has been announced.
+	ConfigMap kube.Key
+	Report    func() *status.Report
+	Log       zerolog.Logger
 }
 
 // Notifier announces changes.
 type Notifier struct {
 	options Options
-	// Sent and Failed count calls of the webhook.
-	Sent, Failed atomic.Int64
+	calls   *prometheus.CounterVec
 }
 
 // New checks the URL, and calls nothing.
 func New(o Options) (*Notifier, error) {
 	_, err := readURL(o.URLFile)
-	return &Notifier{options: o}, err
+	calls := prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "keelson_notifications_total",
+		Help: "Calls of the webhook.",
+	}, []string{"result"})
+	// Both series start at 0, so that an alert sees the first failure as an increase.
+	calls.WithLabelValues("sent")
+	calls.WithLabelValues("failed")
+	return &Notifier{options: o, calls: calls}, err
 }
+
+// Metrics counts the calls of the webhook.
+func (n *Notifier) Metrics() prometheus.Collector { return n.calls }
 
 // term is what one turn as the leader knows.
 type term struct {
-	// These are nil until they are read.
-	told, stored told
-	pace         time.Duration
+	// announced and stored are nil until the ConfigMap has been read.
+	announced, stored announced
+	pace              time.Duration
 }
 
 // Run announces changes until ctx ends. Only the leader may call it. Each try
 // starts from what is so by then, so there is no queue to grow or go stale.
 func (n *Notifier) Run(ctx context.Context, changed <-chan struct{}) {
 	var t term
-	said := ""
-	for pause := gather; kube.Sleep(ctx, max(pause, t.pace)) == nil; {
+	logged := ""
+	for pause := debounce; kube.Sleep(ctx, max(pause, t.pace)) == nil; {
 		err := n.step(ctx, &t)
 		switch {
 		case ctx.Err() != nil:
 		case err != nil:
-			if pause = min(2*pause, longestPause); err.Error() != said {
-				said = err.Error()
-				n.options.Log.Warn().Msg("notifications are delayed, and will be tried again: " + said)
+			pause = min(2*pause, longestPause)
+			if err.Error() != logged {
+				logged = err.Error()
+				n.options.Log.Warn().Msg("notifications are delayed, and will be tried again: " + logged)
 			}
 		default:
-			if said != "" {
+			if logged != "" {
 				n.options.Log.Info().Msg("notifications are up to date again")
 			}
-			said, pause = "", gather
+			logged, pause = "", debounce
 			select {
 			case <-changed:
 			case <-ctx.Done():
@@ -88,64 +99,61 @@ func (n *Notifier) Run(ctx context.Context, changed <-chan struct{}) {
 }
 
 func (n *Notifier) step(ctx context.Context, t *term) (err error) {
-	if t.told == nil {
-		if t.stored, err = n.load(ctx); err != nil {
-			return fmt.Errorf("read ConfigMap %s: %w", n.options.Memory, err)
+	if t.announced == nil {
+		t.stored, err = n.load(ctx)
+		if err != nil {
+			return fmt.Errorf("read ConfigMap %s: %w", n.options.ConfigMap, err)
 		}
-		t.told = t.stored
+		t.announced = t.stored
 	}
 	var report *status.Report
 	t.pace = api.Pace(func() { report = n.options.Report() })
-	if lines, after := changes(t.told, report); len(lines) > 0 {
+	if lines, after := changes(t.announced, report); len(lines) > 0 {
 		if err := post(ctx, n.options.URLFile, message(n.options.Sender, lines), callTimeout); err != nil {
-			n.Failed.Add(1)
+			n.calls.WithLabelValues("failed").Inc()
 			return err
 		}
-		n.Sent.Add(1)
-		t.told = after
+		n.calls.WithLabelValues("sent").Inc()
+		t.announced = after
 	}
-	if maps.Equal(t.told, t.stored) {
+	if maps.Equal(t.announced, t.stored) {
 		return nil
 	}
 	// What was sent is recorded even if the daemon is stopping.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 3*time.Second)
 	defer cancel()
-	if err := n.save(ctx, t.told); err != nil {
-		return fmt.Errorf("write ConfigMap %s: %w", n.options.Memory, err)
+	if err := n.save(ctx, t.announced); err != nil {
+		return fmt.Errorf("write ConfigMap %s: %w", n.options.ConfigMap, err)
 	}
-	t.stored = t.told
+	t.stored = t.announced
 	return nil
 }
 
-type memory struct {
-	metav1.ObjectMeta `json:"metadata"`
-	Data              struct {
-		Failing string `json:"failing"`
-	} `json:"data"`
-}
+// failingKey is the key of the ConfigMap that holds what was announced, as JSON.
+const failingKey = "failing"
 
-func (n *Notifier) load(ctx context.Context) (told, error) {
-	o, err := n.options.Client.Get(ctx, kube.ConfigMaps, n.options.Memory.Namespace, n.options.Memory.Name, kube.Whole)
+func (n *Notifier) load(ctx context.Context) (announced, error) {
+	o, err := n.options.Client.Get(ctx, kube.ConfigMaps, n.options.ConfigMap.Namespace, n.options.ConfigMap.Name, kube.Whole)
 	if err != nil {
 		return nil, err
 	}
-	var m memory
-	var stored told
-	if o == nil || o.Into(&m) != nil || json.Unmarshal([]byte(m.Data.Failing), &stored) != nil || stored == nil {
-		return told{}, nil // At worst, what is failing is announced again.
+	var m corev1.ConfigMap
+	var stored announced
+	if o == nil || o.Into(&m) != nil || json.Unmarshal([]byte(m.Data[failingKey]), &stored) != nil || stored == nil {
+		return announced{}, nil // At worst, what is failing is announced again.
 	}
 	return stored, nil
 }
 
-func (n *Notifier) save(ctx context.Context, t told) error {
+func (n *Notifier) save(ctx context.Context, t announced) error {
 	data, err := json.Marshal(t)
 	if err != nil {
 		return err
 	}
-	key := n.options.Memory
-	m := memory{ObjectMeta: metav1.ObjectMeta{Name: key.Name}}
-	m.Data.Failing = string(data)
-	if _, err = n.options.Client.Update(ctx, kube.ConfigMaps, key.Namespace, key.Name, m, kube.MetadataOnly); apierrors.IsNotFound(err) {
+	key := n.options.ConfigMap
+	m := corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: key.Name}, Data: map[string]string{failingKey: string(data)}}
+	_, err = n.options.Client.Update(ctx, kube.ConfigMaps, key.Namespace, key.Name, m, kube.MetadataOnly)
+	if apierrors.IsNotFound(err) {
 		_, err = n.options.Client.Create(ctx, kube.ConfigMaps, key.Namespace, m, kube.MetadataOnly)
 	}
 	return err

@@ -14,7 +14,8 @@ import (
 )
 
 func TestEachChangeOfStateIsToldOnce(t *testing.T) {
-	health := map[string]status.Health{"failed": status.Failing, "held": status.Failing, "applying": status.Progressing, "unready": status.Progressing}
+	health := map[string]status.Health{"failed": status.Failing, "held": status.Failing, "applying": status.Progressing,
+		"unready": status.Progressing}
 	for name, c := range map[string]struct{ labels, want string }{
 		"always well":                    {"applying unready ready", ""},
 		"fails, is retried and recovers": {"ready failed applying failed unready ready ready", "FAILED RECOVERED"},
@@ -23,8 +24,8 @@ func TestEachChangeOfStateIsToldOnce(t *testing.T) {
 		"suspended is not recovered":     {"failed suspended suspended", "FAILED SUSPENDED"},
 		"removed while failing":          {"failed gone gone", "FAILED REMOVED"},
 	} {
-		var state told
-		var said []string
+		var state announced
+		var logged []string
 		for i, label := range strings.Fields(c.labels) {
 			report := &status.Report{}
 			if label != "gone" {
@@ -37,11 +38,11 @@ func TestEachChangeOfStateIsToldOnce(t *testing.T) {
 			var lines []string
 			lines, state = changes(state, report)
 			for _, line := range lines {
-				said = append(said, line[:strings.Index(line, ":")])
+				logged = append(logged, line[:strings.Index(line, ":")])
 			}
 		}
-		if got := strings.Join(said, " "); got != c.want {
-			t.Errorf("%s: told %q, want %q", name, got, c.want)
+		if got := strings.Join(logged, " "); got != c.want {
+			t.Errorf("%s: announced %q, want %q", name, got, c.want)
 		}
 	}
 }
@@ -83,7 +84,8 @@ func TestErrorsNeverShowTheURL(t *testing.T) {
 			t.Fatal(err)
 		}
 		err := post(t.Context(), file, "text", c.timeout)
-		if err == nil || !strings.Contains(err.Error(), c.want) || strings.Contains(strings.ReplaceAll(err.Error(), file, ""), "private") || strings.Contains(err.Error(), "127.0.0.1") {
+		if err == nil || !strings.Contains(err.Error(), c.want) ||
+			strings.Contains(strings.ReplaceAll(err.Error(), file, ""), "private") || strings.Contains(err.Error(), "127.0.0.1") {
 			t.Errorf("%s: got %v, want %q", c.address, err, c.want)
 		}
 	}

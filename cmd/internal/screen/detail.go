@@ -69,7 +69,8 @@ func (s *Screen) item(item *status.Item, objects []status.Object) {
 
 func (s *Screen) release(r *status.ReleaseDetail) {
 	s.line(cell{"HelmChart " + r.Name + ": ", bold}, label(r.Label))
-	s.facts("file", r.File, "chart", strings.TrimSpace(r.Chart+" "+r.Version), "installs into", r.Namespace, "depends on", strings.Join(r.DependsOn, ", "))
+	s.facts("file", r.File, "chart", strings.TrimSpace(r.Chart+" "+r.Version), "installs into", r.Namespace, "depends on",
+		strings.Join(r.DependsOn, ", "))
 	s.item(&r.Item, r.Inventory)
 	if len(r.Revisions) > 0 || r.RevisionsError != "" {
 		s.heading("Revisions (Helm keeps one for each install, upgrade and rollback)")

@@ -14,7 +14,8 @@ func (s *Screen) Diagnosis(r *doctor.Report) {
 	ofCheck, ofSeverity, hidden := map[string]int{}, map[doctor.Result]int{}, 0
 	for _, f := range r.Findings {
 		ofSeverity[f.Severity]++
-		if ofCheck[f.Check]++; !s.All && ofCheck[f.Check] > maxFindingsOfCheck {
+		ofCheck[f.Check]++
+		if !s.All && ofCheck[f.Check] > maxFindingsOfCheck {
 			hidden++
 			continue
 		}

@@ -27,7 +27,8 @@ func (s *Screen) Fleet(rows []fleet.Row) {
 		if !row.LastContact.IsZero() {
 			contact = duration.HumanDuration(max(s.Now.Sub(row.LastContact), 0)) + " ago"
 		}
-		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", Printable(row.Cluster), Printable(cmp.Or(row.Wave, "-")), cmp.Or(api.Short(row.Commit), "-"),
+		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", Printable(row.Cluster), Printable(cmp.Or(row.Wave, "-")),
+			cmp.Or(api.Short(row.Commit), "-"),
 			row.Health, contact, Printable(cmp.Or(row.FirstError, "-")))
 	}
 	_ = table.Flush()

@@ -1,4 +1,4 @@
-// Package screen words reports for a person at a terminal.
+// Package screen formats reports for a person at a terminal.
 package screen
 
 import (

@@ -66,7 +66,8 @@ func (s *Screen) sources(sources []status.Source) {
 		if source.Server != "" {
 			where = source.Server + ":" + where
 		}
-		rows = append(rows, append([]cell{label(state)}, cells(source.Name, where, api.Short(source.Revision), "Keelson "+source.KeelsonVersion, s.age(source.Changed))...))
+		rows = append(rows, append([]cell{label(state)},
+			cells(source.Name, where, api.Short(source.Revision), "Keelson "+source.KeelsonVersion, s.age(source.Changed))...))
 	}
 	s.table(rows)
 }
@@ -213,7 +214,8 @@ func itemNotes(item *status.Item, name string) []note {
 		notes = append(notes, note{kind, problem})
 	}
 	for _, h := range item.Held {
-		notes = append(notes, note{"held", fmt.Sprintf("%s is held: %s; to go ahead, run keelson approve %s", h.Object, h.Reason, status.Argument(name))})
+		notes = append(notes, note{"held",
+			fmt.Sprintf("%s is held: %s; to go ahead, run keelson approve %s", h.Object, h.Reason, status.Argument(name))})
 	}
 	for _, u := range item.Unready {
 		if u.Failing {
@@ -222,7 +224,8 @@ func itemNotes(item *status.Item, name string) []note {
 			notes = append(notes, note{"unready", u.String()})
 		}
 	}
-	if len(notes) == 0 && item.Message != "" && !strings.HasPrefix(item.Message, "drift in ") && !slices.Contains(item.Warnings, item.Message) {
+	if len(notes) == 0 && item.Message != "" && !strings.HasPrefix(item.Message, "drift in ") &&
+		!slices.Contains(item.Warnings, item.Message) {
 		kind = "note"
 		if item.Health != status.Healthy {
 			kind = item.State

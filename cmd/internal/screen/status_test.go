@@ -33,7 +33,8 @@ func TestFiveHundredFilesFitOneScreen(t *testing.T) {
 		short, long := &Screen{}, &Screen{All: true}
 		short.Report(manyFiles(c.failing))
 		long.Report(manyFiles(c.failing))
-		if text := short.String(); strings.Count(text, "\n") > 30 || !strings.Contains(text, c.want) || !strings.Contains(text, "and 491 more") {
+		if text := short.String(); strings.Count(text, "\n") > 30 || !strings.Contains(text, c.want) ||
+			!strings.Contains(text, "and 491 more") {
 			t.Errorf("%s:\n%s", name, text)
 		}
 		if got := strings.Count(long.String(), "0 objects"); got != 500 {

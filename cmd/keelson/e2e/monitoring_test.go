@@ -98,6 +98,8 @@ func TestMonitoringTwoServers(t *testing.T) {
 	inbox.wait(s, "FAILED: file manifests:a.yaml: a.yaml:")
 	metrics := monitoringWait(s, firstAddress, "/metrics", "keelson_leader 1\n", "keelson_healthy 0\n", `keelson_failing{kind="file",name="manifests:a.yaml"} 1`,
 		`keelson_ready{kind="file",name="manifests:b.yaml"} 1`, `keelson_notifications_total{result="sent"} 1`)
+	monitoringWait(s, firstAddress, "/metrics", `keelson_reconcile_duration_seconds_count{loop="files"} `,
+		`keelson_reconcile_errors_total{loop="charts"} 0`, `keelson_queue_depth{loop="charts"} 0`)
 	for _, file := range []string{"deploy/alerts/keelson.rules.yaml", "docs/status.md"} {
 		text, err := os.ReadFile(harness.Root(file))
 		s.Must(err)

@@ -16,56 +16,54 @@ import (
 	"keelson.io/keelson/sync/api"
 )
 
-func init() { commands = append(commands, approveCommand, retryCommand, suspendCommand, resumeCommand) }
-
 const nameHelp = "A NAME is a file's path in its source, or a HelmChart as name or namespace/name. " +
 	"The daemon acts at once; without one, the next keelson sync does."
 
-// subject is a file or a chart that takes orders.
-type subject struct {
+// target is a file or a chart whose record a command can patch.
+type target struct {
 	name     string
 	resource kube.Resource
 	record   string
-	orders   api.Spec
+	spec     api.Spec
 	report   *api.Report
 	// file is "source:path": the file itself, or the one that states the chart.
 	file string
 }
 
-func subjectsOf(view *api.View) (all []subject) {
+func targetsOf(view *api.View) (all []target) {
 	for _, m := range view.Manifests {
-		all = append(all, subject{m.Status.Path, api.Manifests, m.Name, m.Spec, &m.Status.Report, m.Status.Name()})
+		all = append(all, target{m.Status.Path, api.Manifests, m.Name, m.Spec, &m.Status.Report, m.Status.Name()})
 	}
 	for _, r := range view.Releases {
-		all = append(all, subject{"HelmChart " + r.Status.HelmChart, api.Releases, r.Name, r.Spec, &r.Status.Report, r.Status.File})
+		all = append(all, target{"HelmChart " + r.Status.HelmChart, api.Releases, r.Name, r.Spec, &r.Status.Report, r.Status.File})
 	}
 	return all
 }
 
 // named finds what a name means. A file stands for its HelmCharts too.
-func named(view *api.View, name string) ([]subject, error) {
+func named(view *api.View, name string) ([]target, error) {
 	file, chart, err := view.Find(name)
-	return slices.DeleteFunc(subjectsOf(view), func(s subject) bool {
+	return slices.DeleteFunc(targetsOf(view), func(s target) bool {
 		meant := file != nil && s.file == file.Status.Name() || chart != nil && s.resource == api.Releases && s.record == chart.Name
 		return !meant
 	}), err
 }
 
-// orderPatch is a merge patch for a record's spec.
-type orderPatch struct {
+// specPatch is a merge patch for a record's spec.
+type specPatch struct {
 	Suspend  *bool    `json:"suspend,omitempty"`
 	Retry    string   `json:"retry,omitempty"`
 	Approved []string `json:"approved,omitempty"`
 }
 
-func give(ctx context.Context, client *kube.Client, s subject, patch orderPatch) error {
-	_, err := client.Patch(ctx, s.resource.Path("", s.record), types.MergePatchType, map[string]orderPatch{"spec": patch}, kube.MetadataOnly)
+func patchSpec(ctx context.Context, client *kube.Client, s target, patch specPatch) error {
+	_, err := client.Patch(ctx, s.resource.Path("", s.record), types.MergePatchType, map[string]specPatch{"spec": patch}, kube.MetadataOnly)
 	return err
 }
 
 // withView runs do on the cluster's records.
 func (a *app) withView(cmd *cobra.Command, do func(context.Context, *kube.Client, *api.View) error) error {
-	ctx, cancel := a.bounded(cmd)
+	ctx, cancel := a.withTimeout(cmd)
 	defer cancel()
 	client, err := a.connect()
 	if err != nil {
@@ -78,11 +76,12 @@ func (a *app) withView(cmd *cobra.Command, do func(context.Context, *kube.Client
 	return do(ctx, client, &view)
 }
 
-func orderCommand(a *app, verb, short, done string, patch func() orderPatch) *cobra.Command {
-	return &cobra.Command{Use: verb + " NAME...", Short: short, Long: short + ".\n\n" + nameHelp + " A file stands for its HelmCharts too.", Args: cobra.MinimumNArgs(1),
+func specCommand(a *app, verb, short, done string, patch func() specPatch) *cobra.Command {
+	return &cobra.Command{Use: verb + " NAME...", Short: short,
+		Long: short + ".\n\n" + nameHelp + " A file stands for its HelmCharts too.", Args: cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, names []string) error {
 			return a.withView(cmd, func(ctx context.Context, client *kube.Client, view *api.View) error {
-				var all []subject
+				var all []target
 				for _, name := range names {
 					found, err := named(view, name)
 					if err != nil {
@@ -91,7 +90,7 @@ func orderCommand(a *app, verb, short, done string, patch func() orderPatch) *co
 					all = append(all, found...)
 				}
 				for _, s := range all {
-					if err := give(ctx, client, s, patch()); err != nil {
+					if err := patchSpec(ctx, client, s, patch()); err != nil {
 						return err
 					}
 					a.printf("%s: %s\n", screen.Printable(s.name), done)
@@ -102,16 +101,19 @@ func orderCommand(a *app, verb, short, done string, patch func() orderPatch) *co
 }
 
 func retryCommand(a *app) *cobra.Command {
-	return orderCommand(a, "retry", "Try a file or chart again now, and put back its objects that were edited by hand", "will be tried again",
-		func() orderPatch { return orderPatch{Retry: rand.String(10)} })
+	return specCommand(a, "retry", "Try a file or chart again now, and put back its objects that were edited by hand",
+		"will be tried again",
+		func() specPatch { return specPatch{Retry: rand.String(10)} })
 }
 
 func suspendCommand(a *app) *cobra.Command {
-	return orderCommand(a, "suspend", "Leave a file or chart alone until it is resumed", "suspended", func() orderPatch { return orderPatch{Suspend: new(true)} })
+	return specCommand(a, "suspend", "Leave a file or chart alone until it is resumed", "suspended",
+		func() specPatch { return specPatch{Suspend: new(true)} })
 }
 
 func resumeCommand(a *app) *cobra.Command {
-	return orderCommand(a, "resume", "Look after a suspended file or chart again", "resumed", func() orderPatch { return orderPatch{Suspend: new(false)} })
+	return specCommand(a, "resume", "Look after a suspended file or chart again", "resumed",
+		func() specPatch { return specPatch{Suspend: new(false)} })
 }
 
 func approveCommand(a *app) *cobra.Command {
@@ -126,7 +128,7 @@ func approveCommand(a *app) *cobra.Command {
 				return errors.New("nothing was approved, as --all is for every file and chart; give names or --all, not both")
 			}
 			return a.withView(cmd, func(ctx context.Context, client *kube.Client, view *api.View) error {
-				held := slices.DeleteFunc(subjectsOf(view), func(s subject) bool { return len(s.report.Held) == 0 })
+				held := slices.DeleteFunc(targetsOf(view), func(s target) bool { return len(s.report.Held) == 0 })
 				if len(names) == 0 && !all {
 					return a.listHeld(held)
 				}
@@ -134,7 +136,7 @@ func approveCommand(a *app) *cobra.Command {
 				if err != nil {
 					return err
 				}
-				return a.approve(ctx, client, held, func(s subject, h api.Hold) bool { return all || chosen[s.record+" "+h.ID] })
+				return a.approve(ctx, client, held, func(s target, h api.Hold) bool { return all || chosen[s.record+" "+h.ID] })
 			})
 		},
 	}
@@ -142,7 +144,7 @@ func approveCommand(a *app) *cobra.Command {
 	return cmd
 }
 
-func (a *app) listHeld(held []subject) error {
+func (a *app) listHeld(held []target) error {
 	if len(held) == 0 {
 		a.printf("nothing is held\n")
 		return nil
@@ -155,13 +157,13 @@ func (a *app) listHeld(held []subject) error {
 	return errors.New("nothing was approved; name a file, a chart or an object from this list, or give --all")
 }
 
-func chooseHeld(view *api.View, held []subject, names []string) (map[string]bool, error) {
+func chooseHeld(view *api.View, held []target, names []string) (map[string]bool, error) {
 	chosen := map[string]bool{}
 	for _, name := range names {
 		found, err := named(view, name)
 		matched := false
 		for _, s := range held {
-			whole := slices.ContainsFunc(found, func(f subject) bool { return f.record == s.record })
+			whole := slices.ContainsFunc(found, func(f target) bool { return f.record == s.record })
 			for _, h := range s.report.Held {
 				if whole || strings.EqualFold(h.ID, name) {
 					chosen[s.record+" "+h.ID], matched = true, true
@@ -178,7 +180,7 @@ func chooseHeld(view *api.View, held []subject, names []string) (map[string]bool
 	return chosen, nil
 }
 
-func (a *app) approve(ctx context.Context, client *kube.Client, held []subject, chosen func(subject, api.Hold) bool) error {
+func (a *app) approve(ctx context.Context, client *kube.Client, held []target, chosen func(target, api.Hold) bool) error {
 	for _, s := range held {
 		var ids []string
 		for _, h := range s.report.Held {
@@ -189,8 +191,8 @@ func (a *app) approve(ctx context.Context, client *kube.Client, held []subject, 
 		if len(ids) == 0 {
 			continue
 		}
-		approved := slices.Compact(slices.Sorted(slices.Values(slices.Concat(s.orders.Approved, ids))))
-		if err := give(ctx, client, s, orderPatch{Approved: approved}); err != nil {
+		approved := slices.Compact(slices.Sorted(slices.Values(slices.Concat(s.spec.Approved, ids))))
+		if err := patchSpec(ctx, client, s, specPatch{Approved: approved}); err != nil {
 			return err
 		}
 		for _, id := range ids {
