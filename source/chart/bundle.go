@@ -14,7 +14,7 @@ import (
 	"sync"
 
 	"keelson.io/keelson/source/chart/internal/atomicfile"
-	"keelson.io/keelson/source/chart/internal/shelf"
+	"keelson.io/keelson/source/chart/internal/static"
 	"keelson.io/keelson/source/chart/internal/tgz"
 )
 
@@ -118,7 +118,7 @@ func (b *bundle) load() error {
 	if err != nil {
 		return err
 	}
-	stamp := shelf.Stamp(info)
+	stamp := static.Stamp(info)
 	if stamp != "" && stamp == b.stamp {
 		return nil
 	}
@@ -140,10 +140,10 @@ func (b *bundle) add(key bundleKey, archive *Archive) error {
 	if err := b.load(); err != nil {
 		return err
 	}
-	name := shelf.FileName(archive.Name, archive.Version)
+	name := static.FileName(archive.Name, archive.Version)
 	// Another chart of that name and version, the operator's own perhaps, is never replaced.
 	if existing, err := os.ReadFile(b.path(name)); !errors.Is(err, fs.ErrNotExist) && tgz.Digest(existing) != archive.Digest {
-		name = shelf.FileName(archive.Name, archive.Version+"-"+strings.TrimPrefix(archive.Digest, "sha256:")[:12])
+		name = static.FileName(archive.Name, archive.Version+"-"+strings.TrimPrefix(archive.Digest, "sha256:")[:12])
 	}
 	if err := atomicfile.Write(b.path(name), archive.Data, 0o644); err != nil {
 		return err

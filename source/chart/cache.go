@@ -83,7 +83,7 @@ func (c *cache) read(name string) []byte {
 		return nil
 	}
 	if info, err := os.Stat(file); err == nil && time.Since(info.ModTime()).Abs() > touchEvery {
-		_ = os.Chtimes(file, time.Time{}, time.Now()) // at worst it is evicted early
+		_ = os.Chtimes(file, time.Time{}, time.Now()) // At worst, the file is evicted early.
 	}
 	return data
 }

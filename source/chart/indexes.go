@@ -16,7 +16,7 @@ import (
 	"keelson.io/keelson/source/chart/internal/index"
 )
 
-// indexRecency is how long an index stays in memory and can be used unasked.
+// indexRecency is how long an index stays in memory and can be used without asking the server.
 const indexRecency = time.Minute
 
 // indexes holds repositories' cut indexes: for a minute in memory, and then in
@@ -88,7 +88,7 @@ func (x *indexes) refresh(ctx context.Context, client *http.Client, ref *referen
 	})
 }
 
-// fetchIndex returns previous if the server says that it still holds.
+// fetchIndex returns previous if the server says that the index has not changed.
 func fetchIndex(ctx context.Context, client *http.Client, address *url.URL, previous *fetchedIndex, read func(io.Reader) (index.Index, error)) (*fetchedIndex, error) {
 	header := http.Header{"Accept-Encoding": {"gzip"}}
 	if previous.ETag != "" {

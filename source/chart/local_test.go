@@ -15,7 +15,7 @@ import (
 	"helm.sh/helm/v3/pkg/chart/loader"
 
 	"keelson.io/keelson/source/chart/internal/charttest"
-	"keelson.io/keelson/source/chart/internal/shelf"
+	"keelson.io/keelson/source/chart/internal/static"
 )
 
 func tarball(t *testing.T, name, version string) string {
@@ -34,7 +34,7 @@ func wantChart(t *testing.T, store *Store, request Request, want string) *Archiv
 }
 
 func TestLocalCharts(t *testing.T) {
-	static := charttest.Write(t, t.TempDir(), charttest.Files{
+	staticDir := charttest.Write(t, t.TempDir(), charttest.Files{
 		"charts/app-1.0.0+up2.tgz": tarball(t, "app", "1.0.0+up2"),
 		"charts/app-1.2.0.tgz":     tarball(t, "app", "1.2.0"),
 		"charts/app-2.0.0-rc1.tgz": tarball(t, "app", "2.0.0-rc1"),
@@ -44,8 +44,8 @@ func TestLocalCharts(t *testing.T) {
 	source := charttest.Write(t, t.TempDir(), charttest.Files{"charts/both.tgz": tarball(t, "mounted", "1.0.0"), "vendor/db.tgz": tarball(t, "db", "3.0.0")})
 	charttest.Write(t, filepath.Join(source, "charts/web"), charttest.Chart("web", "0.1.0", nil))
 	outside := charttest.Write(t, t.TempDir(), charttest.Files{"x": tarball(t, "linked", "1.0.0")})
-	charttest.Must(t, os.Symlink(filepath.Join(outside, "x"), filepath.Join(static, "linked.tgz")))
-	store := NewStore(Options{StaticDir: static})
+	charttest.Must(t, os.Symlink(filepath.Join(outside, "x"), filepath.Join(staticDir, "linked.tgz")))
+	store := NewStore(Options{StaticDir: staticDir})
 	store.Mount("not cloned yet", func() fs.FS { return nil })
 	store.Mount("source", func() fs.FS { return os.DirFS(source) })
 	content := base64.StdEncoding.EncodeToString([]byte(tarball(t, "inline", "1.0.0")))
@@ -127,8 +127,8 @@ func TestARangeInAFolderNeverFallsBack(t *testing.T) {
 		{"a deliberate downgrade", charttest.Files{"app-1.2.0.tgz": ""}, unreadable{}, "1.0.0", "1.2.0", "1.0.0", ""},
 	} {
 		t.Run(row.name, func(t *testing.T) {
-			static := charttest.Write(t, t.TempDir(), charttest.Files{"app-1.0.0.tgz": tarball(t, "app", "1.0.0")})
-			store := NewStore(Options{StaticDir: charttest.Write(t, static, row.files)})
+			staticDir := charttest.Write(t, t.TempDir(), charttest.Files{"app-1.0.0.tgz": tarball(t, "app", "1.0.0")})
+			store := NewStore(Options{StaticDir: charttest.Write(t, staticDir, row.files)})
 			store.Mount("git", func() fs.FS { return row.source })
 			request := Request{Repo: staticPrefix, Chart: "app", Version: row.version, Pin: Pin{Version: row.pin}}
 			if row.wantError == "" {
@@ -149,16 +149,16 @@ func TestStableIsHelmsOldRepository(t *testing.T) {
 }
 
 func TestAFileReplacedWithTheSameSizeAndTimeIsNoticed(t *testing.T) {
-	static := t.TempDir()
-	store := NewStore(Options{StaticDir: static})
-	file := filepath.Join(static, "app/Chart.yaml")
+	staticDir := t.TempDir()
+	store := NewStore(Options{StaticDir: staticDir})
+	file := filepath.Join(staticDir, "app/Chart.yaml")
 	digests := map[string]bool{}
 	for _, version := range []string{"1.0.0", "1.0.1"} {
 		charttest.Write(t, filepath.Dir(file), charttest.Chart("app", version, nil))
 		charttest.Must(t, os.Chtimes(file, time.Unix(1, 0), time.Unix(1, 0)))
 		charttest.Eventually(t, "the file has a stamp", func() bool {
 			info, err := os.Stat(file)
-			return err == nil && shelf.Stamp(info) != ""
+			return err == nil && static.Stamp(info) != ""
 		})
 		digest, _, err := store.LocalDigest(Request{Chart: staticPrefix + "/app"})
 		charttest.Must(t, err)

@@ -120,12 +120,12 @@ func (n *network) client(ref *reference) (*http.Client, error) {
 			home.Scheme = "http"
 		}
 	}
-	return &http.Client{Transport: &guard{ref, &home, identified, anonymous, n.stall}}, nil
+	return &http.Client{Transport: &authTransport{ref, &home, identified, anonymous, n.stall}}, nil
 }
 
-// guard decides on credentials for each hop, so that a redirect gets no more
+// authTransport decides on credentials for each hop, so that a redirect gets no more
 // than a direct request would, and ends an exchange that stalls.
-type guard struct {
+type authTransport struct {
 	ref                   *reference
 	home                  *url.URL
 	identified, anonymous http.RoundTripper
@@ -140,7 +140,7 @@ func hostPort(address *url.URL) string {
 	return net.JoinHostPort(strings.ToLower(address.Hostname()), cmp.Or(address.Port(), port))
 }
 
-func (g *guard) trusts(address *url.URL) bool {
+func (g *authTransport) trusts(address *url.URL) bool {
 	if g.home.Scheme == "https" && address.Scheme != "https" {
 		return false
 	}
@@ -149,9 +149,9 @@ func (g *guard) trusts(address *url.URL) bool {
 	return g.ref.PassCredentials || upgraded || hostPort(address) == hostPort(g.home)
 }
 
-func (g *guard) RoundTrip(request *http.Request) (*http.Response, error) {
+func (g *authTransport) RoundTrip(request *http.Request) (*http.Response, error) {
 	ctx, cancel := context.WithCancelCause(request.Context())
-	watch := &stallWatch{ctx: ctx, cancel: cancel, limit: g.stall}
+	watch := &stallReader{ctx: ctx, cancel: cancel, limit: g.stall}
 	watch.timer = time.AfterFunc(g.stall, func() {
 		cancel(fmt.Errorf("the server sent nothing for %s; check that it is up, and any proxy on the way", g.stall))
 	})
@@ -180,8 +180,8 @@ func (g *guard) RoundTrip(request *http.Request) (*http.Response, error) {
 	return response, nil
 }
 
-// stallWatch is a response body that fails once the server has been silent too long.
-type stallWatch struct {
+// stallReader is a response body that fails once the server has been silent too long.
+type stallReader struct {
 	body   io.ReadCloser
 	ctx    context.Context
 	cancel context.CancelCauseFunc
@@ -189,7 +189,7 @@ type stallWatch struct {
 	limit  time.Duration
 }
 
-func (w *stallWatch) Read(p []byte) (int, error) {
+func (w *stallReader) Read(p []byte) (int, error) {
 	w.timer.Reset(w.limit)
 	n, err := w.body.Read(p)
 	if err != nil && !errors.Is(err, io.EOF) {
@@ -198,14 +198,14 @@ func (w *stallWatch) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (w *stallWatch) Close() error {
+func (w *stallReader) Close() error {
 	defer w.stop()
 	return w.body.Close()
 }
 
-func (w *stallWatch) stop() {
+func (w *stallReader) stop() {
 	w.timer.Stop()
 	w.cancel(nil)
 }
 
-func (w *stallWatch) explain(err error) error { return cmp.Or(context.Cause(w.ctx), err) }
+func (w *stallReader) explain(err error) error { return cmp.Or(context.Cause(w.ctx), err) }

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"keelson.io/keelson/source/chart/internal/shelf"
+	"keelson.io/keelson/source/chart/internal/static"
 )
 
 // localPath returns where below /static/ the chart is, if it needs no network.
@@ -30,7 +30,7 @@ func (s *Store) chooseStatic(ref *reference) (name string, err error) {
 			err = fmt.Errorf("chart %q in %s: %w", ref.name, path.Join("/static", ref.path), err)
 		}
 	}()
-	charts, faults := s.shelf.Charts(ref.path)
+	charts, faults := s.catalog.Charts(ref.path)
 	var names, versions, paths []string
 	for _, found := range charts {
 		names = append(names, found.Metadata.Name)
@@ -65,12 +65,12 @@ func mayHold(file, chart string) bool {
 }
 
 func (s *Store) explainLocal(name string, err error) error {
-	if !errors.Is(err, shelf.ErrNotFound) {
+	if !errors.Is(err, static.ErrNotFound) {
 		return fmt.Errorf("/static/%s: %w", name, err)
 	}
 	advice := "add it to the source, or set --static-dir"
-	if dir := s.shelf.Dir(); dir != "" {
+	if dir := s.catalog.Dir(); dir != "" {
 		advice = "put it at " + path.Join(dir, name)
 	}
-	return fmt.Errorf("/static/%s: %w; %s%s", name, err, advice, suggest(path.Base(name), s.shelf.Names(path.Dir(name))))
+	return fmt.Errorf("/static/%s: %w; %s%s", name, err, advice, suggest(path.Base(name), s.catalog.Names(path.Dir(name))))
 }

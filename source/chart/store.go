@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"keelson.io/keelson/source/chart/internal/shelf"
+	"keelson.io/keelson/source/chart/internal/static"
 	"keelson.io/keelson/source/chart/internal/tgz"
 )
 
@@ -81,7 +81,7 @@ func newArchive(data []byte) (*Archive, error) {
 // Pack archives the chart at the root of files, honouring .helmignore. The same
 // files always give the same digest.
 func Pack(files fs.FS) (*Archive, error) {
-	data, err := shelf.Pack(files, ".")
+	data, err := static.Pack(files, ".")
 	if err != nil {
 		return nil, err
 	}
@@ -91,7 +91,7 @@ func Pack(files fs.FS) (*Archive, error) {
 // Store finds charts. It is safe for concurrent use, and one slow server never
 // holds up a request to another.
 type Store struct {
-	shelf   *shelf.Shelf
+	catalog *static.Catalog
 	cache   *cache
 	network *network
 	indexes indexes
@@ -108,7 +108,7 @@ func NewStore(options Options) *Store {
 		options.stallTimeout = defaultStallTimeout
 	}
 	store := &Store{
-		shelf:   shelf.New(options.StaticDir),
+		catalog: static.New(options.StaticDir),
 		cache:   &cache{dir: options.CacheDir, limit: options.cacheBytes},
 		network: newNetwork(options),
 	}
@@ -120,10 +120,10 @@ func NewStore(options Options) *Store {
 // Mount makes the charts in a source's tree available below /static/, after
 // StaticDir and earlier mounts. files returns the tree as it is now, or nil. A
 // FileInfo.Sys that is a string is taken as the ID of the file's content.
-func (s *Store) Mount(name string, files func() fs.FS) { s.shelf.Mount(name, files) }
+func (s *Store) Mount(name string, files func() fs.FS) { s.catalog.Mount(name, files) }
 
-// Shelf gives the chart server what lies behind /static/.
-func (s *Store) Shelf() *shelf.Shelf { return s.shelf }
+// Catalog gives the chart server what lies behind /static/.
+func (s *Store) Catalog() *static.Catalog { return s.catalog }
 
 // Get returns the chart that request names.
 func (s *Store) Get(ctx context.Context, request Request) (*Archive, error) {
@@ -149,7 +149,7 @@ func (s *Store) Get(ctx context.Context, request Request) (*Archive, error) {
 	if !local {
 		return s.remote(ctx, ref)
 	}
-	found, data, err := s.shelf.Read(name)
+	found, data, err := s.catalog.Read(name)
 	if err != nil {
 		return nil, s.explainLocal(name, err)
 	}
@@ -175,7 +175,7 @@ func (s *Store) LocalDigest(request Request) (digest string, local bool, err err
 	if err != nil || !local {
 		return "", local, err
 	}
-	found, err := s.shelf.Stat(name)
+	found, err := s.catalog.Stat(name)
 	if err != nil {
 		return "", true, s.explainLocal(name, err)
 	}

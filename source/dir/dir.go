@@ -72,8 +72,8 @@ func (s *Source) Watch(ctx context.Context, changed func()) {
 
 func (s *Source) take(ctx context.Context) (result *snapshot.Snapshot, err error) {
 	for range attempts {
-		var torn bool
-		if result, torn, err = s.attempt(ctx); !torn {
+		var inconsistent bool
+		if result, inconsistent, err = s.attempt(ctx); !inconsistent {
 			break
 		}
 		s.tracker.stale = true
@@ -85,13 +85,13 @@ func (s *Source) take(ctx context.Context) (result *snapshot.Snapshot, err error
 	return result, err
 }
 
-// attempt is torn if a file changed between being listed and being read.
+// attempt takes one snapshot, which is inconsistent if a file changed between being listed and being read.
 func (s *Source) attempt(ctx context.Context) (*snapshot.Snapshot, bool, error) {
 	listed, err := s.tracker.refresh(ctx)
 	if err != nil {
 		return nil, false, err
 	}
-	var torn atomic.Bool
+	var inconsistent atomic.Bool
 	result, err := s.builder.Build(ctx, tree.Tree{
 		Entries: listed.entries(),
 		Unknown: listed.unknown,
@@ -99,12 +99,12 @@ func (s *Source) attempt(ctx context.Context) (*snapshot.Snapshot, bool, error) 
 		Read: func(name string) ([]byte, error) {
 			data, err := listed.files[name].read(ctx, s.tracker)
 			if errors.Is(err, errChanged) {
-				torn.Store(true)
+				inconsistent.Store(true)
 			}
 			return data, err
 		},
 	})
-	return result, torn.Load() || listed.torn, err
+	return result, inconsistent.Load() || listed.inconsistent, err
 }
 
 func sameSnapshot(a, b *snapshot.Snapshot) bool {

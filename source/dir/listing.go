@@ -49,8 +49,8 @@ type file struct {
 	stamp   stamp
 	id      string
 	problem string
-	// young says that another write could still leave the stamp as it is.
-	young bool
+	// racy says that another write could still leave the stamp as it is.
+	racy bool
 }
 
 // listing is the directory's files, by their path in the tree.
@@ -63,15 +63,15 @@ type listing struct {
 	structure map[string]bool
 	unknown   []string
 	faults    []snapshot.Fault
-	// torn says that a folder vanished during the scan.
-	torn bool
+	// inconsistent says that a folder vanished during the scan.
+	inconsistent bool
 	// shared says that other machines may write here, which raises no event.
 	shared bool
 }
 
 func (t *tracker) newFile(target string, now stamp) file {
 	t.serial++
-	f := file{target: target, stamp: now, id: strconv.FormatUint(t.serial, 36), young: now.age().Abs() < timestampGrain}
+	f := file{target: target, stamp: now, id: strconv.FormatUint(t.serial, 36), racy: now.age().Abs() < timestampGrain}
 	if now.format != unix.S_IFREG {
 		f.problem = "this is a pipe, socket or device, not a file; replace it with a file, or rename it"
 	}

@@ -92,7 +92,7 @@ func (s *scanner) unreadable(name string, err error) {
 	s.unknown = append(s.unknown, name)
 	switch {
 	case isGone(err):
-		s.torn = true
+		s.inconsistent = true
 	case path.Base(name) != "lost+found":
 		s.faults = append(s.faults, snapshot.Fault{
 			File: name, Cause: "can't be read: " + cause(err).Error(), Hint: "let Keelson's user read it, or list it in .keelsonignore",
@@ -141,7 +141,7 @@ func isDotfile(name string) bool { return strings.HasPrefix(path.Base(name), "."
 
 func (s *scanner) file(name, target string, found stamp) {
 	if last := s.tracker.listing; last != nil {
-		if old, ok := last.files[name]; ok && old.stamp == found && old.target == target && !old.young {
+		if old, ok := last.files[name]; ok && old.stamp == found && old.target == target && !old.racy {
 			s.files[name] = old
 			return
 		}

@@ -75,7 +75,7 @@ func (t *tracker) refresh(ctx context.Context) (*listing, error) {
 		}
 		t.events.take(ctx)
 	}
-	if t.stale = err != nil || listed.torn; err == nil {
+	if t.stale = err != nil || listed.inconsistent; err == nil {
 		t.listing = listed
 	}
 	if t.events != nil {

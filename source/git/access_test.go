@@ -216,11 +216,11 @@ func TestWebhook(t *testing.T) {
 		{"empty secret", "\n", "POST", "X-Gitlab-Token", "", 503},
 		{"GET", "s", "GET", "X-Gitlab-Token", "s", 405},
 	} {
-		if got := call(tt.secret, tt.method, tt.header, tt.value); got != tt.want || (len(s.kick) == 1) != (got == 202) {
-			t.Errorf("%s: got %d and %d polls", tt.name, got, len(s.kick))
+		if got := call(tt.secret, tt.method, tt.header, tt.value); got != tt.want || (len(s.pollNow) == 1) != (got == 202) {
+			t.Errorf("%s: got %d and %d polls", tt.name, got, len(s.pollNow))
 		}
-		if len(s.kick) > 0 {
-			<-s.kick
+		if len(s.pollNow) > 0 {
+			<-s.pollNow
 		}
 	}
 	f.watch(s)
@@ -231,7 +231,7 @@ func TestWebhook(t *testing.T) {
 	f.eventually(func() bool { head, err := s.Head(t.Context()); return err == nil && head.Hash == next })
 }
 
-func TestBoard(t *testing.T) {
+func TestStatusRepo(t *testing.T) {
 	eachTransport(t, func(f *fixture, options Options) {
 		board, err := NewStatusRepo(options.URL, options.Auth)
 		f.check(err)

@@ -84,8 +84,8 @@ func (c *cache) close() error {
 	return errors.Join(syscall.Flock(int(c.lock.Fd()), syscall.LOCK_UN), c.lock.Close())
 }
 
-// whole lists the commits whose files should all be there.
-func (c *cache) whole() []plumbing.Hash {
+// retained lists the commits whose files should all be there.
+func (c *cache) retained() []plumbing.Hash {
 	var hashes []plumbing.Hash
 	for _, text := range slices.Concat([]string{c.index.Head}, c.index.Held, c.index.Recent) {
 		if hash := plumbing.NewHash(text); !hash.IsZero() && !slices.Contains(hashes, hash) {
@@ -132,8 +132,8 @@ func (c *cache) save() error {
 // and the head's first parents.
 func (c *cache) sweep(history []plumbing.Hash) error {
 	keep := map[plumbing.Hash]bool{}
-	for _, hash := range c.whole() {
-		// Marked apart: a damaged commit's part must not pass for the whole.
+	for _, hash := range c.retained() {
+		// Each commit is marked alone, or a damaged one's trees would pass for complete in the next.
 		if own := (map[plumbing.Hash]bool{}); c.objects.Mark(hash, own) == nil {
 			maps.Copy(keep, own)
 		}

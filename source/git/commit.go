@@ -64,8 +64,8 @@ func (c *Commit) walker() *walker {
 	return &walker{commit: c, trees: map[plumbing.Hash][]object.TreeEntry{}}
 }
 
-// noting has the next poll repair the commit if err is from damage.
-func (w *walker) noting(err error) error {
+// recordDamage has the next poll repair the commit if err is from damage.
+func (w *walker) recordDamage(err error) error {
 	if errors.Is(err, store.ErrMissing) {
 		w.commit.source.damaged.Store(w.commit)
 	}
@@ -74,12 +74,12 @@ func (w *walker) noting(err error) error {
 
 func (w *walker) blob(hash plumbing.Hash) ([]byte, error) {
 	_, data, err := w.commit.source.cache.objects.Get(hash)
-	return data, w.noting(err)
+	return data, w.recordDamage(err)
 }
 
 func (w *walker) size(hash plumbing.Hash) (int64, error) {
 	size, err := w.commit.source.cache.objects.Size(hash)
-	return size, w.noting(err)
+	return size, w.recordDamage(err)
 }
 
 func (w *walker) entries(hash plumbing.Hash) ([]object.TreeEntry, error) {
@@ -90,7 +90,7 @@ func (w *walker) entries(hash plumbing.Hash) ([]object.TreeEntry, error) {
 	}
 	var folder object.Tree
 	if err := store.Decode(w.commit.source.cache.objects, hash, &folder); err != nil {
-		return nil, w.noting(err)
+		return nil, w.recordDamage(err)
 	}
 	for _, entry := range folder.Entries {
 		if name := entry.Name; name == "" || name == "." || name == ".." || strings.Contains(name, "/") {

@@ -27,8 +27,8 @@ func unusable(hash plumbing.Hash, why error) error {
 // exclusive runs work as the only user of the cache's index and the remote.
 func (s *Source) exclusive(ctx context.Context, work func() error) error {
 	select {
-	case s.turn <- struct{}{}:
-		defer func() { <-s.turn }()
+	case s.mutex <- struct{}{}:
+		defer func() { <-s.mutex }()
 		return work()
 	case <-ctx.Done():
 		return ctx.Err()
@@ -46,7 +46,7 @@ func (s *Source) ensure(ctx context.Context, hash plumbing.Hash) error {
 	if s.cache.complete(hash) {
 		return nil
 	}
-	haves := s.cache.whole()
+	haves := s.cache.retained()
 	if len(haves) > 0 && !slices.Contains(haves, hash) {
 		if err := s.download(ctx, hash, haves); err != nil || s.cache.complete(hash) {
 			return err
@@ -123,8 +123,8 @@ func (s *Source) open(hash plumbing.Hash) (*Commit, error) {
 	return commit, nil
 }
 
-// take fetches and checks a commit. The caller has the turn.
-func (s *Source) take(ctx context.Context, hash plumbing.Hash) (*Commit, error) {
+// fetchVerified fetches and checks a commit. The caller holds the mutex.
+func (s *Source) fetchVerified(ctx context.Context, hash plumbing.Hash) (*Commit, error) {
 	// A refused tip is asked for on every poll; its files need no second look.
 	if slices.Contains(s.cache.index.Recent, hash.String()) {
 		if _, err := s.open(hash); errors.Is(err, ErrUnusable) {
@@ -138,8 +138,8 @@ func (s *Source) take(ctx context.Context, hash plumbing.Hash) (*Commit, error) 
 	return s.open(hash)
 }
 
-// tidy records and trims the cache. A failure here costs only time later.
-func (s *Source) tidy() {
+// saveCache records and trims the cache. A failure here costs only time later.
+func (s *Source) saveCache() {
 	if err := errors.Join(s.cache.save(), s.cache.sweep(s.releases)); err != nil {
 		s.log.Warn().Err(err).Msg("can't tidy the git cache")
 	}
@@ -154,7 +154,7 @@ func (s *Source) Load(ctx context.Context, revision string) (*Commit, error) {
 	}
 	var commit *Commit
 	err = s.exclusive(ctx, func() (err error) {
-		commit, err = s.take(ctx, hash)
+		commit, err = s.fetchVerified(ctx, hash)
 		return err
 	})
 	return commit, s.describe(err)
@@ -182,7 +182,7 @@ func (s *Source) Hold(ctx context.Context, hashes ...string) error {
 	return s.exclusive(ctx, func() error {
 		if !slices.Equal(s.cache.index.Held, hashes) {
 			s.cache.index.Held = slices.Clone(hashes)
-			s.tidy()
+			s.saveCache()
 		}
 		return nil
 	})
@@ -201,5 +201,5 @@ type remoteError struct {
 	err  error
 }
 
-func (e *remoteError) Error() string { return "git " + e.name + ": " + remote.Tidy(e.err.Error()) }
+func (e *remoteError) Error() string { return "git " + e.name + ": " + remote.Sanitize(e.err.Error()) }
 func (e *remoteError) Unwrap() error { return e.err }

@@ -23,7 +23,7 @@ const (
 type Ancestor struct {
 	Hash    string
 	Message string
-	// Trusted is false if signatures are required and its own won't do.
+	// Trusted is false if signatures are required and the commit has no valid one.
 	Trusted bool
 }
 
@@ -65,7 +65,7 @@ func (s *Source) firstParents(ctx context.Context, head, until plumbing.Hash) ([
 				break
 			}
 			depth = min(4*max(len(commits), 2), maxHistory)
-			err = s.fetch(ctx, remote.Request{Wants: []plumbing.Hash{head}, Haves: s.cache.whole(), Depth: depth, CommitsOnly: true})
+			err = s.fetch(ctx, remote.Request{Wants: []plumbing.Hash{head}, Haves: s.cache.retained(), Depth: depth, CommitsOnly: true})
 			if err == nil {
 				continue
 			}
@@ -94,7 +94,7 @@ func (s *Source) lowerReleases(ctx context.Context, head, until plumbing.Hash) (
 		return err == nil
 	})
 	if len(missing) > 0 {
-		if err := s.fetch(ctx, remote.Request{Wants: missing, Haves: s.cache.whole(), Depth: 1, CommitsOnly: true}); err != nil {
+		if err := s.fetch(ctx, remote.Request{Wants: missing, Haves: s.cache.retained(), Depth: 1, CommitsOnly: true}); err != nil {
 			return nil, err
 		}
 	}

@@ -53,7 +53,7 @@ func (s *Source) Poll(ctx context.Context) (*Commit, error) {
 	return s.Head(ctx)
 }
 
-// poll is called with the turn.
+// poll asks the remote for the head, and records the outcome. The caller holds the mutex.
 func (s *Source) poll(ctx context.Context) {
 	before := s.last.Load()
 	if before == nil {
@@ -73,7 +73,7 @@ func (s *Source) poll(ctx context.Context) {
 	if before.head == head && fmt.Sprint(before.err) == fmt.Sprint(after.err) {
 		return
 	}
-	// Whoever takes the snapshot tells of both, and knows if a restart makes them news.
+	// The reader of the snapshot logs the head and the error, as only that reader knows what was logged before a restart.
 	if err != nil {
 		s.log.Debug().Err(after.err).Msg("can't follow the repository")
 	} else {
@@ -96,11 +96,11 @@ func (s *Source) advance(ctx context.Context, head *Commit) (*Commit, error) {
 		return head, nil
 	}
 	before := fmt.Sprint(s.cache.index)
-	if head, err = s.take(ctx, hashes[0]); err == nil {
+	if head, err = s.fetchVerified(ctx, hashes[0]); err == nil {
 		s.cache.index.Ref, s.cache.index.Head = s.ref.text, head.Hash
 	}
 	if before != fmt.Sprint(s.cache.index) {
-		s.tidy()
+		s.saveCache()
 	}
 	return head, err
 }
@@ -138,7 +138,7 @@ func (s *Source) lastGood() *Commit {
 	return commit
 }
 
-// ageKeys tells one content of the age key file from another.
+// ageKeys identifies the content of the age key file, so that a change is noticed.
 func (s *Source) ageKeys() [sha256.Size]byte {
 	keys, _ := os.ReadFile(s.options.Tree.AgeKeyFile) // The snapshot says why it can't be read.
 	return sha256.Sum256(keys)
@@ -149,7 +149,7 @@ func (s *Source) ageKeys() [sha256.Size]byte {
 func (s *Source) Watch(ctx context.Context, changed func()) {
 	var seen int64
 	var keys [sha256.Size]byte
-	var kicked time.Time
+	var lastWebhook time.Time
 	for failures := 0; ; {
 		_, err := s.Head(ctx)
 		if ctx.Err() != nil {
@@ -159,19 +159,19 @@ func (s *Source) Watch(ctx context.Context, changed func()) {
 			seen, keys = now, keysNow
 			changed()
 		}
-		// A refused commit comes from a sound server, and its fix is awaited.
+		// A refused commit causes no backoff: the server works, and a fix should be seen soon.
 		if failures++; err == nil || errors.Is(err, ErrUnusable) {
 			failures = 0
 		}
 		select {
 		case <-ctx.Done():
 		case <-time.After(pause(s.options.Interval, failures, rand.Float64())):
-		case <-s.kick:
+		case <-s.pollNow:
 			select {
 			case <-ctx.Done():
-			case <-time.After(time.Until(kicked.Add(webhookPause))):
+			case <-time.After(time.Until(lastWebhook.Add(webhookPause))):
 			}
-			kicked = time.Now()
+			lastWebhook = time.Now()
 		}
 		if s.exclusive(ctx, func() error { s.poll(ctx); return nil }) != nil {
 			return

@@ -58,7 +58,7 @@ func (r *reader) read(ctx context.Context, commit *Commit) (*snapshot.Snapshot, 
 	}
 	built, err := r.builder.Build(ctx, r.listed)
 	if damage := r.damage.Swap(nil); damage != nil {
-		// The builder has taken a sound file for a broken one, and may remember.
+		// The builder may have cached a sound file as broken, because its blob could not be read.
 		r.builder = tree.NewBuilder(r.options)
 		return nil, *damage
 	}
@@ -151,7 +151,7 @@ func (l *lister) badLink(name string, hash plumbing.Hash, err error) {
 	const hint = "point it at something in the repository"
 	l.tree.Entries = append(l.tree.Entries, tree.Entry{Path: name, ID: hash.String(), Problem: problem + "; " + hint})
 	l.tree.Unknown = append(l.tree.Unknown, name)
-	if !tree.IsManifest(name) { // A manifest's fault is on its file; this would have none.
+	if !tree.IsManifest(name) { // A manifest reports the fault itself; any other path needs this one.
 		l.tree.Faults = append(l.tree.Faults, snapshot.Fault{File: name, Cause: problem, Hint: hint, Warning: true})
 	}
 }

@@ -25,10 +25,10 @@ type Source struct {
 	ref     ref
 	remote  remote.Remote
 	log     zerolog.Logger
-	kick    chan struct{}
+	pollNow chan struct{}
 
-	// turn guards the cache's index and releases.
-	turn     chan struct{}
+	// mutex guards the cache's index and releases.
+	mutex    chan struct{}
 	cache    *cache
 	releases []plumbing.Hash
 
@@ -47,7 +47,7 @@ func New(options Options) (*Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Source{options: options, kick: make(chan struct{}, 1), turn: make(chan struct{}, 1), reader: newReader(options.Tree)}
+	s := &Source{options: options, pollNow: make(chan struct{}, 1), mutex: make(chan struct{}, 1), reader: newReader(options.Tree)}
 	if s.ref, err = parseRef(options.Ref); err != nil {
 		return nil, err
 	}
@@ -98,7 +98,7 @@ func Stale(err error) snapshot.Fault {
 }
 
 // Serve makes commit the current one, which Files follows, and gives its
-// snapshot with faults added. It is for a caller that picks commits itself.
+// snapshot with faults added. Serve is for a caller that picks commits itself.
 func (s *Source) Serve(ctx context.Context, commit *Commit, faults ...snapshot.Fault) (*snapshot.Snapshot, error) {
 	s.building.Lock()
 	defer s.building.Unlock()
@@ -140,13 +140,13 @@ func (s *Source) Files() fs.FS {
 	if commit := s.served.Load(); commit != nil {
 		return commit.Files()
 	}
-	return unread(s.name)
+	return unfetchedFS(s.name)
 }
 
-// unread stands for the files of a repository before its first snapshot.
-type unread string
+// unfetchedFS stands for the files of a repository before its first snapshot.
+type unfetchedFS string
 
-func (u unread) Open(name string) (fs.File, error) {
-	// Not fs.ErrNotExist: not knowing is not absence.
+func (u unfetchedFS) Open(name string) (fs.File, error) {
+	// The error is not fs.ErrNotExist, since the file may well exist.
 	return nil, &fs.PathError{Op: "open", Path: name, Err: fmt.Errorf("no commit of %s has been read yet", string(u))}
 }

@@ -44,31 +44,31 @@ func NewStatusRepo(url string, auth Auth) (*StatusRepo, error) {
 }
 
 // Close drops idle connections.
-func (b *StatusRepo) Close() { b.remote.Close() }
+func (r *StatusRepo) Close() { r.remote.Close() }
 
 // String gives the repository's address, with no credentials.
-func (b *StatusRepo) String() string { return b.name }
+func (r *StatusRepo) String() string { return r.name }
 
 // Read gives the note of each ref that starts with a prefix. A ref that holds
 // anything else has an empty note.
-func (b *StatusRepo) Read(ctx context.Context, prefixes ...string) (map[string][]byte, error) {
+func (r *StatusRepo) Read(ctx context.Context, prefixes ...string) (map[string][]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, boardTimeout)
 	defer cancel()
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	read, err := b.read(ctx, prefixes)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	read, err := r.read(ctx, prefixes)
 	// A writer can replace a commit between the list and the fetch.
 	for tries := 1; tries < 4 && errors.Is(err, remote.ErrNotOffered); tries++ {
-		read, err = b.read(ctx, prefixes)
+		read, err = r.read(ctx, prefixes)
 	}
 	if err != nil {
-		return nil, &remoteError{name: b.name, err: err}
+		return nil, &remoteError{name: r.name, err: err}
 	}
 	return read, nil
 }
 
-func (b *StatusRepo) read(ctx context.Context, prefixes []string) (map[string][]byte, error) {
-	refs, err := b.remote.Refs(ctx, prefixes)
+func (r *StatusRepo) read(ctx context.Context, prefixes []string) (map[string][]byte, error) {
+	refs, err := r.remote.Refs(ctx, prefixes)
 	if err != nil {
 		return nil, err
 	}
@@ -79,16 +79,16 @@ func (b *StatusRepo) read(ctx context.Context, prefixes []string) (map[string][]
 			continue
 		}
 		var known bool
-		if commits[hash], known = b.commits[hash]; !known {
+		if commits[hash], known = r.commits[hash]; !known {
 			wants = append(wants, hash)
 		}
 	}
 	if len(wants) > 0 {
-		if err := b.remote.Fetch(ctx, remote.Request{Wants: wants, Depth: 1, CommitsOnly: true}, commits); err != nil {
+		if err := r.remote.Fetch(ctx, remote.Request{Wants: wants, Depth: 1, CommitsOnly: true}, commits); err != nil {
 			return nil, err
 		}
 	}
-	b.commits = commits
+	r.commits = commits
 	read := make(map[string][]byte, len(refs))
 	for name, hash := range refs {
 		_, read[name], _ = bytes.Cut(commits[hash], []byte("\n\n"))
@@ -97,7 +97,7 @@ func (b *StatusRepo) read(ctx context.Context, prefixes []string) (map[string][]
 }
 
 // Write replaces the note of a ref.
-func (b *StatusRepo) Write(ctx context.Context, ref string, note []byte) error {
+func (r *StatusRepo) Write(ctx context.Context, ref string, note []byte) error {
 	if len(note) > maxNote {
 		return fmt.Errorf("the note is over the limit of %d KiB", maxNote>>10)
 	}
@@ -106,12 +106,12 @@ func (b *StatusRepo) Write(ctx context.Context, ref string, note []byte) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, boardTimeout)
 	defer cancel()
-	refs, err := b.remote.Refs(ctx, []string{ref})
+	refs, err := r.remote.Refs(ctx, []string{ref})
 	if err == nil {
-		err = b.remote.Push(ctx, ref, refs[ref], note, time.Now())
+		err = r.remote.Push(ctx, ref, refs[ref], note, time.Now())
 	}
 	if err != nil {
-		return &remoteError{name: b.name, err: err}
+		return &remoteError{name: r.name, err: err}
 	}
 	return nil
 }

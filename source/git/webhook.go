@@ -46,7 +46,7 @@ func (s *Source) Webhook(secretFile string) http.Handler {
 			http.Error(w, "the signature does not match the secret", http.StatusUnauthorized)
 			return
 		}
-		wakeup.Send(s.kick)
+		wakeup.Send(s.pollNow)
 		w.WriteHeader(http.StatusAccepted)
 	})
 }

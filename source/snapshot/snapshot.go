@@ -79,7 +79,7 @@ type File struct {
 	Secrets []string
 	// Text is what could be read of a Broken file.
 	Text []byte
-	// Suspended and Retry carry a person's orders from the source. A changed
+	// Suspended and Retry come from keelson.yaml. A changed
 	// Retry asks for one more attempt.
 	Suspended bool
 	Retry     string

@@ -56,7 +56,7 @@ type Wave struct {
 	audience audience
 }
 
-// rule says something of some paths or objects, for some clusters.
+// rule is one entry of targets, suspend, retry or approve: paths or objects, and the clusters that it is for.
 type rule struct {
 	audience audience
 	patterns patterns

@@ -52,7 +52,7 @@ func isManifest(data []byte) bool {
 		return false
 	}
 	ours := new(reader).sections(new(Config))
-	// Lines tell of a document that doesn't parse, and fields of one in JSON.
+	// Searching lines covers a document that doesn't parse, and searching fields covers JSON.
 	for line := range strings.Lines(string(text)) {
 		if key, _, found := strings.Cut(line, ":"); found && ours[strings.TrimRight(key, " ")] != nil {
 			return false

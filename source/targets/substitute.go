@@ -21,7 +21,7 @@ import (
 const maxFilled = 4 << 20
 
 var (
-	// placeholder is loose on purpose: a slip inside one is an error, not text.
+	// placeholder is loose on purpose: a typo inside one is an error, not text.
 	placeholder = regexp.MustCompile(`(\$?)\$\(((?:vars|cluster)\.[^()|\n"]*)(?:\|([^()\n"]*))?\)`)
 	jsonNumber  = regexp.MustCompile(`^-?(0|[1-9][0-9]*)(\.[0-9]+)?$`)
 )
@@ -118,7 +118,7 @@ func (f *filler) embedded(text, field string) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !placeholder.Match(data) { // They were all in comments.
+	if !placeholder.Match(data) { // All the placeholders were in comments.
 		return text, nil
 	}
 	if root, err = f.walk(root, field+":"); err != nil {

@@ -55,7 +55,7 @@ func (c *Config) For(name string, labels map[string]string) (*View, []snapshot.F
 		sum := sha256.Sum256(fmt.Appendf(nil, "%q %q", v.substitute, v.values))
 		v.digest = hex.EncodeToString(sum[:])
 	}
-	return v, c.doubts(name, labels)
+	return v, c.identityWarnings(name, labels)
 }
 
 func (c *Config) values(name string, set map[string]string) map[string]string {
@@ -79,8 +79,8 @@ func (c *Config) values(name string, set map[string]string) map[string]string {
 	return values
 }
 
-// doubts warns where what a cluster says of itself looks like a slip.
-func (c *Config) doubts(name string, own map[string]string) []snapshot.Fault {
+// identityWarnings warns of a cluster's name or labels that look mistyped.
+func (c *Config) identityWarnings(name string, own map[string]string) []snapshot.Fault {
 	var faults []snapshot.Fault
 	warn := func(cause, hint string) {
 		faults = append(faults, snapshot.Fault{File: FileName, Cause: cause, Hint: hint, Warning: true})

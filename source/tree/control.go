@@ -16,7 +16,7 @@ import (
 
 const ignoreFile = ".keelsonignore"
 
-// control is the meaning of a file that steers the build. Which fields are set
+// control is a parsed file that decides how others are read. Which fields are set
 // depends on the file's name.
 type control struct {
 	stamp    string
@@ -27,8 +27,8 @@ type control struct {
 	outline  kustomize.Outline
 }
 
-// readControl parses a steering file if it has changed. While it is being
-// written, or beside an error, its last meaning stands.
+// readControl parses a control file if it has changed. While the file is being
+// written, and with any error, the last result is returned.
 func (p *pass) readControl(entry *Entry, parse func([]byte) (control, error)) (control, error) {
 	old, known := p.old.controls[entry.Path]
 	if known {
@@ -78,8 +78,8 @@ func (p *pass) parseTargets(data []byte) (control, error) {
 	return control{view: view, warnings: warnings}, nil
 }
 
-// isChart reports whether a Chart.yaml makes its folder a Helm chart. One that
-// can't be read does, which applies nothing and prunes nothing.
+// isChart reports whether a Chart.yaml makes its folder a Helm chart. An unreadable
+// one counts as a chart, so that nothing in the folder is applied or pruned.
 func (p *pass) isChart(entry *Entry) bool {
 	parsed, err := p.readControl(entry, func(data []byte) (control, error) {
 		text, fault := document.Decode(data)

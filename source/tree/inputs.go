@@ -41,7 +41,7 @@ func (p *pass) sameSettings(old *outcome) bool {
 	return old != nil && old.variables == p.view.Digest() && (old.keys == "" || old.keys == p.keys().Stamp)
 }
 
-// untouched reports whether an outcome is known to hold without reading anything.
+// untouched reports whether the stamps alone show that an outcome is still current.
 func (p *pass) untouched(old *outcome) bool {
 	if !p.sameSettings(old) {
 		return false

@@ -17,9 +17,9 @@ type unit struct {
 	// state is set if it is known without reading the file.
 	state         snapshot.State
 	kustomization bool
-	// ingredient marks a file that is applied only through a kustomization.
-	ingredient bool
-	outcome    *outcome
+	// kustomizeInput marks a file that is applied only through a kustomization.
+	kustomizeInput bool
+	outcome        *outcome
 }
 
 // layout holds the folders and files that change how others are read.
@@ -28,9 +28,9 @@ type layout struct {
 	// kustomizations maps a folder to its kustomization's path.
 	kustomizations map[string]string
 	used           map[string]bool
-	// unsure says that a kustomization has never been read, and so could be
+	// overlaysUnknown says that a kustomization has never been read, and so could be
 	// the overlay of any other.
-	unsure bool
+	overlaysUnknown bool
 }
 
 // plan decides what becomes of each file.
@@ -42,7 +42,7 @@ func (p *pass) plan() ([]unit, error) {
 	if err := p.readIgnores(); err != nil {
 		return nil, err
 	}
-	l := p.survey()
+	l := p.findLayout()
 	units := make([]unit, 0, len(p.Entries))
 	for i := range p.Entries {
 		name := p.Entries[i].Path
@@ -58,7 +58,7 @@ func (p *pass) plan() ([]unit, error) {
 	return units, nil
 }
 
-func (p *pass) survey() layout {
+func (p *pass) findLayout() layout {
 	l := layout{charts: map[string]bool{}, kustomizations: map[string]string{}, used: map[string]bool{}}
 	var found []*Entry
 	for i := range p.Entries {
@@ -73,12 +73,12 @@ func (p *pass) survey() layout {
 		if within(entry.Path, l.charts) {
 			continue
 		}
-		// Of two in one folder, the usual name stands for both.
+		// Of two kustomizations in one folder, the one with the usual name is listed.
 		if folder := folderOf(entry.Path); l.kustomizations[folder] == "" || baseName(entry.Path) == kustomize.FileNames[0] {
 			l.kustomizations[folder] = entry.Path
 		}
 		outline, err := p.readOutline(entry)
-		l.unsure = l.unsure || errors.Is(err, ErrWriting)
+		l.overlaysUnknown = l.overlaysUnknown || errors.Is(err, ErrWriting)
 		l.used[entry.Path] = l.used[entry.Path] || outline.Component
 		for _, target := range outline.Uses {
 			l.used[target] = true
@@ -102,13 +102,13 @@ func (p *pass) classify(name string, l layout) unit {
 	if len(l.kustomizations) > 0 {
 		folder := folderOf(name)
 		if u.kustomization = l.kustomizations[folder] == name; u.kustomization {
-			u.ingredient = l.used[name] || l.used[folder] || folder != "." && within(folder, l.kustomizations)
+			u.kustomizeInput = l.used[name] || l.used[folder] || folder != "." && within(folder, l.kustomizations)
 		} else {
-			u.ingredient = l.used[name] || within(name, l.kustomizations)
+			u.kustomizeInput = l.used[name] || within(name, l.kustomizations)
 		}
 	}
 	switch {
-	case u.ingredient, within(name, l.charts):
+	case u.kustomizeInput, within(name, l.charts):
 		u.state = snapshot.Skipped
 	case p.disabled(u):
 		u.state = snapshot.Disabled
@@ -116,7 +116,7 @@ func (p *pass) classify(name string, l layout) unit {
 		u.state = snapshot.Skipped
 	case !p.view.Includes(name):
 		u.state = snapshot.Untargeted
-	case u.kustomization && l.unsure && p.old.outcomes[name] == nil:
+	case u.kustomization && l.overlaysUnknown && p.old.outcomes[name] == nil:
 		u.state = snapshot.Writing
 	}
 	return u

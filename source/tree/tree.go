@@ -65,7 +65,7 @@ type Options struct {
 // has changed. It is safe for concurrent use.
 type Builder struct {
 	options Options
-	turn    chan struct{}
+	mutex   chan struct{}
 	cache   cache
 }
 
@@ -79,7 +79,7 @@ type cache struct {
 
 // NewBuilder returns a Builder that has seen no tree yet.
 func NewBuilder(options Options) *Builder {
-	return &Builder{options: options, turn: make(chan struct{}, 1)}
+	return &Builder{options: options, mutex: make(chan struct{}, 1)}
 }
 
 // pass is one call of Build.
@@ -98,8 +98,8 @@ type pass struct {
 // which files count; that error is a snapshot.Fault.
 func (b *Builder) Build(ctx context.Context, tree Tree) (*snapshot.Snapshot, error) {
 	select {
-	case b.turn <- struct{}{}:
-		defer func() { <-b.turn }()
+	case b.mutex <- struct{}{}:
+		defer func() { <-b.mutex }()
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
@@ -157,9 +157,9 @@ func (p *pass) assemble(units []unit) *snapshot.Snapshot {
 		Unknown:  slices.Clone(p.Unknown),
 		Approved: p.view.Approved(),
 	}
-	absorbed := absorbedFiles(units)
+	built := builtInputs(units)
 	for _, u := range units {
-		if u.ingredient && absorbed[u.path] {
+		if u.kustomizeInput && built[u.path] {
 			continue
 		}
 		file := snapshot.File{Path: u.path, State: u.state}
@@ -190,19 +190,19 @@ func (p *pass) assemble(units []unit) *snapshot.Snapshot {
 	return result
 }
 
-// absorbedFiles are those whose objects a kustomization now holds. They leave
+// builtInputs gives the files whose objects a kustomization now holds. They leave
 // the snapshot, so that their objects change owner. While the build fails they
 // stay listed as skipped, and nothing is pruned.
-func absorbedFiles(units []unit) map[string]bool {
-	absorbed := map[string]bool{}
+func builtInputs(units []unit) map[string]bool {
+	built := map[string]bool{}
 	for _, u := range units {
 		if u.kustomization && u.outcome != nil && u.outcome.file.State == snapshot.Parsed {
 			for _, in := range u.outcome.inputs {
-				absorbed[in.path] = true
+				built[in.path] = true
 			}
 		}
 	}
-	return absorbed
+	return built
 }
 
 func sameFile(a, b *snapshot.File) bool {

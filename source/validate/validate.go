@@ -53,7 +53,7 @@ func Snapshot(s *snapshot.Snapshot) []snapshot.Fault {
 		for i := range file.Objects {
 			object := &file.Objects[i]
 			if object.Annotations["keelson.io/patch"] == "true" {
-				continue // It sets a few fields and owns nothing.
+				continue // A patch sets a few fields and owns nothing.
 			}
 			id := identity{manifest.Group(object.APIVersion), object.Kind, manifest.Namespace(*object), object.Name}
 			if earlier, twice := first[id]; twice {

@@ -93,7 +93,7 @@ func (p *Pool) Warm() {
 	}
 	// Render meets the same failure, and reports it.
 	if child, err := p.take(); err == nil {
-		p.giveBack(child)
+		p.release(child)
 	}
 }
 
@@ -131,7 +131,7 @@ func (p *Pool) Render(ctx context.Context, input Input) (*Output, error) {
 		case <-begun:
 			begun, overdue = nil, time.After(p.slowAfter)
 		case <-overdue:
-			child.yield()
+			child.lowerPriority()
 			if yielded = true; lane == p.fast {
 				moveTo = p.slow
 			}
@@ -143,7 +143,7 @@ func (p *Pool) Render(ctx context.Context, input Input) (*Output, error) {
 				continue
 			}
 			if result.sound && !yielded {
-				p.giveBack(child)
+				p.release(child)
 			} else {
 				p.discard(child)
 			}
@@ -207,7 +207,7 @@ func (p *Pool) take() (*process, error) {
 	return child, nil
 }
 
-func (p *Pool) giveBack(child *process) {
+func (p *Pool) release(child *process) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.all == nil {

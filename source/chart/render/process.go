@@ -31,16 +31,16 @@ type process struct {
 	decoder       *gob.Decoder
 	greeted       bool
 	// stderr and cmd.ProcessState may be read once exited is closed.
-	stderr head
+	stderr prefixBuffer
 	exited chan struct{}
 	// retire ends the process when it has been idle long enough.
 	retire *time.Timer
 }
 
-// head keeps the start of what is written to it.
-type head struct{ text []byte }
+// prefixBuffer keeps the start of what is written to it.
+type prefixBuffer struct{ text []byte }
 
-func (h *head) Write(p []byte) (int, error) {
+func (h *prefixBuffer) Write(p []byte) (int, error) {
 	h.text = append(h.text, p[:min(len(p), maxStderrBytes-len(h.text))]...)
 	return len(p), nil
 }
@@ -88,7 +88,7 @@ func startProcess() (*process, error) {
 		return nil, err
 	}
 	go func() {
-		_ = p.cmd.Wait() // death reads the outcome from ProcessState
+		_ = p.cmd.Wait() // exitError reads the outcome from ProcessState
 		close(p.exited)
 	}()
 	return p, nil
@@ -112,14 +112,14 @@ func (p *process) alive() bool {
 
 // stop ends the process and waits for it. It may be called more than once.
 func (p *process) stop() {
-	_ = p.cmd.Process.Kill() // fails only if it has ended already
+	_ = p.cmd.Process.Kill() // Kill fails only if the process has ended.
 	<-p.exited
 	closeAll(p.stdin, p.stdout)
 }
 
-// yield lowers the process's priority. That can't be undone.
-func (p *process) yield() {
-	_ = syscall.Setpriority(syscall.PRIO_PGRP, p.cmd.Process.Pid, slowNiceness) // a courtesy
+// lowerPriority lowers the process's priority. That can't be undone.
+func (p *process) lowerPriority() {
+	_ = syscall.Setpriority(syscall.PRIO_PGRP, p.cmd.Process.Pid, slowNiceness) // A failure only leaves the priority as it was.
 }
 
 // outcome is the end of a job. After a sound one the process can take another.
@@ -134,7 +134,7 @@ type outcome struct {
 func (p *process) run(ctx context.Context, input Input, memoryLimit int64, begun chan<- struct{}) outcome {
 	if !p.greeted {
 		if p.decoder.Decode(new(toParent)) != nil {
-			return outcome{err: p.death(memoryLimit)}
+			return outcome{err: p.exitError(memoryLimit)}
 		}
 		p.greeted = true
 	}
@@ -144,7 +144,7 @@ func (p *process) run(ctx context.Context, input Input, memoryLimit int64, begun
 	for {
 		var reply toParent
 		if p.encoder.Encode(request) != nil || p.decoder.Decode(&reply) != nil {
-			return outcome{err: p.death(memoryLimit)}
+			return outcome{err: p.exitError(memoryLimit)}
 		}
 		switch q := reply.Lookup; {
 		case reply.Output != nil:
@@ -172,8 +172,8 @@ type templateError struct {
 func (e *templateError) Error() string { return e.message }
 func (e *templateError) Unwrap() error { return e.lookup }
 
-// death says why the process stopped answering.
-func (p *process) death(memoryLimit int64) error {
+// exitError says why the process stopped answering.
+func (p *process) exitError(memoryLimit int64) error {
 	p.stop()
 	said := func(text string) bool { return bytes.Contains(p.stderr.text, []byte(text)) }
 	switch status := p.cmd.ProcessState.ExitCode(); {

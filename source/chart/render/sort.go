@@ -16,14 +16,14 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-// piece is one YAML document of a rendered file.
-type piece struct {
+// renderedDocument is one YAML document of a rendered file.
+type renderedDocument struct {
 	file, text string
 	head       releaseutil.SimpleHead
 	err        error
 }
 
-func (d *piece) isHook() bool {
+func (d *renderedDocument) isHook() bool {
 	if d.head.Metadata == nil {
 		return false
 	}
@@ -35,7 +35,7 @@ func (d *piece) isHook() bool {
 // order. Helm's own sorter would take most of a large chart's time, so it gets
 // only the files with hooks.
 func sortFiles(files map[string]string) (manifest string, encodedHooks json.RawMessage, err error) {
-	var objects []*piece
+	var objects []*renderedDocument
 	withHooks := map[string]string{}
 	for _, d := range parseDocuments(files) {
 		switch {
@@ -47,7 +47,7 @@ func sortFiles(files map[string]string) (manifest string, encodedHooks json.RawM
 			objects = append(objects, d)
 		}
 	}
-	slices.SortStableFunc(objects, func(a, b *piece) int {
+	slices.SortStableFunc(objects, func(a, b *renderedDocument) int {
 		return cmp.Or(installRank(a.head.Kind)-installRank(b.head.Kind), strings.Compare(a.head.Kind, b.head.Kind))
 	})
 	var text []byte
@@ -68,7 +68,7 @@ func installRank(kind string) int {
 	return len(releaseutil.InstallOrder)
 }
 
-func parseDocuments(files map[string]string) (documents []*piece) {
+func parseDocuments(files map[string]string) (documents []*renderedDocument) {
 	var parsers errgroup.Group
 	parsers.SetLimit(runtime.GOMAXPROCS(0))
 	for _, file := range slices.Sorted(maps.Keys(files)) {
@@ -76,7 +76,7 @@ func parseDocuments(files map[string]string) (documents []*piece) {
 			continue
 		}
 		for _, text := range splitDocuments(files[file]) {
-			d := &piece{file: file, text: text}
+			d := &renderedDocument{file: file, text: text}
 			documents = append(documents, d)
 			parsers.Go(func() error {
 				d.err = yaml.Unmarshal([]byte(text), &d.head)

@@ -18,7 +18,7 @@ var (
 
 // unknownValues lists the given keys that the chart seems to have no use for.
 // Many charts read keys that have no default, and take whole maps as they come,
-// so the templates are searched too, and any doubt counts as known.
+// so the templates are searched too, and a key that might be read counts as known.
 func unknownValues(root *chart.Chart, given map[string]any) []string {
 	search := unknownSearch{root: root}
 	search.inChart(root, "", given, nil)

@@ -61,7 +61,7 @@ func newAuthority(now time.Time) (*authority, error) {
 func (a *authority) renew(now time.Time) (*authority, error) {
 	template := &x509.Certificate{
 		Subject: a.pair.Leaf.Subject, RawSubject: a.pair.Leaf.RawSubject, SubjectKeyId: a.pair.Leaf.SubjectKeyId,
-		// Valid from 1970, it survives having been made by a clock that was ahead.
+		// The CA is valid from 1970, in case the clock was ahead when it was made.
 		NotBefore: time.Unix(0, 0), NotAfter: now.Add(caLife),
 		IsCA: true, BasicConstraintsValid: true, MaxPathLenZero: true, KeyUsage: x509.KeyUsageCertSign,
 	}

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"keelson.io/keelson/source/chart"
-	"keelson.io/keelson/source/chart/internal/shelf"
+	"keelson.io/keelson/source/chart/internal/static"
 )
 
 const grantPrefix = "/grants/"
@@ -20,7 +20,7 @@ func (s *Server) Grant(archive *chart.Archive, ttl time.Duration) (path, token s
 	id, token := rand.Text(), rand.Text()
 	s.grants.byID.Store(id, grant{archive, token, time.Now().Add(ttl)})
 	expiry := time.AfterFunc(ttl, func() { s.grants.byID.Delete(id) })
-	return grantPrefix + id + "/" + url.PathEscape(shelf.FileName(archive.Name, archive.Version)), token, func() {
+	return grantPrefix + id + "/" + url.PathEscape(static.FileName(archive.Name, archive.Version)), token, func() {
 		expiry.Stop()
 		s.grants.byID.Delete(id)
 	}
@@ -37,7 +37,7 @@ type grant struct {
 func (g *grants) serve(w http.ResponseWriter, r *http.Request) {
 	stored, _ := g.byID.Load(r.PathValue("id"))
 	found, ok := stored.(grant)
-	if !ok || !time.Now().Before(found.expires) || !showsToken(r, []byte(found.token)) {
+	if !ok || !time.Now().Before(found.expires) || !hasToken(r, []byte(found.token)) {
 		refuse(w)
 		return
 	}

@@ -74,7 +74,7 @@ func (s *Server) Authority() (Authority, error) {
 }
 
 // Adopt replaces the generated CA and token, in the state directory too. The
-// operator's files still come first. Adopting what it has writes nothing.
+// operator's files still come first. Adopting the current ones writes nothing.
 func (s *Server) Adopt(shared Authority) error {
 	ca, err := parseAuthority(bytes.Clone(shared.CACert), bytes.Clone(shared.CAKey))
 	if err != nil {

@@ -13,7 +13,7 @@ import (
 	helmchart "helm.sh/helm/v3/pkg/chart"
 	"sigs.k8s.io/yaml"
 
-	"keelson.io/keelson/source/chart/internal/shelf"
+	"keelson.io/keelson/source/chart/internal/static"
 	"keelson.io/keelson/source/chart/internal/tgz"
 )
 
@@ -26,7 +26,7 @@ type indexEntry struct {
 // serveIndex lists a folder's charts. With relative addresses and no times in
 // it, the index is the same on every server and under every name.
 func (s *Server) serveIndex(w http.ResponseWriter, r *http.Request, folder string) {
-	charts, faults := s.shelf.Charts(folder)
+	charts, faults := s.catalog.Charts(folder)
 	s.logLeftOut(folder, faults)
 	if len(charts) == 0 && folder != "charts" && !s.hasFolder(folder) {
 		http.NotFound(w, r)
@@ -40,7 +40,7 @@ func (s *Server) serveIndex(w http.ResponseWriter, r *http.Request, folder strin
 		})
 	}
 	for _, versions := range entries {
-		// The shelf has checked that each version parses.
+		// The catalog has checked that each version parses.
 		slices.SortStableFunc(versions, func(a, b indexEntry) int {
 			return semver.MustParse(b.Version).Compare(semver.MustParse(a.Version))
 		})
@@ -62,9 +62,9 @@ func (s *Server) hasFolder(name string) bool {
 }
 
 // logLeftOut says once, not at each request, which charts an index lacks.
-func (s *Server) logLeftOut(folder string, faults []shelf.Fault) {
+func (s *Server) logLeftOut(folder string, faults []static.Fault) {
 	// A source that can't be read reports that itself, and would here for any path that a client makes up.
-	faults = slices.DeleteFunc(faults, func(fault shelf.Fault) bool { return fault.Name == "" })
+	faults = slices.DeleteFunc(faults, func(fault static.Fault) bool { return fault.Name == "" })
 	if len(faults) == 0 {
 		s.leftOut.Delete(folder)
 		return

@@ -17,7 +17,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"keelson.io/keelson/source/chart"
-	"keelson.io/keelson/source/chart/internal/shelf"
+	"keelson.io/keelson/source/chart/internal/static"
 )
 
 const (
@@ -50,7 +50,7 @@ type Options struct {
 // Server is the chart server. Its methods are safe for concurrent use.
 type Server struct {
 	options  Options
-	shelf    *shelf.Shelf
+	catalog  *static.Catalog
 	listener net.Listener
 	routes   *http.ServeMux
 	identity *identity
@@ -76,7 +76,7 @@ func New(options Options) (*Server, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w; give --listen a free address, as host:port", err)
 	}
-	s := &Server{options: options, shelf: options.Store.Shelf(), listener: listener, routes: http.NewServeMux(), identity: identity}
+	s := &Server{options: options, catalog: options.Store.Catalog(), listener: listener, routes: http.NewServeMux(), identity: identity}
 	s.routes.HandleFunc("GET /static/{path...}", s.serveStatic)
 	s.routes.HandleFunc("GET "+grantPrefix+"{id}/{file}", s.grants.serve)
 	return s, nil
@@ -106,7 +106,7 @@ func (s *Server) Serve(ctx context.Context) error {
 	server := &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			w.Header().Set("X-Content-Type-Options", "nosniff")
-			s.routes.ServeHTTP(&patientWriter{w, timeout}, r)
+			s.routes.ServeHTTP(&deadlineWriter{w, timeout}, r)
 		}),
 		TLSConfig:      &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: s.identity.certificate},
 		Protocols:      &protocols,
@@ -133,14 +133,14 @@ func (s *Server) Serve(ctx context.Context) error {
 	return err
 }
 
-// patientWriter gives a client the timeout for each piece of a response, so
+// deadlineWriter gives a client the timeout for each piece of a response, so
 // that a thin link can finish a large chart while a stalled one is cut off.
-type patientWriter struct {
+type deadlineWriter struct {
 	http.ResponseWriter
 	timeout time.Duration
 }
 
-func (w *patientWriter) Write(p []byte) (int, error) {
+func (w *deadlineWriter) Write(p []byte) (int, error) {
 	if err := http.NewResponseController(w.ResponseWriter).SetWriteDeadline(time.Now().Add(w.timeout)); err != nil {
 		return 0, err
 	}
@@ -148,7 +148,7 @@ func (w *patientWriter) Write(p []byte) (int, error) {
 }
 
 // Unwrap serves http.ResponseController.
-func (w *patientWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+func (w *deadlineWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
 // debugWriter keeps failed handshakes, which any port scan causes, out of the normal log.
 type debugWriter struct{ log zerolog.Logger }

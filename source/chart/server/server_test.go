@@ -78,8 +78,8 @@ func greeter(t *testing.T, version string) string {
 	return string(charttest.Archive(t, "app", version, charttest.Files{"templates/a.yaml": "version: {{ .Chart.Version }}"}))
 }
 
-// stocked returns a store with a static directory and one source.
-func stocked(t *testing.T) (store *chart.Store, static string) {
+// storeWithCharts returns a store with a static directory and one source.
+func storeWithCharts(t *testing.T) (store *chart.Store, static string) {
 	static = charttest.Write(t, t.TempDir(), charttest.Files{
 		"charts/app-1.0.0+up1.tgz": greeter(t, "1.0.0+up1"), "charts/app 0.9.tgz": greeter(t, "0.9.0"),
 		"charts/broken.tgz": "half", "notes.txt": "0123456789", ".git/config": "private", "own/index.yaml": "by hand",
@@ -92,7 +92,7 @@ func stocked(t *testing.T) (store *chart.Store, static string) {
 }
 
 func TestTheHelmCLI(t *testing.T) {
-	store, _ := stocked(t)
+	store, _ := storeWithCharts(t)
 	state := t.TempDir()
 	repo := "https://" + start(t, Options{Store: store, StateDir: state}).Addr() + "/static/charts"
 	login := []string{"--ca-file", filepath.Join(state, "tls/ca.crt"), "--username", "any", "--password", strings.TrimSpace(charttest.Read(t, state, "token"))}
@@ -121,7 +121,7 @@ func TestTheHelmCLI(t *testing.T) {
 }
 
 func TestWhatIsServed(t *testing.T) {
-	store, static := stocked(t)
+	store, static := storeWithCharts(t)
 	outside := charttest.Write(t, t.TempDir(), charttest.Files{"private": "private", "chart": greeter(t, "2.0.0")})
 	for name, target := range map[string]string{
 		"inside": filepath.Join(static, "notes.txt"), "out": outside, "private.tgz": filepath.Join(outside, "private"), "linked.tgz": filepath.Join(outside, "chart"),
@@ -159,7 +159,7 @@ func TestWhatIsServed(t *testing.T) {
 }
 
 func TestETagsAndRanges(t *testing.T) {
-	store, static := stocked(t)
+	store, static := storeWithCharts(t)
 	server := start(t, Options{Store: store, Anonymous: true})
 	etags := map[string]string{}
 	for _, path := range []string{"/static/charts/app%200.9.tgz", "/static/charts/index.yaml", "/static/charts/web"} {
@@ -183,7 +183,7 @@ func TestETagsAndRanges(t *testing.T) {
 }
 
 func TestABrokenChartIsLoggedOnce(t *testing.T) {
-	store, _ := stocked(t)
+	store, _ := storeWithCharts(t)
 	log, err := os.Create(filepath.Join(t.TempDir(), "log"))
 	charttest.Must(t, err)
 	server := start(t, Options{Store: store, Anonymous: true, Log: zerolog.New(log)})
@@ -197,7 +197,7 @@ func TestABrokenChartIsLoggedOnce(t *testing.T) {
 }
 
 func TestTokens(t *testing.T) {
-	store, _ := stocked(t)
+	store, _ := storeWithCharts(t)
 	server := start(t, Options{Store: store})
 	server.Handle("/hook", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusAccepted) }))
 	own, err := server.Authority()

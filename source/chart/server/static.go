@@ -16,7 +16,7 @@ import (
 	"syscall"
 	"time"
 
-	"keelson.io/keelson/source/chart/internal/shelf"
+	"keelson.io/keelson/source/chart/internal/static"
 	"keelson.io/keelson/source/chart/internal/tgz"
 )
 
@@ -26,9 +26,9 @@ const (
 )
 
 // serveStatic answers with the first of: a file inside the static directory, a
-// chart from anywhere on the shelf, a folder's index, a folder's names.
+// chart from anywhere in the catalog, a folder's index, a folder's names.
 func (s *Server) serveStatic(w http.ResponseWriter, r *http.Request) {
-	if !s.options.Anonymous && !showsToken(r, s.identity.currentToken()) {
+	if !s.options.Anonymous && !hasToken(r, s.identity.currentToken()) {
 		refuse(w)
 		return
 	}
@@ -41,13 +41,13 @@ func (s *Server) serveStatic(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Security-Policy", "sandbox")
 	file, info := s.openInside(name)
 	if file != nil {
-		defer func() { _ = file.Close() }() // it was only read
+		defer func() { _ = file.Close() }() // The file was only read.
 		if info.Mode().IsRegular() {
 			serveFile(w, r, name, file, info)
 			return
 		}
 	}
-	if found, data, err := s.shelf.Read(name); err == nil {
+	if found, data, err := s.catalog.Read(name); err == nil {
 		serveBytes(w, r, archiveType, found.Digest, bytes.NewReader(data))
 		return
 	}
@@ -63,10 +63,10 @@ func (s *Server) serveStatic(w http.ResponseWriter, r *http.Request) {
 
 // openInside opens name if, with its symlinks followed, it is in the static directory.
 func (s *Server) openInside(name string) (*os.File, fs.FileInfo) {
-	if s.shelf.Dir() == "" {
+	if s.catalog.Dir() == "" {
 		return nil, nil
 	}
-	dir, err := filepath.Abs(s.shelf.Dir())
+	dir, err := filepath.Abs(s.catalog.Dir())
 	if err == nil {
 		dir, err = filepath.EvalSymlinks(dir)
 	}
@@ -92,7 +92,7 @@ func (s *Server) openInside(name string) (*os.File, fs.FileInfo) {
 	}
 	info, err := file.Stat()
 	if err != nil || s.identity.isSecret(info) {
-		_ = file.Close() // it was not even read
+		_ = file.Close() // Nothing was read or written.
 		return nil, nil
 	}
 	return file, info
@@ -104,7 +104,7 @@ func serveFile(w http.ResponseWriter, r *http.Request, name string, file *os.Fil
 		contentType = archiveType
 	}
 	digest := ""
-	if stamp := shelf.Stamp(info); stamp != "" {
+	if stamp := static.Stamp(info); stamp != "" {
 		digest = tgz.Digest([]byte(stamp))
 	}
 	serveBytes(w, r, contentType, digest, file)

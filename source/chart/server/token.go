@@ -7,9 +7,9 @@ import (
 	"strings"
 )
 
-// showsToken reports whether a request has the token, as a bearer token or as
+// hasToken reports whether a request has the token, as a bearer token or as
 // a basic-auth password with any user name.
-func showsToken(r *http.Request, token []byte) bool {
+func hasToken(r *http.Request, token []byte) bool {
 	_, shown, isBasic := r.BasicAuth()
 	if scheme, rest, _ := strings.Cut(r.Header.Get("Authorization"), " "); !isBasic && strings.EqualFold(scheme, "Bearer") {
 		shown = strings.TrimSpace(rest)

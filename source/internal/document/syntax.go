@@ -82,7 +82,7 @@ func (s section) syntaxFault(decoder *yaml.Decoder, err error) snapshot.Fault {
 	if i := bytes.IndexByte(indent, '\t'); i >= 0 {
 		return s.shift(Position{at.Line, int32(i + 1)}).Fault("indent with spaces", "invalid YAML: the line is indented with a tab")
 	}
-	if fault := s.pasted(at.Line); fault != nil {
+	if fault := s.pasteFault(at.Line); fault != nil {
 		return *fault
 	}
 	if fault := s.templateOn(at.Line); fault != nil {
@@ -95,8 +95,8 @@ func (s section) syntaxFault(decoder *yaml.Decoder, err error) snapshot.Fault {
 	return s.shift(at).Fault(hint, "invalid YAML: %s", cause)
 }
 
-// pasted looks, on and above a faulty line, for what comes with copied text.
-func (s section) pasted(number int32) *snapshot.Fault {
+// pasteFault looks, on and above a faulty line, for what comes with copied text.
+func (s section) pasteFault(number int32) *snapshot.Fault {
 	for _, n := range []int32{number - 1, number} {
 		line := Line(s.text, int(n))
 		if n == number && bytes.HasPrefix(line, []byte("```")) {

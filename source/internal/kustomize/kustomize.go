@@ -26,8 +26,8 @@ import (
 const maxFaults = 20
 
 var (
-	// library serialises builds, since kustomize keeps its schema in globals.
-	library = make(chan struct{}, 1)
+	// buildLock serialises builds, since kustomize keeps its schema in globals.
+	buildLock = make(chan struct{}, 1)
 
 	// wrapping is what kustomize adds around the cause, having tried each path
 	// both as a file and as a folder.
@@ -50,7 +50,7 @@ func Build(ctx context.Context, name string, read func(string) ([]byte, error)) 
 	}
 	objects, err := await(ctx, path.Dir(name), g.files)
 	if err != nil {
-		g.report(name, document.Position{}.Fault("run kustomize build on the folder for the full text", "kustomize: %s", tidy(err, g.private)))
+		g.report(name, document.Position{}.Fault("run kustomize build on the folder for the full text", "kustomize: %s", cleanError(err, g.private)))
 	}
 	return objects, g.faults
 }
@@ -59,14 +59,14 @@ func Build(ctx context.Context, name string, read func(string) ([]byte, error)) 
 // that has begun runs on, and its result is dropped.
 func await(ctx context.Context, folder string, files map[string][]byte) ([]*document.Value, error) {
 	select {
-	case library <- struct{}{}:
+	case buildLock <- struct{}{}:
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
 	var objects []*document.Value
 	done := make(chan error, 1)
 	go func() {
-		defer func() { <-library }()
+		defer func() { <-buildLock }()
 		var err error
 		objects, err = run(folder, files)
 		done <- err
@@ -125,8 +125,8 @@ func valueOf(node *yaml.RNode) (*document.Value, error) {
 
 var defaultSchema = sync.OnceValue(openapi.GetSchemaVersion)
 
-// tidy keeps an error's cause and drops whatever could quote a Secret.
-func tidy(err error, private []string) string {
+// cleanError keeps an error's cause and drops whatever could quote a Secret.
+func cleanError(err error, private []string) string {
 	text := redact.Text(err.Error(), private...)
 	for _, noise := range []*regexp.Regexp{wrapping, quotation, dump} {
 		text = noise.ReplaceAllString(text, "")

@@ -21,9 +21,9 @@ func TestACancelledBuildDoesNotWaitForASlowOne(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 
-	library <- struct{}{}
+	buildLock <- struct{}{}
 	objects, faults := Build(ctx, "kustomization.yaml", read)
-	<-library
+	<-buildLock
 	if objects != nil || len(faults) != 1 || !strings.Contains(faults[0].Cause, "canceled") {
 		t.Errorf("the cancelled build gave %v and %v", objects, faults)
 	}

@@ -13,9 +13,9 @@ import (
 
 const ourDomain = "keelson.io"
 
-// annotation describes one of ours.
+// annotation describes a keelson.io annotation.
 type annotation struct {
-	// kinds are those that it has an effect on; nil means all.
+	// kinds are those on which the annotation has an effect; nil means all.
 	kinds []string
 	// check returns what to write in place of a value that it refuses.
 	check func(value string) (hint string)
@@ -87,9 +87,9 @@ func patchList(value string) string {
 	return ""
 }
 
-// checkOurMarks warns of annotations that are meant for Keelson but would have
+// checkKeelsonAnnotations warns of annotations that are meant for Keelson but would have
 // no effect, or not the one intended.
-func (p *parser) checkOurMarks(v *document.Value) {
+func (p *parser) checkKeelsonAnnotations(v *document.Value) {
 	kind, metadata := v.Get("kind").Str(), v.Get("metadata")
 	for _, entry := range metadata.Get("annotations").All() {
 		domain, name, _ := strings.Cut(entry.Key, "/")

@@ -38,7 +38,7 @@ func (p *parser) object(v *document.Value) {
 	p.checkSpelling(v)
 	p.checkStrings(v.Get("metadata"), "labels", "label")
 	p.checkStrings(v.Get("metadata"), "annotations", "annotation")
-	p.checkOurMarks(v)
+	p.checkKeelsonAnnotations(v)
 	if isHelm(v) {
 		p.checkHelm(v)
 	}
@@ -49,7 +49,7 @@ func (p *parser) object(v *document.Value) {
 	switch {
 	case p.errors > 0:
 	case len(secret) > 0:
-		p.seal(v, secret)
+		p.moveValuesToSecret(v, secret)
 	default:
 		p.record(v, json)
 	}
@@ -138,7 +138,7 @@ func nameHint(v *document.Value) string {
 	return "add a name below metadata"
 }
 
-// misspelt returns, quoted, the key of a map that is a slip for the wanted one.
+// misspelt returns, quoted, the key of a map that is a misspelling of the wanted one.
 func misspelt(v *document.Value, wanted string) string {
 	if !v.Is(document.Map) || v.Get(wanted) != nil {
 		return ""

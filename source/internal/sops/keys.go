@@ -39,7 +39,7 @@ func LoadKeys(path string) *Keys {
 		return failed(fmt.Sprintf("the key file %s can't be read: %v", path, errors.Unwrap(err)))
 	}
 	identities, err := age.ParseIdentities(bytes.NewReader(data))
-	if err != nil { // its text may quote the key
+	if err != nil { // The parser's error may quote the key.
 		return failed("the key file " + path + " is not a list of AGE-SECRET-KEY lines")
 	}
 	return &Keys{Stamp: fmt.Sprintf("%x", sha256.Sum256(data)), identities: identities}

@@ -22,44 +22,46 @@ const (
 	receivePack = "git-receive-pack"
 )
 
-// link reaches a server's services.
-type link interface {
+// connector reaches a server's services.
+type connector interface {
 	open(ctx context.Context, service string) (session, error)
 	close()
 }
 
 // session is one request to a service, which may speak first.
 type session interface {
-	greeting() (*packets, error)
+	advertise() (*packets, error)
 	send(request []byte) (*packets, error)
-	// end closes the session, and adds to err what the server said aside.
+	// end closes the session, and adds to err what the server wrote to stderr.
 	end(err error) error
 }
 
-// offer is a server's greeting.
-type offer struct {
+// advertisement is what a server says first: its capabilities, and in version 0 its refs.
+type advertisement struct {
 	version2     bool
 	capabilities []string
-	// refs are the lines of a version 0 greeting.
+	// refs are the lines of a version 0 advertisement.
 	refs []string
 	// tags gives the tag object by which version 0 offers a commit.
 	tags map[string]string
 }
 
-func (o *offer) has(capability string) bool { return slices.Contains(o.capabilities, capability) }
+func (advert *advertisement) has(capability string) bool {
+	return slices.Contains(advert.capabilities, capability)
+}
 
 // client is a Remote over HTTP or SSH.
 type client struct {
-	link link
-	// A stateless server needn't greet again once its offer is known.
+	connector connector
+	// A stateless server need not be asked again once its capabilities are known.
 	stateless bool
-	known     atomic.Pointer[offer]
+	known     atomic.Pointer[advertisement]
 }
 
-func (c *client) Close() { c.link.close() }
+func (c *client) Close() { c.connector.close() }
 
 func (c *client) talk(ctx context.Context, service string, talk func(session) error) error {
-	s, err := c.link.open(ctx, service)
+	s, err := c.connector.open(ctx, service)
 	if err == nil {
 		err = s.end(talk(s))
 	}
@@ -72,8 +74,8 @@ func (c *client) talk(ctx context.Context, service string, talk func(session) er
 	return err
 }
 
-func readOffer(s session) (*offer, error) {
-	answer, err := s.greeting()
+func readAdvertisement(s session) (*advertisement, error) {
+	answer, err := s.advertise()
 	if err != nil {
 		return nil, err
 	}
@@ -82,55 +84,55 @@ func readOffer(s session) (*offer, error) {
 		lines, err = answer.lines()
 	}
 	if err != nil || len(lines) == 0 {
-		return &offer{}, err
+		return &advertisement{}, err
 	}
 	if lines[0] == "version 2" {
-		o := &offer{version2: true}
+		advert := &advertisement{version2: true}
 		for _, line := range lines {
 			if features, ok := strings.CutPrefix(line, "fetch="); ok {
-				o.capabilities = strings.Fields(features)
+				advert.capabilities = strings.Fields(features)
 			} else if line == "object-format=sha256" {
 				return nil, errSHA256
 			}
 		}
-		return o, nil
+		return advert, nil
 	}
 	var capabilities string
 	lines[0], capabilities, _ = strings.Cut(lines[0], "\x00")
-	o := &offer{capabilities: strings.Fields(capabilities), refs: lines, tags: map[string]string{}}
+	advert := &advertisement{capabilities: strings.Fields(capabilities), refs: lines, tags: map[string]string{}}
 	for i := 1; i < len(lines); i++ {
 		if commit, _, _ := strings.Cut(lines[i], " "); strings.HasSuffix(lines[i], "^{}") {
-			o.tags[commit], _, _ = strings.Cut(lines[i-1], " ")
+			advert.tags[commit], _, _ = strings.Cut(lines[i-1], " ")
 		}
 	}
-	if o.has("object-format=sha256") {
+	if advert.has("object-format=sha256") {
 		return nil, errSHA256
 	}
-	return o, nil
+	return advert, nil
 }
 
 var errSHA256 = errors.New("the repository uses SHA-256 object names, which are not supported")
 
-func (c *client) greet(s session, wantRefs bool) (*offer, error) {
-	if o := c.known.Load(); o != nil && c.stateless && (o.version2 || !wantRefs) {
-		return o, nil
+func (c *client) discover(s session, wantRefs bool) (*advertisement, error) {
+	if advert := c.known.Load(); advert != nil && c.stateless && (advert.version2 || !wantRefs) {
+		return advert, nil
 	}
-	o, err := readOffer(s)
+	advert, err := readAdvertisement(s)
 	if err == nil {
-		c.known.Store(&offer{version2: o.version2, capabilities: o.capabilities, tags: o.tags})
+		c.known.Store(&advertisement{version2: advert.version2, capabilities: advert.capabilities, tags: advert.tags})
 	}
-	return o, err
+	return advert, err
 }
 
 func (c *client) Refs(ctx context.Context, prefixes []string) (map[string]plumbing.Hash, error) {
 	var lines []string
 	err := c.talk(ctx, uploadPack, func(s session) error {
-		o, err := c.greet(s, true)
+		advert, err := c.discover(s, true)
 		if err != nil {
 			return err
 		}
-		if !o.version2 {
-			lines = o.refs
+		if !advert.version2 {
+			lines = advert.refs
 			return nil
 		}
 		var m message
@@ -169,14 +171,14 @@ func (c *client) Refs(ctx context.Context, prefixes []string) (map[string]plumbi
 func (c *client) Fetch(ctx context.Context, request Request, into store.Objects) error {
 	var version2 bool
 	err := c.talk(ctx, uploadPack, func(s session) error {
-		o, err := c.greet(s, false)
+		advert, err := c.discover(s, false)
 		if err != nil {
 			return err
 		}
-		if version2 = o.version2; !version2 && !o.has("side-band-64k") {
+		if version2 = advert.version2; !version2 && !advert.has("side-band-64k") {
 			return errors.New("the server lacks side-band-64k; upgrade it")
 		}
-		answer, err := s.send(fetchMessage(o, request))
+		answer, err := s.send(fetchMessage(advert, request))
 		if err != nil {
 			return err
 		}
@@ -192,10 +194,10 @@ func (c *client) Fetch(ctx context.Context, request Request, into store.Objects)
 	return err
 }
 
-func fetchMessage(o *offer, request Request) []byte {
+func fetchMessage(advert *advertisement, request Request) []byte {
 	var m message
 	var chosen string
-	if o.version2 {
+	if advert.version2 {
 		m.line("command=fetch")
 		m.delimiter()
 		for _, feature := range []string{"thin-pack", "ofs-delta", "no-progress"} {
@@ -204,35 +206,35 @@ func fetchMessage(o *offer, request Request) []byte {
 	} else {
 		// Some servers insist on multi_ack, though one round never needs it.
 		for _, feature := range []string{"multi_ack_detailed", "side-band-64k", "thin-pack", "ofs-delta", "no-progress", "shallow", "filter"} {
-			if o.has(feature) {
+			if advert.has(feature) {
 				chosen += " " + feature
 			}
 		}
 	}
 	for _, want := range request.Wants {
-		m.line("want %s%s", cmp.Or(o.tags[want.String()], want.String()), chosen)
+		m.line("want %s%s", cmp.Or(advert.tags[want.String()], want.String()), chosen)
 		chosen = ""
 	}
 	haves := request.Haves
-	if o.has("shallow") {
+	if advert.has("shallow") {
 		for _, have := range haves {
 			m.line("shallow %s", have)
 		}
 		m.line("deepen %d", request.Depth)
 	} else {
-		haves = nil // The server would take us to have their parents.
+		haves = nil // The server would assume that the cache has their parents too.
 	}
-	if request.CommitsOnly && o.has("filter") {
+	if request.CommitsOnly && advert.has("filter") {
 		m.line("filter tree:0")
 	}
-	if !o.version2 {
+	if !advert.version2 {
 		m.flush()
 	}
 	for _, have := range haves {
 		m.line("have %s", have)
 	}
 	m.line("done")
-	if o.version2 {
+	if advert.version2 {
 		m.flush()
 	}
 	return m.Bytes()
@@ -251,9 +253,9 @@ func (c *client) Push(ctx context.Context, ref string, old plumbing.Hash, text [
 		return err
 	}
 	return c.talk(ctx, receivePack, func(s session) error {
-		// The greeting lists every ref, so it is asked for only where it must be.
+		// The advertisement lists every ref, so it is asked for only where it must be.
 		if !c.stateless {
-			if _, err := readOffer(s); err != nil {
+			if _, err := readAdvertisement(s); err != nil {
 				return err
 			}
 		}
@@ -266,7 +268,7 @@ func (c *client) Push(ctx context.Context, ref string, old plumbing.Hash, text [
 			return err
 		}
 		if !slices.Contains(lines, "ok "+ref) {
-			return fmt.Errorf("the server refused the push: %s", Tidy(strings.TrimPrefix(strings.Join(lines, ", "), "unpack ok, ng ")))
+			return fmt.Errorf("the server refused the push: %s", Sanitize(strings.TrimPrefix(strings.Join(lines, ", "), "unpack ok, ng ")))
 		}
 		return nil
 	})

@@ -22,8 +22,8 @@ import (
 
 const dialTimeout = 15 * time.Second
 
-// httpLink reads its files on each use, so that they can be rotated.
-type httpLink struct {
+// httpConnector reads its files on each use, so that they can be rotated.
+type httpConnector struct {
 	base    string
 	user    *url.Userinfo
 	options Options
@@ -35,74 +35,74 @@ type httpLink struct {
 	moved  string // where a redirect led
 }
 
-func newHTTP(base *url.URL, options Options) (*httpLink, error) {
-	l := &httpLink{user: base.User, options: options, proxy: http.ProxyFromEnvironment}
+func newHTTP(base *url.URL, options Options) (*httpConnector, error) {
+	c := &httpConnector{user: base.User, options: options, proxy: http.ProxyFromEnvironment}
 	base.User = nil
-	l.base = strings.TrimSuffix(base.String(), "/")
+	c.base = strings.TrimSuffix(base.String(), "/")
 	if options.Proxy != "" {
 		proxy, err := url.Parse(options.Proxy)
 		if err != nil || proxy.Host == "" {
 			return nil, errors.New("the git proxy is not a URL; write it like http://host:3128")
 		}
-		l.proxy = http.ProxyURL(proxy)
+		c.proxy = http.ProxyURL(proxy)
 	}
-	return l, nil
+	return c, nil
 }
 
-func (l *httpLink) close() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.client != nil {
-		l.client.CloseIdleConnections()
+func (c *httpConnector) close() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.client != nil {
+		c.client.CloseIdleConnections()
 	}
 }
 
-func (l *httpLink) open(ctx context.Context, service string) (session, error) {
-	s := &httpSession{ctx: ctx, link: l, service: service, user: l.user.Username()}
-	s.token, _ = l.user.Password()
-	if l.options.TokenFile != "" {
-		token, err := document.ReadFile(l.options.TokenFile)
+func (c *httpConnector) open(ctx context.Context, service string) (session, error) {
+	s := &httpSession{ctx: ctx, connector: c, service: service, user: c.user.Username()}
+	s.token, _ = c.user.Password()
+	if c.options.TokenFile != "" {
+		token, err := document.ReadFile(c.options.TokenFile)
 		if s.token = string(bytes.TrimSpace(token)); err != nil {
 			return nil, fmt.Errorf("reading the token: %w", err)
 		} else if s.token == "" {
-			return nil, fmt.Errorf("the token file %s is empty", l.options.TokenFile)
+			return nil, fmt.Errorf("the token file %s is empty", c.options.TokenFile)
 		}
 	}
 	if s.token != "" {
-		s.user = cmp.Or(l.options.Username, s.user, "git")
+		s.user = cmp.Or(c.options.Username, s.user, "git")
 	}
 	var ca []byte
-	if l.options.CAFile != "" {
+	if c.options.CAFile != "" {
 		var err error
-		if ca, err = document.ReadFile(l.options.CAFile); err != nil {
+		if ca, err = document.ReadFile(c.options.CAFile); err != nil {
 			return nil, fmt.Errorf("reading the CA: %w", err)
 		}
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.client == nil || !bytes.Equal(ca, l.ca) {
-		client, err := l.newClient(ca)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.client == nil || !bytes.Equal(ca, c.ca) {
+		client, err := c.newClient(ca)
 		if err != nil {
 			return nil, err
 		}
-		l.client, l.ca = client, ca
+		c.client, c.ca = client, ca
 	}
-	s.client, s.base = l.client, cmp.Or(l.moved, l.base)
+	s.client, s.base = c.client, cmp.Or(c.moved, c.base)
 	return s, nil
 }
 
-func (l *httpLink) newClient(ca []byte) (*http.Client, error) {
+func (c *httpConnector) newClient(ca []byte) (*http.Client, error) {
 	// A resumed session spares each poll the certificates.
 	config := &tls.Config{ClientSessionCache: tls.NewLRUClientSessionCache(2)}
-	if l.options.CAFile != "" {
+	if c.options.CAFile != "" {
 		config.RootCAs = x509.NewCertPool()
 		if !config.RootCAs.AppendCertsFromPEM(ca) {
-			return nil, fmt.Errorf("the CA file %s holds no PEM certificate", l.options.CAFile)
+			return nil, fmt.Errorf("the CA file %s holds no PEM certificate", c.options.CAFile)
 		}
 	}
 	return &http.Client{
 		Transport: &http.Transport{
-			Proxy: l.proxy, TLSClientConfig: config,
+			Proxy: c.proxy, TLSClientConfig: config,
 			DialContext:         (&net.Dialer{Timeout: dialTimeout}).DialContext,
 			TLSHandshakeTimeout: dialTimeout, IdleConnTimeout: 90 * time.Second,
 		},
@@ -121,23 +121,23 @@ func (l *httpLink) newClient(ca []byte) (*http.Client, error) {
 
 type httpSession struct {
 	ctx           context.Context
-	link          *httpLink
+	connector     *httpConnector
 	client        *http.Client
 	base, service string
 	user, token   string
 	bodies        []io.ReadCloser
 }
 
-func (s *httpSession) greeting() (*packets, error) {
+func (s *httpSession) advertise() (*packets, error) {
 	suffix := "/info/refs?service=" + s.service
-	response, err := s.do(http.MethodGet, s.link.base+suffix, nil) //nolint:bodyclose // end closes it.
+	response, err := s.do(http.MethodGet, s.connector.base+suffix, nil) //nolint:bodyclose // end closes it.
 	if err != nil {
 		return nil, err
 	}
 	if base, ok := strings.CutSuffix(response.Request.URL.String(), suffix); ok {
-		s.link.mu.Lock()
-		s.link.moved, s.base = base, base
-		s.link.mu.Unlock()
+		s.connector.mu.Lock()
+		s.connector.moved, s.base = base, base
+		s.connector.mu.Unlock()
 	}
 	// Read whole, which frees the connection for the request that follows.
 	data, err := io.ReadAll(io.LimitReader(response.Body, 2*maxList))

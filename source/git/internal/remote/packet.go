@@ -63,7 +63,7 @@ func serverError(text string) error {
 	if strings.Contains(text, "not our ref") || strings.HasPrefix(text, "want ") && strings.Contains(text, "not valid") {
 		return ErrNotOffered
 	}
-	return fmt.Errorf("the server says: %s", Tidy(text))
+	return fmt.Errorf("the server says: %s", Sanitize(text))
 }
 
 // maxList bounds a list of refs.

@@ -2,7 +2,7 @@
 //
 // It speaks the wire protocol itself, over go-git's objects and packs, because
 // go-git's transports lack version 2 (so each poll would receive every ref),
-// thin packs and cancellation, and run git's binaries for a local path.
+// thin packs and filters, and run git's binaries for a local path.
 package remote
 
 import (
@@ -73,27 +73,27 @@ func New(address string, options Options) (Remote, string, error) {
 		if options.Proxy != "" {
 			return nil, "", errors.New("a git proxy works for http and https only; remove it, or use an https URL")
 		}
-		link := newSSH(endpoint, options)
-		return &client{link: link}, fmt.Sprintf("ssh://%s@%s/%s", link.user, link.address, strings.TrimPrefix(link.path, "/")), nil
+		server := newSSH(endpoint, options)
+		return &client{connector: server}, fmt.Sprintf("ssh://%s@%s/%s", server.user, server.address, strings.TrimPrefix(server.path, "/")), nil
 	case "http", "https":
 		base, err := url.Parse(address)
 		if err != nil || base.Host == "" || base.RawQuery != "" || base.Fragment != "" {
 			return nil, "", errors.New("the git URL needs a host, and can have no query or fragment; name the ref and the path apart")
 		}
-		link, err := newHTTP(base, options)
+		server, err := newHTTP(base, options)
 		if err != nil {
 			return nil, "", err
 		}
-		return &client{link: link, stateless: true}, link.base, nil
+		return &client{connector: server, stateless: true}, server.base, nil
 	}
 	return nil, "", fmt.Errorf("the git URL has the scheme %q; use https, http, ssh or a path", endpoint.Protocol)
 }
 
 var ownPort = regexp.MustCompile(`(tcp|udp) \S+->`)
 
-// Tidy makes a server's or the network's message one short printable line that
+// Sanitize makes a server's or the network's message one short printable line that
 // stays the same while its cause lasts.
-func Tidy(text string) string {
+func Sanitize(text string) string {
 	text = strings.Map(func(r rune) rune {
 		if unicode.IsPrint(r) {
 			return r

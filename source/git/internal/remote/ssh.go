@@ -20,29 +20,29 @@ import (
 	"keelson.io/keelson/source/internal/document"
 )
 
-// sshLink makes one connection for each session.
-type sshLink struct {
+// sshConnector makes one connection for each session.
+type sshConnector struct {
 	user, address, path string
 	options             Options
 }
 
-func newSSH(endpoint *transport.Endpoint, options Options) *sshLink {
+func newSSH(endpoint *transport.Endpoint, options Options) *sshConnector {
 	path := endpoint.Path
 	if strings.HasPrefix(path, "/~") {
 		path = path[1:]
 	}
-	return &sshLink{
+	return &sshConnector{
 		user:    cmp.Or(endpoint.User, options.Username, "git"),
 		address: net.JoinHostPort(strings.Trim(endpoint.Host, "[]"), strconv.Itoa(cmp.Or(endpoint.Port, 22))),
 		path:    path, options: options,
 	}
 }
 
-func (l *sshLink) close() {}
+func (c *sshConnector) close() {}
 
-func (l *sshLink) open(ctx context.Context, service string) (session, error) {
+func (c *sshConnector) open(ctx context.Context, service string) (session, error) {
 	ctx, cancel := context.WithCancel(ctx)
-	s, err := l.start(ctx, service)
+	s, err := c.start(ctx, service)
 	if err != nil {
 		cancel()
 		return nil, err
@@ -60,19 +60,19 @@ func dial(ctx context.Context, network, address string) (net.Conn, error) {
 	return conn, err
 }
 
-func (l *sshLink) start(ctx context.Context, service string) (*sshSession, error) {
-	config, err := l.config(ctx)
+func (c *sshConnector) start(ctx context.Context, service string) (*sshSession, error) {
+	config, err := c.config(ctx)
 	if err != nil {
 		return nil, err
 	}
-	conn, err := dial(ctx, "tcp", l.address)
+	conn, err := dial(ctx, "tcp", c.address)
 	if err != nil {
 		return nil, err
 	}
-	secured, channels, requests, err := ssh.NewClientConn(conn, l.address, config)
+	secured, channels, requests, err := ssh.NewClientConn(conn, c.address, config)
 	if err != nil {
 		if strings.Contains(err.Error(), "unable to authenticate") {
-			return nil, fmt.Errorf("the server refuses the SSH key for user %s; add its public half to the repository's keys", l.user)
+			return nil, fmt.Errorf("the server refuses the SSH key for user %s; add its public half to the repository's keys", c.user)
 		}
 		return nil, err
 	}
@@ -88,29 +88,29 @@ func (l *sshLink) start(ctx context.Context, service string) (*sshSession, error
 	if err != nil {
 		return nil, err
 	}
-	if s.aside, err = command.StderrPipe(); err != nil {
+	if s.stderr, err = command.StderrPipe(); err != nil {
 		return nil, err
 	}
 	s.out = newPackets(out)
 	if service == uploadPack {
 		_ = command.Setenv("GIT_PROTOCOL", "version=2") // A server that refuses speaks version 0.
 	}
-	return s, command.Start(service + " '" + strings.ReplaceAll(l.path, "'", `'\''`) + "'")
+	return s, command.Start(service + " '" + strings.ReplaceAll(c.path, "'", `'\''`) + "'")
 }
 
-func (l *sshLink) config(ctx context.Context) (*ssh.ClientConfig, error) {
-	hosts, err := l.knownHosts()
+func (c *sshConnector) config(ctx context.Context) (*ssh.ClientConfig, error) {
+	hosts, err := c.knownHosts()
 	if err != nil {
 		return nil, err
 	}
-	auth, err := l.auth(ctx)
+	auth, err := c.auth(ctx)
 	if err != nil {
 		return nil, err
 	}
 	return &ssh.ClientConfig{
-		User: l.user, Auth: []ssh.AuthMethod{auth},
-		// Else a server may show a key of another type than the one listed.
-		HostKeyAlgorithms: hosts.HostKeyAlgorithms(l.address),
+		User: c.user, Auth: []ssh.AuthMethod{auth},
+		// Without this list, a server may show a key of another type than the one listed.
+		HostKeyAlgorithms: hosts.HostKeyAlgorithms(c.address),
 		HostKeyCallback: func(host string, address net.Addr, key ssh.PublicKey) error {
 			switch err := hosts.HostKeyCallback()(host, address, key); {
 			case knownhosts.IsHostUnknown(err):
@@ -124,8 +124,8 @@ func (l *sshLink) config(ctx context.Context) (*ssh.ClientConfig, error) {
 	}, nil
 }
 
-func (l *sshLink) knownHosts() (*knownhosts.HostKeyDB, error) {
-	files := []string{l.options.KnownHostsFile}
+func (c *sshConnector) knownHosts() (*knownhosts.HostKeyDB, error) {
+	files := []string{c.options.KnownHostsFile}
 	if files[0] == "" {
 		files = nil
 		for _, file := range []string{filepath.Join(cmp.Or(os.Getenv("HOME"), "/"), ".ssh", "known_hosts"), "/etc/ssh/ssh_known_hosts"} {
@@ -141,8 +141,8 @@ func (l *sshLink) knownHosts() (*knownhosts.HostKeyDB, error) {
 	return hosts, nil
 }
 
-func (l *sshLink) auth(ctx context.Context) (ssh.AuthMethod, error) {
-	if file := l.options.SSHKeyFile; file != "" {
+func (c *sshConnector) auth(ctx context.Context) (ssh.AuthMethod, error) {
+	if file := c.options.SSHKeyFile; file != "" {
 		data, err := document.ReadFile(file)
 		if err != nil {
 			return nil, fmt.Errorf("reading the SSH key: %w", err)
@@ -153,7 +153,7 @@ func (l *sshLink) auth(ctx context.Context) (ssh.AuthMethod, error) {
 		}
 		return ssh.PublicKeys(key), nil
 	}
-	socket := cmp.Or(l.options.SSHAgentSocket, os.Getenv("SSH_AUTH_SOCK"))
+	socket := cmp.Or(c.options.SSHAgentSocket, os.Getenv("SSH_AUTH_SOCK"))
 	if socket == "" {
 		return nil, errors.New("there is no SSH key and no agent; set --git-ssh-key-file or SSH_AUTH_SOCK")
 	}
@@ -169,11 +169,11 @@ type sshSession struct {
 	cancel  context.CancelFunc
 	in      io.WriteCloser
 	out     *packets
-	aside   io.Reader
+	stderr  io.Reader
 	sent    bool
 }
 
-func (s *sshSession) greeting() (*packets, error) { return s.out, nil }
+func (s *sshSession) advertise() (*packets, error) { return s.out, nil }
 
 func (s *sshSession) send(request []byte) (*packets, error) {
 	s.sent = true
@@ -187,11 +187,11 @@ func (s *sshSession) send(request []byte) (*packets, error) {
 func (s *sshSession) end(err error) error {
 	defer s.cancel()
 	if errors.Is(err, io.ErrUnexpectedEOF) {
-		if text, _ := io.ReadAll(io.LimitReader(s.aside, 1024)); len(text) > 0 {
+		if text, _ := io.ReadAll(io.LimitReader(s.stderr, 1024)); len(text) > 0 {
 			return serverError(string(text))
 		}
 	}
-	if err == nil && !s.sent { // A flush says goodbye, and spares the server's log an error.
+	if err == nil && !s.sent { // A flush ends the session cleanly, so the server logs no error.
 		_, _ = io.WriteString(s.in, "0000")
 	}
 	_ = s.command.Close()

@@ -81,7 +81,7 @@ func (d *Disk) Put(kind plumbing.ObjectType, size int64, write func(io.Writer) e
 		}
 	}
 	if err != nil {
-		return plumbing.ZeroHash, fmt.Errorf("can't write in %s: %w", d.dir, bare(err))
+		return plumbing.ZeroHash, fmt.Errorf("can't write in %s: %w", d.dir, withoutPath(err))
 	}
 	hasher := plumbing.NewHasher(kind, size)
 	if _, err = file.Write([]byte{byte(kind)}); err == nil {
@@ -90,14 +90,14 @@ func (d *Disk) Put(kind plumbing.ObjectType, size int64, write func(io.Writer) e
 	if err == nil && d.written.Add(1) <= syncSingly {
 		err = file.Sync()
 	}
-	if err = errors.Join(bare(err), file.Close()); err != nil {
+	if err = errors.Join(withoutPath(err), file.Close()); err != nil {
 		return plumbing.ZeroHash, errors.Join(err, os.Remove(file.Name()))
 	}
 	return hasher.Sum(), os.Rename(file.Name(), d.path(hasher.Sum()))
 }
 
-// bare drops a temporary file's name, so that a lasting fault keeps its text.
-func bare(err error) error {
+// withoutPath drops a temporary file's name, so that a lasting fault keeps its text.
+func withoutPath(err error) error {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		return pathErr.Err
 	}
@@ -112,7 +112,7 @@ func (d *Disk) Sync() error {
 	}
 	if err := d.flush(written > syncSingly); err != nil {
 		d.written.Add(written) // The next Sync tries again.
-		return fmt.Errorf("can't flush %s to disk: %w", d.dir, bare(err))
+		return fmt.Errorf("can't flush %s to disk: %w", d.dir, withoutPath(err))
 	}
 	return nil
 }

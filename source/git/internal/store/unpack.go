@@ -41,8 +41,8 @@ type unpacker struct {
 	storedBytes, waitingBytes int64
 }
 
-// Unpack streams a pack into a store. Unlike go-git's parser it holds no whole
-// file in memory but a delta's. A delta whose base the store lacks is dropped:
+// Unpack streams a pack into a store. Only deltas, with their bases and
+// results, are held in memory. A delta whose base the store lacks is dropped:
 // callers check that they got what they need.
 func Unpack(pack io.Reader, into Objects) error {
 	return unpack(pack, into, limits{unpacked: 4 << 30, waiting: 2 * maxObjectBytes})

@@ -1,4 +1,4 @@
-package shelf
+package static
 
 import (
 	"archive/tar"

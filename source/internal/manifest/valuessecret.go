@@ -28,9 +28,9 @@ func (p *parser) secretValues(v *document.Value) []string {
 	return fields
 }
 
-// seal records a Secret with the given fields' values, and then the object,
+// moveValuesToSecret records a Secret with the given fields' values, and then the object,
 // which names that Secret in valuesSecrets in place of holding them.
-func (p *parser) seal(v *document.Value, fields []string) {
+func (p *parser) moveValuesToSecret(v *document.Value, fields []string) {
 	kind, original := v.Get("kind").Str(), v.Get("spec")
 	name := v.Get("metadata").Get("name").Str() + "-sops-values"
 	if kind == ConfigKind {

@@ -1,6 +1,6 @@
-// Package shelf is what lies behind /static/: the static directory, and then
+// Package static is what lies behind /static/: the static directory, and then
 // the charts of each mounted source.
-package shelf
+package static
 
 import (
 	"errors"
@@ -18,19 +18,19 @@ import (
 	"keelson.io/keelson/source/chart/internal/tgz"
 )
 
-// maxRemembered bounds the memory that charts long gone can hold.
-const maxRemembered = 4096
+// maxCached bounds the memory that charts long gone can hold.
+const maxCached = 4096
 
 // ErrNotFound means that no tree has anything at a path.
 var ErrNotFound = errors.New("no such chart")
 
-// Shelf finds charts by path. It is safe for concurrent use.
-type Shelf struct {
+// Catalog finds charts by path. It is safe for concurrent use.
+type Catalog struct {
 	dir string
 
-	mu         sync.Mutex
-	mounts     []mount
-	remembered map[place]memory
+	mu     sync.Mutex
+	mounts []mount
+	cache  map[cacheKey]cacheEntry
 }
 
 type mount struct {
@@ -44,9 +44,9 @@ type tree struct {
 	files fs.FS
 }
 
-type place struct{ tree, path string }
+type cacheKey struct{ tree, path string }
 
-type memory struct {
+type cacheEntry struct {
 	stamp string
 	chart *Chart
 	err   error
@@ -60,34 +60,34 @@ type Chart struct {
 	Metadata *chart.Metadata
 }
 
-// New returns a shelf over the static directory dir, which may be empty for none.
-func New(dir string) *Shelf {
-	return &Shelf{dir: dir, remembered: map[place]memory{}}
+// New returns a catalog over the static directory dir, which may be empty for none.
+func New(dir string) *Catalog {
+	return &Catalog{dir: dir, cache: map[cacheKey]cacheEntry{}}
 }
 
 // Dir returns the static directory.
-func (s *Shelf) Dir() string { return s.dir }
+func (c *Catalog) Dir() string { return c.dir }
 
 // Mount adds a source's tree, or replaces the one of that name.
-func (s *Shelf) Mount(name string, files func() fs.FS) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	mounts := slices.Clone(s.mounts)
+func (c *Catalog) Mount(name string, files func() fs.FS) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	mounts := slices.Clone(c.mounts)
 	if i := slices.IndexFunc(mounts, func(m mount) bool { return m.name == name }); i >= 0 {
 		mounts[i].files = files
 	} else {
 		mounts = append(mounts, mount{name, files})
 	}
-	s.mounts = mounts
+	c.mounts = mounts
 }
 
-func (s *Shelf) trees() []tree {
-	s.mu.Lock()
-	mounts := s.mounts
-	s.mu.Unlock()
+func (c *Catalog) trees() []tree {
+	c.mu.Lock()
+	mounts := c.mounts
+	c.mu.Unlock()
 	var trees []tree
-	if s.dir != "" {
-		trees = append(trees, tree{files: os.DirFS(s.dir)})
+	if c.dir != "" {
+		trees = append(trees, tree{files: os.DirFS(c.dir)})
 	}
 	for _, m := range mounts {
 		if files := m.files(); files != nil {
@@ -98,19 +98,19 @@ func (s *Shelf) trees() []tree {
 }
 
 // Stat describes the chart at name, reading it only if it has changed.
-func (s *Shelf) Stat(name string) (*Chart, error) {
-	found, _, err := s.find(name, false)
+func (c *Catalog) Stat(name string) (*Chart, error) {
+	found, _, err := c.find(name, false)
 	return found, err
 }
 
 // Read returns the chart at name with its archive.
-func (s *Shelf) Read(name string) (*Chart, []byte, error) { return s.find(name, true) }
+func (c *Catalog) Read(name string) (*Chart, []byte, error) { return c.find(name, true) }
 
-func (s *Shelf) find(name string, withData bool) (*Chart, []byte, error) {
+func (c *Catalog) find(name string, withData bool) (*Chart, []byte, error) {
 	if !fs.ValidPath(name) {
 		return nil, nil, ErrNotFound
 	}
-	trees := s.trees()
+	trees := c.trees()
 	for _, t := range trees {
 		info, err := fs.Stat(t.files, name)
 		if isAbsent(err) {
@@ -119,7 +119,7 @@ func (s *Shelf) find(name string, withData bool) (*Chart, []byte, error) {
 		if err != nil {
 			return nil, nil, err
 		}
-		return s.load(t, name, info, withData)
+		return c.load(t, name, info, withData)
 	}
 	// A chart directory also goes by the name that `helm package` would give it.
 	if path.Ext(name) == ".tgz" {
@@ -132,8 +132,8 @@ func (s *Shelf) find(name string, withData bool) (*Chart, []byte, error) {
 				if !entry.info.IsDir() {
 					continue
 				}
-				if found, _, err := s.load(t, entry.name, entry.info, false); err == nil && found.Path == name {
-					return s.load(t, entry.name, entry.info, withData)
+				if found, _, err := c.load(t, entry.name, entry.info, false); err == nil && found.Path == name {
+					return c.load(t, entry.name, entry.info, withData)
 				}
 			}
 		}
@@ -145,7 +145,7 @@ func isAbsent(err error) bool {
 	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
 }
 
-func (s *Shelf) load(t tree, name string, info fs.FileInfo, withData bool) (*Chart, []byte, error) {
+func (c *Catalog) load(t tree, name string, info fs.FileInfo, withData bool) (*Chart, []byte, error) {
 	var stamp string
 	var read func() ([]byte, error)
 	switch {
@@ -161,10 +161,10 @@ func (s *Shelf) load(t tree, name string, info fs.FileInfo, withData bool) (*Cha
 		return nil, nil, errors.New("not a regular file")
 	}
 
-	key := place{t.name, name}
-	s.mu.Lock()
-	known := s.remembered[key]
-	s.mu.Unlock()
+	key := cacheKey{t.name, name}
+	c.mu.Lock()
+	known := c.cache[key]
+	c.mu.Unlock()
 	if stamp != "" && stamp == known.stamp && (!withData || known.err != nil) {
 		return known.chart, nil, known.err
 	}
@@ -173,7 +173,7 @@ func (s *Shelf) load(t tree, name string, info fs.FileInfo, withData bool) (*Cha
 		return nil, nil, err
 	}
 	if digest := tgz.Digest(data); known.chart == nil || known.chart.Digest != digest {
-		known = memory{}
+		known = cacheEntry{}
 		var metadata *chart.Metadata
 		if metadata, known.err = tgz.Inspect(data); known.err == nil {
 			known.chart = &Chart{Path: name, Digest: digest, Metadata: metadata}
@@ -183,12 +183,12 @@ func (s *Shelf) load(t tree, name string, info fs.FileInfo, withData bool) (*Cha
 		}
 	}
 	known.stamp = stamp
-	s.mu.Lock()
-	if len(s.remembered) >= maxRemembered {
-		clear(s.remembered)
+	c.mu.Lock()
+	if len(c.cache) >= maxCached {
+		clear(c.cache)
 	}
-	s.remembered[key] = known
-	s.mu.Unlock()
+	c.cache[key] = known
+	c.mu.Unlock()
 	if known.err != nil {
 		return nil, nil, known.err
 	}
@@ -245,15 +245,15 @@ type Fault struct {
 
 // Charts returns the sound charts in a folder of any tree, and the faults of
 // the others. Of two with one path, the first tree's counts.
-func (s *Shelf) Charts(folder string) (charts []*Chart, faults []Fault) {
+func (c *Catalog) Charts(folder string) (charts []*Chart, faults []Fault) {
 	seen := map[string]bool{}
-	for _, t := range s.trees() {
+	for _, t := range c.trees() {
 		entries, err := candidates(t, folder)
 		if err != nil {
 			faults = append(faults, Fault{Err: err})
 		}
 		for _, entry := range entries {
-			found, _, err := s.load(t, entry.name, entry.info, false)
+			found, _, err := c.load(t, entry.name, entry.info, false)
 			if err != nil {
 				faults = append(faults, Fault{path.Base(entry.name), fmt.Errorf("%s: %w", entry.name, err)})
 			} else if !seen[found.Path] {
@@ -266,9 +266,9 @@ func (s *Shelf) Charts(folder string) (charts []*Chart, faults []Fault) {
 }
 
 // Names returns the base names of what looks like a chart in a folder of any tree.
-func (s *Shelf) Names(folder string) []string {
+func (c *Catalog) Names(folder string) []string {
 	var names []string
-	for _, t := range s.trees() {
+	for _, t := range c.trees() {
 		entries, _ := candidates(t, folder) // these are only suggestions
 		for _, entry := range entries {
 			names = append(names, path.Base(entry.name))
