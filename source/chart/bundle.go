@@ -151,7 +151,8 @@ func (b *bundle) add(key bundleKey, archive *Archive) error {
 	entries := slices.DeleteFunc(slices.Clone(b.entries), func(e bundleEntry) bool { return e.bundleKey == key })
 	entries = append(entries, bundleEntry{key, name})
 	slices.SortFunc(entries, func(a, b bundleEntry) int {
-		return cmp.Or(cmp.Compare(a.Chart, b.Chart), cmp.Compare(a.Repo, b.Repo), cmp.Compare(a.Version, b.Version), cmp.Compare(a.Query, b.Query))
+		return cmp.Or(cmp.Compare(a.Chart, b.Chart), cmp.Compare(a.Repo, b.Repo),
+			cmp.Compare(a.Version, b.Version), cmp.Compare(a.Query, b.Query))
 	})
 	data, err := json.MarshalIndent(entries, "", "  ")
 	if err != nil {

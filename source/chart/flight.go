@@ -42,7 +42,8 @@ func (g *flights[T]) do(ctx context.Context, key string, work func(context.Conte
 	case <-ctx.Done():
 		g.mu.Lock()
 		defer g.mu.Unlock()
-		if f.waiters--; f.waiters == 0 {
+		f.waiters--
+		if f.waiters == 0 {
 			g.end(key, f)
 		}
 		return none, fmt.Errorf("gave up waiting for the chart's server: %w", ctx.Err())

@@ -89,7 +89,9 @@ func (x *indexes) refresh(ctx context.Context, client *http.Client, ref *referen
 }
 
 // fetchIndex returns previous if the server says that the index has not changed.
-func fetchIndex(ctx context.Context, client *http.Client, address *url.URL, previous *fetchedIndex, read func(io.Reader) (index.Index, error)) (*fetchedIndex, error) {
+func fetchIndex(
+	ctx context.Context, client *http.Client, address *url.URL, previous *fetchedIndex, read func(io.Reader) (index.Index, error),
+) (*fetchedIndex, error) {
 	header := http.Header{"Accept-Encoding": {"gzip"}}
 	if previous.ETag != "" {
 		header.Set("If-None-Match", previous.ETag)
@@ -106,7 +108,8 @@ func fetchIndex(ctx context.Context, client *http.Client, address *url.URL, prev
 	}
 	var body io.Reader = response.Body
 	if response.Header.Get("Content-Encoding") == "gzip" {
-		if body, err = gzip.NewReader(body); err != nil {
+		body, err = gzip.NewReader(body)
+		if err != nil {
 			return nil, err
 		}
 	}

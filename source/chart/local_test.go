@@ -41,7 +41,8 @@ func TestLocalCharts(t *testing.T) {
 		"charts/both.tgz":          tarball(t, "static", "1.0.0"),
 		"charts/notes.tgz":         "text",
 	})
-	source := charttest.Write(t, t.TempDir(), charttest.Files{"charts/both.tgz": tarball(t, "mounted", "1.0.0"), "vendor/db.tgz": tarball(t, "db", "3.0.0")})
+	source := charttest.Write(t, t.TempDir(),
+		charttest.Files{"charts/both.tgz": tarball(t, "mounted", "1.0.0"), "vendor/db.tgz": tarball(t, "db", "3.0.0")})
 	charttest.Write(t, filepath.Join(source, "charts/web"), charttest.Chart("web", "0.1.0", nil))
 	outside := charttest.Write(t, t.TempDir(), charttest.Files{"x": tarball(t, "linked", "1.0.0")})
 	charttest.Must(t, os.Symlink(filepath.Join(outside, "x"), filepath.Join(staticDir, "linked.tgz")))

@@ -67,7 +67,8 @@ func parseReference(request Request) (*reference, error) {
 }
 
 func errPath(field string) error {
-	return fmt.Errorf("%s can't be a path on the server; put the chart in the static directory or the source, and write %s/<path>", field, staticPrefix)
+	return fmt.Errorf("%s can't be a path on the server; put the chart in the static directory or the source, and write %s/<path>",
+		field, staticPrefix)
 }
 
 // locate parses the address in a field. No error repeats it: it may hold a password.

@@ -62,8 +62,10 @@ func (s *Store) fromRegistry(ctx context.Context, client *http.Client, ref *refe
 		return nil, err
 	}
 	origin := hashOf(ref.url.Host, name)
-	if archive = s.cached(ref, origin, layer.Digest.String()); archive == nil {
-		if archive, err = fetchLayer(ctx, repository, layer); err != nil {
+	archive = s.cached(ref, origin, layer.Digest.String())
+	if archive == nil {
+		archive, err = fetchLayer(ctx, repository, layer)
+		if err != nil {
 			return nil, err
 		}
 		s.cache.putChart(ref.credentialsKey(), origin, archive)
@@ -89,7 +91,8 @@ func layerOfVersion(ctx context.Context, repository *remote.Repository, wanted, 
 	var versions []string
 	listed := 0
 	err := repository.Tags(ctx, "", func(tags []string) error {
-		if listed += len(tags) + 1; listed > maxTags {
+		listed += len(tags) + 1
+		if listed > maxTags {
 			return fmt.Errorf("there are more tags than the limit of %d; set an exact version", maxTags)
 		}
 		for _, tag := range tags {
@@ -185,7 +188,8 @@ func registryCredential(ref *reference) (auth.Credential, error) {
 		Auths map[string]dockerLogin `json:"auths"`
 	}
 	if len(ref.DockerConfig) > 0 && json.Unmarshal(ref.DockerConfig, &config) != nil {
-		return auth.Credential{}, errors.New("dockerRegistrySecret's .dockerconfigjson is not valid; make it with `kubectl create secret docker-registry`")
+		return auth.Credential{}, errors.New(
+			"dockerRegistrySecret's .dockerconfigjson is not valid; make it with `kubectl create secret docker-registry`")
 	}
 	for _, server := range slices.Sorted(maps.Keys(config.Auths)) {
 		if registryHost(server) != registryHost(ref.url.Host) {
@@ -199,7 +203,9 @@ func registryCredential(ref *reference) (auth.Credential, error) {
 			}
 			login.Username, login.Password, _ = strings.Cut(string(pair), ":")
 		}
-		return auth.Credential{Username: login.Username, Password: login.Password, RefreshToken: login.IdentityToken, AccessToken: login.RegistryToken}, nil
+		return auth.Credential{
+			Username: login.Username, Password: login.Password, RefreshToken: login.IdentityToken, AccessToken: login.RegistryToken,
+		}, nil
 	}
 	return auth.Credential{Username: ref.Username, Password: ref.Password, AccessToken: ref.Token}, nil
 }

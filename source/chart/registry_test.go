@@ -30,13 +30,15 @@ func startRegistry(t *testing.T, storage string, cert, key []byte) (address stri
 	hash, err := bcrypt.GenerateFromPassword([]byte("hunter2"), bcrypt.MinCost)
 	charttest.Must(t, err)
 	address = fmt.Sprint("127.0.0.1:", port)
-	config := fmt.Sprintf("version: 0.1\nstorage: {filesystem: {rootdirectory: %q}}\nauth: {htpasswd: {realm: test, path: users}}\nhttp:\n  addr: %s\n", storage, address)
+	config := fmt.Sprintf("version: 0.1\nstorage: {filesystem: {rootdirectory: %q}}\n"+
+		"auth: {htpasswd: {realm: test, path: users}}\nhttp:\n  addr: %s\n", storage, address)
 	if cert != nil {
 		config += "  tls: {certificate: cert, key: key}\n"
 	}
 	cmd := exec.Command(binary, "serve", "config.yml")
 	cmd.Env = []string{"OTEL_TRACES_EXPORTER=none"}
-	cmd.Dir = charttest.Write(t, t.TempDir(), charttest.Files{"config.yml": config, "users": "user:" + string(hash), "cert": string(cert), "key": string(key)})
+	cmd.Dir = charttest.Write(t, t.TempDir(),
+		charttest.Files{"config.yml": config, "users": "user:" + string(hash), "cert": string(cert), "key": string(key)})
 	charttest.Must(t, cmd.Start())
 	stop = func() { _, _ = cmd.Process.Kill(), cmd.Wait() } // both fail the second time
 	t.Cleanup(stop)
@@ -85,7 +87,8 @@ func TestRegistry(t *testing.T) {
 	// The host's own logins must never be used.
 	t.Setenv("DOCKER_CONFIG", charttest.Write(t, t.TempDir(), charttest.Files{"config.json": string(login)}))
 	index := newRepository(t, "")
-	charttest.Write(t, index.dir, charttest.Files{"index.yaml": "entries:\n  app:\n  - version: 1.0.0\n    urls:\n    - oci://" + plain + "/charts/app:1.0.0"})
+	charttest.Write(t, index.dir,
+		charttest.Files{"index.yaml": "entries:\n  app:\n  - version: 1.0.0\n    urls:\n    - oci://" + plain + "/charts/app:1.0.0"})
 
 	at := func(host, suffix string) string { return "oci://" + host + "/charts/app" + suffix }
 	private := func(suffix, version string) Request {
@@ -108,12 +111,15 @@ func TestRegistry(t *testing.T) {
 		{"listed in an index", Request{Repo: index.URL, Chart: "app", PlainHTTP: true, DockerConfig: login}, "1.0.0", ""},
 		{"a user and password", Request{Chart: at(plain, ":1.0.0"), PlainHTTP: true, Username: "user", Password: "hunter2"}, "1.0.0", ""},
 		{"token login", Request{Chart: at(front, ":1.0.0"), PlainHTTP: true, DockerConfig: dockerConfig(front, "hunter2")}, "1.0.0", ""},
-		{"a private CA", Request{Chart: at(secure, ":1.0.0"), CA: cert, DockerConfig: dockerConfig("https://"+secure+"/v1/", "hunter2")}, "1.0.0", ""},
-		{"verification off", Request{Chart: at(secure, ":1.0.0"), InsecureSkipTLSVerify: true, DockerConfig: dockerConfig(secure, "hunter2")}, "1.0.0", ""},
+		{"a private CA", Request{Chart: at(secure, ":1.0.0"), CA: cert, DockerConfig: dockerConfig("https://"+secure+"/v1/", "hunter2")},
+			"1.0.0", ""},
+		{"verification off", Request{Chart: at(secure, ":1.0.0"), InsecureSkipTLSVerify: true, DockerConfig: dockerConfig(secure, "hunter2")},
+			"1.0.0", ""},
 		{"an unknown CA", Request{Chart: at(secure, ":1.0.0")}, "", "repoCA"},
 		{"plainHTTP forgotten", Request{Chart: at(plain, ":1.0.0")}, "", "set plainHTTP"},
 		{"no login", Request{Chart: at(plain, ":1.0.0"), PlainHTTP: true}, "", "check dockerRegistrySecret"},
-		{"a wrong password", Request{Chart: at(plain, ""), PlainHTTP: true, DockerConfig: dockerConfig(plain, "guess")}, "", "check dockerRegistrySecret"},
+		{"a wrong password", Request{Chart: at(plain, ""), PlainHTTP: true, DockerConfig: dockerConfig(plain, "guess")},
+			"", "check dockerRegistrySecret"},
 		{"a login for another registry", Request{Chart: at(front, ""), PlainHTTP: true, DockerConfig: login}, "", "check dockerRegistrySecret"},
 		{"a missing version", private("", "3.0.0"), "", "such as 2.0.0-rc.1, 1.1.0+up2, 1.0.0"},
 		{"a missing chart", private("le", "1.0.0"), "", "404"},

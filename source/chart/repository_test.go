@@ -139,7 +139,8 @@ func TestTheIndexIsSentOnce(t *testing.T) {
 
 func TestAnIndexOfUnusualLayout(t *testing.T) {
 	repo := newRepository(t, "", "app 1.0.0")
-	charttest.Write(t, repo.dir, charttest.Files{"sub/index.yaml": "entries: {app: [{version: 1.0.0, urls: [../app-1.0.0.tgz], digest: stale}], file: [{version: 1.0.0, urls: ['file:///a.tgz']}]}"})
+	charttest.Write(t, repo.dir, charttest.Files{"sub/index.yaml": "entries: {app: [{version: 1.0.0, " +
+		"urls: [../app-1.0.0.tgz], digest: stale}], file: [{version: 1.0.0, urls: ['file:///a.tgz']}]}"})
 	store := NewStore(Options{})
 	wantChart(t, store, Request{Repo: repo.URL + "/sub", Chart: "app"}, "app 1.0.0")
 	_, err := store.Get(t.Context(), Request{Repo: repo.URL + "/sub", Chart: "file"})
@@ -194,7 +195,8 @@ func TestTheCacheNeedsTheSameCredentials(t *testing.T) {
 	}
 	t.Run("through an index that claims the digest", func(t *testing.T) {
 		other := newRepository(t, "", "own 1.0.0")
-		charttest.Write(t, other.dir, charttest.Files{"index.yaml": "entries:\n  app:\n  - version: 1.0.0\n    urls: [own-1.0.0.tgz]\n    digest: " + pin.Digest})
+		charttest.Write(t, other.dir,
+			charttest.Files{"index.yaml": "entries:\n  app:\n  - version: 1.0.0\n    urls: [own-1.0.0.tgz]\n    digest: " + pin.Digest})
 		wantChart(t, store, Request{Repo: other.URL, Chart: "app", Pin: pin}, "own 1.0.0")
 	})
 }

@@ -73,7 +73,8 @@ func (s *Source) Watch(ctx context.Context, changed func()) {
 func (s *Source) take(ctx context.Context) (result *snapshot.Snapshot, err error) {
 	for range attempts {
 		var inconsistent bool
-		if result, inconsistent, err = s.attempt(ctx); !inconsistent {
+		result, inconsistent, err = s.attempt(ctx)
+		if !inconsistent {
 			break
 		}
 		s.tracker.stale = true
@@ -108,7 +109,8 @@ func (s *Source) attempt(ctx context.Context) (*snapshot.Snapshot, bool, error) 
 }
 
 func sameSnapshot(a, b *snapshot.Snapshot) bool {
-	return slices.Equal(a.Files, b.Files) && slices.Equal(a.Unknown, b.Unknown) && slices.Equal(a.Faults, b.Faults) && slices.Equal(a.Approved, b.Approved)
+	return slices.Equal(a.Files, b.Files) && slices.Equal(a.Unknown, b.Unknown) && slices.Equal(a.Faults, b.Faults) &&
+		slices.Equal(a.Approved, b.Approved)
 }
 
 // Notify watches any folder as a Source does, links included. It calls changed

@@ -116,7 +116,8 @@ func (s *scanner) child(ctx context.Context, name, target string) error {
 	}
 	if found.format == unix.S_IFLNK {
 		s.structure[name] = true
-		if target, found, err = s.resolve(filepath.Dir(target), filepath.Base(target)); err != nil {
+		target, found, err = s.resolve(filepath.Dir(target), filepath.Base(target))
+		if err != nil {
 			s.brokenLink(name, err)
 			return nil
 		}
@@ -130,7 +131,8 @@ func (s *scanner) child(ctx context.Context, name, target string) error {
 	case isDotfile(name):
 	case slices.ContainsFunc(s.above, func(above string) bool { return strings.HasPrefix(above+"/", strings.TrimSuffix(target, "/")+"/") }):
 		s.unknown = append(s.unknown, name)
-		s.faults = append(s.faults, snapshot.Fault{File: name, Cause: "the link leads to a folder that holds it, and is not followed", Hint: "remove it", Warning: true})
+		s.faults = append(s.faults,
+			snapshot.Fault{File: name, Cause: "the link leads to a folder that holds it, and is not followed", Hint: "remove it", Warning: true})
 	default:
 		return s.folder(ctx, name, target)
 	}
@@ -151,7 +153,9 @@ func (s *scanner) file(name, target string, found stamp) {
 
 // brokenLink can't tell a file from a folder, so it stands for both.
 func (s *scanner) brokenLink(name string, err error) {
-	fault := snapshot.Fault{File: name, Cause: "the link can't be followed: " + cause(err).Error(), Hint: "restore its target, or remove it", Warning: true}
+	fault := snapshot.Fault{
+		File: name, Cause: "the link can't be followed: " + cause(err).Error(), Hint: "restore its target, or remove it", Warning: true,
+	}
 	if errors.Is(err, fs.ErrNotExist) {
 		fault.Cause = "the link's target does not exist"
 	}
@@ -179,7 +183,8 @@ func (s *scanner) resolve(from, route string) (string, stamp, error) {
 		case err != nil:
 			return "", stamp{}, err
 		case found.format == unix.S_IFLNK:
-			if links++; links > maxLinks {
+			links++
+			if links > maxLinks {
 				return "", stamp{}, unix.ELOOP
 			}
 			to, err := os.Readlink(next)

@@ -70,12 +70,14 @@ func (t *tracker) refresh(ctx context.Context) (*listing, error) {
 	var err error
 	// A swap of the whole folder during a scan would mix two versions of it.
 	for range attempts {
-		if listed, err = t.scan(ctx); !t.events.restructured() {
+		listed, err = t.scan(ctx)
+		if !t.events.restructured() {
 			break
 		}
 		t.events.take(ctx)
 	}
-	if t.stale = err != nil || listed.inconsistent; err == nil {
+	t.stale = err != nil || listed.inconsistent
+	if err == nil {
 		t.listing = listed
 	}
 	if t.events != nil {
@@ -109,7 +111,8 @@ func (t *tracker) watch(ctx context.Context, changed func(), differs func() bool
 	interval := min(t.rescan, poll)
 	if t.events == nil { // a second watch at the same time only polls
 		defer t.stop()
-		if t.start(ctx); t.events != nil {
+		t.start(ctx)
+		if t.events != nil {
 			signal = t.events.signal
 		}
 	}

@@ -29,7 +29,8 @@ func TestHTTPS(t *testing.T) {
 	_ = f.wantNothing(f.open(Options{Auth: Auth{TokenFile: f.server.TokenFile}}), "unknown authority")
 	_ = f.wantNothing(f.open(Options{Auth: trusting}), "HTTP 401")
 	_ = f.wantNothing(f.open(Options{URL: withPassword("s3cret") + "x", Auth: trusting}), "HTTP 404")
-	if err := f.wantNothing(f.open(Options{URL: withPassword("hunter2"), Auth: trusting}), "HTTP 401"); strings.Contains(err.Error(), "hunter2") {
+	if err := f.wantNothing(f.open(Options{URL: withPassword("hunter2"), Auth: trusting}),
+		"HTTP 401"); strings.Contains(err.Error(), "hunter2") {
 		t.Errorf("the password shows: %v", err)
 	}
 	f.want(f.open(Options{URL: withPassword("s3cret"), Auth: trusting}), tip, "")
@@ -145,7 +146,8 @@ func TestSignatures(t *testing.T) {
 	ed, edPublic := f.sshKey("ed25519")
 	rsa, rsaPublic := f.sshKey("rsa")
 	other, _ := f.sshKey("ed25519")
-	signers := f.file("# release keys\r\n" + edPublic + f.run("gpg", "--armor", "--export", "listed@localhost") + `ci@localhost namespaces="git" ` + rsaPublic)
+	signers := f.file(
+		"# release keys\r\n" + edPublic + f.run("gpg", "--armor", "--export", "listed@localhost") + `ci@localhost namespaces="git" ` + rsaPublic)
 	signed := func(format, key string) string {
 		f.git("config", "commit.gpgSign", fmt.Sprint(key != ""))
 		f.git("config", "gpg.format", format)

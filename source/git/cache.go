@@ -45,12 +45,14 @@ func openCache(parent, key string) (*cache, error) {
 	if parent != "" {
 		sum := sha256.Sum256([]byte(key))
 		c.dir = filepath.Join(parent, fmt.Sprintf("%x", sum[:8]))
-		if c.lock, err = lockFolder(c.dir); err != nil && !errors.Is(err, syscall.EWOULDBLOCK) && !errors.Is(err, os.ErrPermission) {
+		c.lock, err = lockFolder(c.dir)
+		if err != nil && !errors.Is(err, syscall.EWOULDBLOCK) && !errors.Is(err, os.ErrPermission) {
 			return nil, fmt.Errorf("opening the git cache: %w", err)
 		}
 	}
 	if c.lock == nil {
-		if c.dir, err = os.MkdirTemp("", "keelson-git-"); err != nil {
+		c.dir, err = os.MkdirTemp("", "keelson-git-")
+		if err != nil {
 			return nil, fmt.Errorf("making a git cache: %w", err)
 		}
 		c.temporary = true
@@ -122,7 +124,8 @@ func (c *cache) save() error {
 		return err
 	}
 	_, err = file.Write(data)
-	if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
+	err = errors.Join(err, file.Sync(), file.Close())
+	if err != nil {
 		return err
 	}
 	return os.Rename(file.Name(), filepath.Join(c.dir, "index.json"))

@@ -107,7 +107,8 @@ func (w *walker) find(name string) (node, error) {
 	links := 0
 	for rest := strings.Split(name, "/"); len(rest) > 0; {
 		part, here := rest[0], trail[len(trail)-1]
-		switch rest = rest[1:]; {
+		rest = rest[1:]
+		switch {
 		case part == "" || part == ".":
 			continue
 		case here.mode == filemode.Submodule:
@@ -132,7 +133,8 @@ func (w *walker) find(name string) (node, error) {
 		if err != nil {
 			return node{}, err
 		}
-		if links++; links > maxLinks {
+		links++
+		if links > maxLinks {
 			return node{}, errLoop
 		}
 		if path.IsAbs(string(target)) {

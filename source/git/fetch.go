@@ -164,7 +164,8 @@ func (s *Source) lookUp(ctx context.Context, revision string) (plumbing.Hash, er
 	r, err := parseRef(revision)
 	if err == nil {
 		var hashes []plumbing.Hash
-		if hashes, err = s.resolve(ctx, r); err == nil {
+		hashes, err = s.resolve(ctx, r)
+		if err == nil {
 			return hashes[0], nil
 		}
 	}

@@ -73,7 +73,8 @@ func (s *Source) firstParents(ctx context.Context, head, until plumbing.Hash) ([
 		if err != nil {
 			return nil, err
 		}
-		if commits = append(commits, commit); hash == until || len(commit.ParentHashes) == 0 {
+		commits = append(commits, commit)
+		if hash == until || len(commit.ParentHashes) == 0 {
 			break
 		}
 		hash = commit.ParentHashes[0]

@@ -64,7 +64,8 @@ func (s *Source) poll(ctx context.Context) {
 		return // The caller gave up, which says nothing of the remote.
 	}
 	if err != nil {
-		if head = before.head; head == nil {
+		head = before.head
+		if head == nil {
 			head = s.lastGood()
 		}
 	}
@@ -96,7 +97,8 @@ func (s *Source) advance(ctx context.Context, head *Commit) (*Commit, error) {
 		return head, nil
 	}
 	before := fmt.Sprint(s.cache.index)
-	if head, err = s.fetchVerified(ctx, hashes[0]); err == nil {
+	head, err = s.fetchVerified(ctx, hashes[0])
+	if err == nil {
 		s.cache.index.Ref, s.cache.index.Head = s.ref.text, head.Hash
 	}
 	if before != fmt.Sprint(s.cache.index) {
@@ -160,7 +162,8 @@ func (s *Source) Watch(ctx context.Context, changed func()) {
 			changed()
 		}
 		// A refused commit causes no backoff: the server works, and a fix should be seen soon.
-		if failures++; err == nil || errors.Is(err, ErrUnusable) {
+		failures++
+		if err == nil || errors.Is(err, ErrUnusable) {
 			failures = 0
 		}
 		select {

@@ -109,7 +109,8 @@ func (l *lister) folder(dir node, name string, above []string) error {
 	if err != nil {
 		return err
 	}
-	if l.visited += len(entries); l.visited > maxEntries || len(above) > maxDepth {
+	l.visited += len(entries)
+	if l.visited > maxEntries || len(above) > maxDepth {
 		return fmt.Errorf("the commit is over the limit of %d files or %d levels of folders; narrow --git-path", maxEntries, maxDepth)
 	}
 	above = append(above, dir.path)
@@ -159,7 +160,8 @@ func (l *lister) badLink(name string, hash plumbing.Hash, err error) {
 func (l *lister) file(hash plumbing.Hash, name string) (err error) {
 	about, ok := l.known[hash]
 	if !ok {
-		if about.size, err = l.walker.size(hash); err != nil {
+		about.size, err = l.walker.size(hash)
+		if err != nil {
 			return err
 		}
 		if about.size <= maxLFSPointer {

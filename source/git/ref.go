@@ -29,7 +29,8 @@ func parseRef(text string) (ref, error) {
 	case plumbing.IsHash(text):
 		r.commit = plumbing.NewHash(text)
 	case strings.ContainsAny(text, "^~*") || strings.IndexAny(text, "<>=!") == 0:
-		if r.versions, err = semver.NewConstraint(text); err != nil {
+		r.versions, err = semver.NewConstraint(text)
+		if err != nil {
 			return r, fmt.Errorf("the git ref %q is neither a name nor a semver range; write it like main, v1.2.3 or ^1.2", text)
 		}
 	case strings.ContainsFunc(text, func(c rune) bool { return unicode.IsSpace(c) || unicode.IsControl(c) }):
@@ -65,7 +66,8 @@ func (s *Source) resolve(ctx context.Context, r ref) ([]plumbing.Hash, error) {
 	if r.text == "HEAD" {
 		return nil, errors.New("there is no default branch; push a commit, or name a branch with --git-ref")
 	}
-	return nil, fmt.Errorf("there is no branch or tag %q; restore it, or give --git-ref another name, a commit's 40 digits or a range like 1.*", r.text)
+	return nil, fmt.Errorf("there is no branch or tag %q; "+
+		"restore it, or give --git-ref another name, a commit's 40 digits or a range like 1.*", r.text)
 }
 
 func (s *Source) list(ctx context.Context, prefixes []string) (map[string]plumbing.Hash, error) {

@@ -48,16 +48,19 @@ func New(options Options) (*Source, error) {
 		return nil, err
 	}
 	s := &Source{options: options, pollNow: make(chan struct{}, 1), mutex: make(chan struct{}, 1), reader: newReader(options.Tree)}
-	if s.ref, err = parseRef(options.Ref); err != nil {
+	s.ref, err = parseRef(options.Ref)
+	if err != nil {
 		return nil, err
 	}
 	if _, err := s.keys(); err != nil {
 		return nil, err
 	}
-	if s.remote, s.name, err = remote.New(options.URL, remote.Options(options.Auth)); err != nil {
+	s.remote, s.name, err = remote.New(options.URL, remote.Options(options.Auth))
+	if err != nil {
 		return nil, err
 	}
-	if s.cache, err = openCache(options.CacheDir, s.name+"\x00"+options.Path); err != nil {
+	s.cache, err = openCache(options.CacheDir, s.name+"\x00"+options.Path)
+	if err != nil {
 		return nil, err
 	}
 	s.log = options.Log.With().Str("repository", s.name).Logger()
@@ -127,7 +130,8 @@ func (s *Source) read(ctx context.Context, r *reader, commit *Commit) (*snapshot
 	built, err := r.read(ctx, commit)
 	if errors.Is(err, store.ErrMissing) {
 		s.damaged.Store(commit)
-		if err = s.exclusive(ctx, func() error { return s.repair(ctx) }); err == nil {
+		err = s.exclusive(ctx, func() error { return s.repair(ctx) })
+		if err == nil {
 			built, err = r.read(ctx, commit)
 		}
 	}

@@ -57,7 +57,9 @@ func TestRefs(t *testing.T) {
 			options.Ref, f.cache = ref, f.TempDir()
 			f.want(f.open(options), want, "")
 		}
-		for ref, want := range map[string]string{"v1.9": "no branch or tag", "^3": "no tag is in the range", strings.Repeat("1", 40): "does not have it"} {
+		for ref, want := range map[string]string{
+			"v1.9": "no branch or tag", "^3": "no tag is in the range", strings.Repeat("1", 40): "does not have it",
+		} {
 			options.Ref = ref
 			_ = f.wantNothing(f.open(options), want)
 		}
@@ -283,13 +285,16 @@ func TestLinksSubmodulesAndLFS(t *testing.T) {
 	f.git("update-index", "--add", "--cacheinfo", "160000,"+first+",site/vendor")
 	s := f.open(Options{Path: "site"})
 	got := f.want(s, f.commitFiles(nil), "vendor: it is a submodule")
-	if want := "absolute.yaml:Broken dangling.yaml:Broken file.yaml:a folder/a.yaml:a lfs.yaml:Broken loop.yaml:Broken up.yaml:Broken"; names(got) != want {
+	if want := "absolute.yaml:Broken dangling.yaml:Broken file.yaml:a folder/a.yaml:a " +
+		"lfs.yaml:Broken loop.yaml:Broken up.yaml:Broken"; names(got) != want {
 		t.Errorf("got %s", names(got))
 	}
 	if !got.Hides("vendor/x.yaml") || !got.Hides("self/x.yaml") {
 		t.Errorf("only %v are unknown", got.Unknown)
 	}
-	for name, want := range map[string]string{"absolute.yaml": "leaves", "up.yaml": "leaves", "lfs.yaml": "LFS", "vendor/x": "submodule", "../shared/a.yaml": "invalid"} {
+	for name, want := range map[string]string{
+		"absolute.yaml": "leaves", "up.yaml": "leaves", "lfs.yaml": "LFS", "vendor/x": "submodule", "../shared/a.yaml": "invalid",
+	} {
 		_, err := fs.ReadFile(s.Files(), name)
 		f.wantError(err, want)
 	}

@@ -79,7 +79,8 @@ func (r *StatusRepo) read(ctx context.Context, prefixes []string) (map[string][]
 			continue
 		}
 		var known bool
-		if commits[hash], known = r.commits[hash]; !known {
+		commits[hash], known = r.commits[hash]
+		if !known {
 			wants = append(wants, hash)
 		}
 	}

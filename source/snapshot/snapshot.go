@@ -89,14 +89,16 @@ type File struct {
 // an object of that kind or name.
 func (f *File) Mentions(word string) bool {
 	isPart := func(i int) bool {
-		return i >= 0 && i < len(f.Text) && (f.Text[i] == '-' || f.Text[i] == '.' || unicode.IsLetter(rune(f.Text[i])) || unicode.IsDigit(rune(f.Text[i])))
+		return i >= 0 && i < len(f.Text) &&
+			(f.Text[i] == '-' || f.Text[i] == '.' || unicode.IsLetter(rune(f.Text[i])) || unicode.IsDigit(rune(f.Text[i])))
 	}
 	for from := 0; word != ""; from++ {
 		at := bytes.Index(f.Text[from:], []byte(word))
 		if at < 0 {
 			break
 		}
-		if from += at; !isPart(from-1) && !isPart(from+len(word)) {
+		from += at
+		if !isPart(from-1) && !isPart(from+len(word)) {
 			return true
 		}
 	}

@@ -133,7 +133,8 @@ func (r *reader) sections(c *Config) fields {
 			c.Clusters = append(c.Clusters, cluster)
 		}),
 		"waves": r.each(func(n *yaml.Node) {
-			if last := len(c.Waves) - 1; len(r.faults) == 0 && last >= 0 && c.Waves[last].audience.names == nil && c.Waves[last].audience.selector == nil {
+			if last := len(c.Waves) - 1; len(r.faults) == 0 && last >= 0 && c.Waves[last].audience.names == nil &&
+				c.Waves[last].audience.selector == nil {
 				r.fail(n, "give that wave clusters or a selector", "wave %q leaves no cluster for this one", c.Waves[last].Name)
 			}
 			wave := r.wave(n, len(c.Waves) == 0)
@@ -151,12 +152,14 @@ func (r *reader) withAudience(a *audience, known fields) fields {
 		a.names = append(a.names, n.Value)
 	})
 	known["selector"] = func(n *yaml.Node) {
-		if n = r.resolve(n); n.Kind == yaml.MappingNode {
+		n = r.resolve(n)
+		if n.Kind == yaml.MappingNode {
 			a.selector = labels.SelectorFromValidatedSet(r.labels(n))
 		} else {
 			r.scalar(func(n *yaml.Node) {
 				var err error
-				if a.selector, err = labels.Parse(n.Value); err != nil {
+				a.selector, err = labels.Parse(n.Value)
+				if err != nil {
 					r.fail(n, `write it like "tier=edge,region in (eu,us)"`, "bad selector: %v", err)
 				}
 			})(n)
@@ -245,7 +248,8 @@ func (r *reader) wave(n *yaml.Node, first bool) Wave {
 		"threshold": r.scalar(func(n *yaml.Node) {
 			number, percent := strings.CutSuffix(n.Value, "%")
 			var err error
-			if w.Threshold, err = strconv.Atoi(number); err != nil || !percent || w.Threshold < 1 || w.Threshold > 100 {
+			w.Threshold, err = strconv.Atoi(number)
+			if err != nil || !percent || w.Threshold < 1 || w.Threshold > 100 {
 				r.fail(n, "give 1% to 100%", "%q is not a percentage", n.Value)
 			}
 		}),

@@ -41,7 +41,8 @@ func (r *reader) resolve(n *yaml.Node) *yaml.Node {
 	if r.visits == maxVisits {
 		r.fail(n, "use fewer aliases", "the file expands past the limit of %d values", maxVisits)
 	}
-	if r.visits++; r.visits > maxVisits {
+	r.visits++
+	if r.visits > maxVisits {
 		return &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!null"}
 	}
 	if n.Kind == yaml.AliasNode {
@@ -53,7 +54,8 @@ func (r *reader) resolve(n *yaml.Node) *yaml.Node {
 func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.ShortTag() == "!!null" }
 
 func (r *reader) pairs(n *yaml.Node, visit func(key, value *yaml.Node)) {
-	if n = r.resolve(n); isNull(n) {
+	n = r.resolve(n)
+	if isNull(n) {
 		return
 	}
 	if n.Kind != yaml.MappingNode {
@@ -95,7 +97,8 @@ func (r *reader) mapping(n *yaml.Node, known fields, required ...string) {
 // each reads a list.
 func (r *reader) each(visit func(*yaml.Node)) func(*yaml.Node) {
 	return func(n *yaml.Node) {
-		if n = r.resolve(n); isNull(n) {
+		n = r.resolve(n)
+		if isNull(n) {
 			return
 		}
 		if n.Kind != yaml.SequenceNode {
@@ -111,7 +114,8 @@ func (r *reader) each(visit func(*yaml.Node)) func(*yaml.Node) {
 // scalar reads one value as it is written, so 1.10 and no stay as they are.
 func (r *reader) scalar(visit func(*yaml.Node)) func(*yaml.Node) {
 	return func(n *yaml.Node) {
-		if n = r.resolve(n); n.Kind != yaml.ScalarNode || isNull(n) {
+		n = r.resolve(n)
+		if n.Kind != yaml.ScalarNode || isNull(n) {
 			r.fail(n, "give a text, number or boolean", "expected a single value")
 			return
 		}
@@ -122,7 +126,8 @@ func (r *reader) scalar(visit func(*yaml.Node)) func(*yaml.Node) {
 // scalars reads one value or a list of at least one.
 func (r *reader) scalars(visit func(*yaml.Node)) func(*yaml.Node) {
 	return func(n *yaml.Node) {
-		switch n = r.resolve(n); {
+		n = r.resolve(n)
+		switch {
 		case n.Kind != yaml.SequenceNode:
 			r.scalar(visit)(n)
 		case len(n.Content) == 0:
@@ -135,7 +140,8 @@ func (r *reader) scalars(visit func(*yaml.Node)) func(*yaml.Node) {
 
 func (r *reader) text(into *string) func(*yaml.Node) {
 	return r.scalar(func(n *yaml.Node) {
-		if *into = n.Value; n.Value == "" {
+		*into = n.Value
+		if n.Value == "" {
 			r.fail(n, "give it a value", "the text is empty")
 		}
 	})
@@ -152,7 +158,8 @@ func (r *reader) boolean(into *bool) func(*yaml.Node) {
 func (r *reader) duration(into *time.Duration) func(*yaml.Node) {
 	return r.scalar(func(n *yaml.Node) {
 		var err error
-		if *into, err = time.ParseDuration(n.Value); err != nil || *into < 0 {
+		*into, err = time.ParseDuration(n.Value)
+		if err != nil || *into < 0 {
 			r.fail(n, "write it like 90s, 30m or 48h", "%q is not a duration", n.Value)
 		}
 	})

@@ -46,7 +46,8 @@ func (v *View) Substitute(path string, object []byte) ([]byte, error) {
 		}
 		f.chart = strings.HasPrefix(version, "helm.cattle.io/")
 	}
-	if root, err = f.walk(root, ""); err != nil {
+	root, err = f.walk(root, "")
+	if err != nil {
 		return nil, err
 	}
 	return json.Marshal(root)
@@ -77,13 +78,15 @@ func (f *filler) walk(node any, field string) (any, error) {
 			if placeholder.MatchString(key) {
 				return nil, fmt.Errorf("%s.%s: a placeholder can't stand in a key; use it in a value", field, key)
 			}
-			if node[key], err = f.walk(node[key], field+"."+key); err != nil {
+			node[key], err = f.walk(node[key], field+"."+key)
+			if err != nil {
 				return nil, err
 			}
 		}
 	case []any:
 		for i := range node {
-			if node[i], err = f.walk(node[i], fmt.Sprintf("%s[%d]", field, i)); err != nil {
+			node[i], err = f.walk(node[i], fmt.Sprintf("%s[%d]", field, i))
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -121,10 +124,12 @@ func (f *filler) embedded(text, field string) (any, error) {
 	if !placeholder.Match(data) { // All the placeholders were in comments.
 		return text, nil
 	}
-	if root, err = f.walk(root, field+":"); err != nil {
+	root, err = f.walk(root, field+":")
+	if err != nil {
 		return nil, err
 	}
-	if data, err = yamlnode.Marshal(valuesNode(root)); err != nil {
+	data, err = yamlnode.Marshal(valuesNode(root))
+	if err != nil {
 		return nil, fmt.Errorf("%s: writing the values: %w", field, err)
 	}
 	return string(data), nil
@@ -189,7 +194,8 @@ func (f *filler) scalar(text string) (any, error) {
 			}
 			return typed(name, value, strings.TrimSpace(text[at[6]:at[7]]))
 		}
-		if f.filled += len(value); f.filled > maxFilled {
+		f.filled += len(value)
+		if f.filled > maxFilled {
 			return nil, fmt.Errorf("placeholders add more than the limit of %d MiB to one object; split it", maxFilled>>20)
 		}
 		out.WriteString(value)

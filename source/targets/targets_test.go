@@ -127,7 +127,9 @@ func TestAsPeopleSaveIt(t *testing.T) {
 		t.Fatal(err)
 	}
 	want := view(t, fleet, "store-1", edge)
-	for name, text := range map[string]string{"BOM": "\ufeff" + fleet, "CRLF": crlf, "UTF-16": utf16, "empty documents": "---\n---\n" + fleet + "---\n"} {
+	for name, text := range map[string]string{
+		"BOM": "\ufeff" + fleet, "CRLF": crlf, "UTF-16": utf16, "empty documents": "---\n---\n" + fleet + "---\n",
+	} {
 		if got := view(t, text, "store-1", edge); got.Digest() != want.Digest() || got.Retry("apps/a") != "2" {
 			t.Errorf("%s reads differently", name)
 		}
@@ -170,11 +172,13 @@ func TestSubstitute(t *testing.T) {
 	v := view(t, fleet, "store-1", edge)
 	for _, tt := range []struct{ name, in, want, fault string }{
 		{name: "text", in: "a: [$(cluster.name)-$(cluster.labels.tier), $(vars.version)]", want: `{"a":["store-1-edge","1.10"]}`},
-		{name: "typed", in: "{a: $(vars.replicas|number), b: $(vars.debug|bool), c: 9007199254740993}", want: `{"a":3,"b":false,"c":9007199254740993}`},
+		{name: "typed", in: "{a: $(vars.replicas|number), b: $(vars.debug|bool), c: 9007199254740993}",
+			want: `{"a":3,"b":false,"c":9007199254740993}`},
 		{name: "shell", in: "a: ${X} $(date) $$(Y) $(vars.replicas)", want: `{"a":"${X} $(date) $$(Y) 3"}`},
 		{name: "escaped", in: "a: $$(vars.none)", want: `{"a":"$(vars.none)"}`},
 		{name: "one pass", in: "a: $(vars.again)", want: `{"a":"$(vars.debug)"}`},
-		{name: "comment in values", in: chart + `{valuesContent: "a: 1 # $(vars.none)"}`, want: `{"apiVersion":"helm.cattle.io/v1","spec":{"valuesContent":"a: 1 # $(vars.none)"}}`},
+		{name: "comment in values", in: chart + `{valuesContent: "a: 1 # $(vars.none)"}`,
+			want: `{"apiVersion":"helm.cattle.io/v1","spec":{"valuesContent":"a: 1 # $(vars.none)"}}`},
 		{name: "unset", in: "a: [$(vars.replica)]", fault: ".a[0]: vars.replica is not set for this cluster; did you mean vars.replicas?"},
 		{name: "key", in: "$(vars.debug): a", fault: "in a key"},
 		{name: "kind", in: "kind: $(vars.debug)", fault: "apiVersion or kind"},
@@ -193,7 +197,8 @@ func TestSubstitute(t *testing.T) {
 			if string(got) != tt.want || tt.fault != "" && !strings.Contains(fmt.Sprint(err), tt.fault) {
 				t.Errorf("got %s, %v", got, err)
 			}
-			if got, err = v.Substitute("other.yaml", in); err != nil || string(got) != string(in) {
+			got, err = v.Substitute("other.yaml", in)
+			if err != nil || string(got) != string(in) {
 				t.Errorf("a file that did not opt in gave %s, %v", got, err)
 			}
 		})

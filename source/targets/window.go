@@ -68,7 +68,8 @@ func (r *reader) window(n *yaml.Node) Window {
 		"days":     r.scalars(func(n *yaml.Node) { r.days(n, &w.days) }),
 		"timeZone": r.scalar(func(n *yaml.Node) {
 			var err error
-			if w.zone, err = time.LoadLocation(n.Value); err != nil || n.Value == "" {
+			w.zone, err = time.LoadLocation(n.Value)
+			if err != nil || n.Value == "" {
 				r.fail(n, "use a name like Europe/Berlin, UTC or Local", "unknown time zone %q", n.Value)
 			}
 		}),

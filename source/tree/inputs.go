@@ -117,7 +117,8 @@ func (r *reader) peek(name string) content {
 	c = content{input: input{path: name, stamp: absent}, err: fs.ErrNotExist}
 	if entry != nil {
 		c.stamp = ""
-		if c.data, c.err = r.read(entry); c.err == nil {
+		c.data, c.err = r.read(entry)
+		if c.err == nil {
 			c.stamp, c.sum = stamp(entry), sha256.Sum256(c.data)
 		}
 	}

@@ -14,12 +14,14 @@ func overlay() files {
 		"base/kustomization.yaml": "resources: [a.yaml]",
 		"base/a.yaml":             "\ufeff" + configMap("a"),
 		"base/unused.yaml":        configMap("unused"),
-		"extra/kustomization.yml": "apiVersion: kustomize.config.k8s.io/v1alpha1\nkind: Component\nconfigMapGenerator:\n- {name: g, files: [k=a b.conf], options: {disableNameSuffixHash: true}}",
-		"extra/a b.conf":          "x\r\n",
-		"prod/kustomization.yaml": "namePrefix: p-\nresources:\n- ../base\n- ../shared.yaml\ncomponents: [../extra]\npatches:\n- path: patch.yaml\n",
-		"prod/patch.yaml":         configMap("a") + "data: {k: v}",
-		"shared.yaml":             configMap("shared"),
-		"z.yaml":                  configMap("z"),
+		"extra/kustomization.yml": "apiVersion: kustomize.config.k8s.io/v1alpha1\nkind: Component\n" +
+			"configMapGenerator:\n- {name: g, files: [k=a b.conf], options: {disableNameSuffixHash: true}}",
+		"extra/a b.conf": "x\r\n",
+		"prod/kustomization.yaml": "namePrefix: p-\nresources:\n- ../base\n" +
+			"- ../shared.yaml\ncomponents: [../extra]\npatches:\n- path: patch.yaml\n",
+		"prod/patch.yaml": configMap("a") + "data: {k: v}",
+		"shared.yaml":     configMap("shared"),
+		"z.yaml":          configMap("z"),
 	}
 }
 
@@ -33,7 +35,8 @@ const (
 func TestAnOverlayIsOneFile(t *testing.T) {
 	f := newFixture(t, Options{}, overlay())
 	first := f.expect(built)
-	if objects := first.Files[1].Objects; !strings.Contains(string(objects[0].JSON), `"data":{"k":"v"}`) || !strings.Contains(string(objects[2].JSON), `"k":"x\r\n"`) {
+	if objects := first.Files[1].Objects; !strings.Contains(string(objects[0].JSON), `"data":{"k":"v"}`) ||
+		!strings.Contains(string(objects[2].JSON), `"k":"x\r\n"`) {
 		t.Errorf("got %s and %s", objects[0].JSON, objects[2].JSON)
 	}
 
@@ -81,7 +84,8 @@ func TestABaseIsNotSetFreeByItsOverlaysTrouble(t *testing.T) {
 }
 
 func TestAFolderLeftOutOfTheKustomizationAboveItIsNotApplied(t *testing.T) {
-	f := newFixture(t, Options{}, files{"kustomization.yaml": "resources: []\n# - app", "app/kustomization.yaml": "resources: [a.yaml]", "app/a.yaml": configMap("a")})
+	f := newFixture(t, Options{},
+		files{"kustomization.yaml": "resources: []\n# - app", "app/kustomization.yaml": "resources: [a.yaml]", "app/a.yaml": configMap("a")})
 	f.expect("app/a.yaml=Skipped app/kustomization.yaml=Skipped kustomization.yaml=[]")
 }
 
@@ -120,26 +124,32 @@ func TestKustomizeFaults(t *testing.T) {
 		{"remote patch, in odd case", "Patches:\n- PATH: " + url, "", "kustomization.yaml:2:9: this names a remote"},
 		{"remote generator file", "configMapGenerator:\n- {name: a, files: ['k=" + url + "']}", "", "this names a remote"},
 		{"remote path in a transformer", "transformers: [x.yaml]", transformer + "path: " + url, "x.yaml:4:7: this names a remote"},
-		{"remote path in an inline transformer", "transformers:\n- |\n  " + strings.ReplaceAll(transformer, "\n", "\n  ") + "path: " + url, "", "this names a remote"},
+		{"remote path in an inline transformer", "transformers:\n- |\n  " + strings.ReplaceAll(transformer, "\n", "\n  ") + "path: " + url,
+			"", "this names a remote"},
 		{"outside the source", "resources: [../x.yaml]", "", `"../x.yaml" is outside the source`},
 		{"absolute path", "resources: [/x.yaml]", "", "outside the source"},
 		{"plugin", "generators: [x.yaml]", "apiVersion: viaduct.ai/v1\nkind: ksops\nmetadata: {name: k}", `x.yaml:1:1: "ksops" is a plugin`},
 		{"helmCharts", "helmCharts: [{name: a}]", "", "with a HelmChart object"},
 		{"cycle", "resources: [.]", "", "leads back"},
 		{"missing file", "resources:\n- y.yaml", "", `kustomization.yaml:2:3: "y.yaml" is neither`},
-		{"misspelt field", "namespace: a\nresource: [x.yaml]", "", `kustomization.yaml:2:1: invalid Kustomization: unknown field "resource"; did you mean resources`},
+		{"misspelt field", "namespace: a\nresource: [x.yaml]", "",
+			`kustomization.yaml:2:1: invalid Kustomization: unknown field "resource"; did you mean resources`},
 		{"wrong type", "resources: x.yaml", "", "resources can't be a JSON string"},
 		{"resource that does not parse", "resources: [x.yaml]", secret + "\tx: 1", "x.yaml:5:1: invalid YAML"},
-		{"resource with no name", "resources: [x.yaml]", "apiVersion: v1\nkind: Secret\nstringData: {p: hunter2}", "x.yaml:1:1: the Secret has no metadata.name"},
+		{"resource with no name", "resources: [x.yaml]",
+			"apiVersion: v1\nkind: Secret\nstringData: {p: hunter2}", "x.yaml:1:1: the Secret has no metadata.name"},
 		{"one object twice", "resources: [x.yaml]", secret + "---\n" + secret, "already registered id: Secret"},
 		{"patch with no target", "patches: [{path: x.yaml}]", secret, "no resource matches"},
 		{"patch that is no patch", "patches:\n- patch: 'p: hunter2'", "", "unable to parse"},
 		{"literal with no key", "secretGenerator:\n- {name: s, literals: [hunter2]}", "", "kustomize: "},
 		{"env file with a bad line", "secretGenerator:\n- {name: s, envs: [x.yaml]}", "a=\xffhunter2", "x.yaml:1:3: the text is not UTF-8"},
-		{"built chart that is faulty", "resources: [x.yaml]", "apiVersion: helm.cattle.io/v1\nkind: HelmChart\nmetadata: {name: w}\nspec: {chart: a, version: 1}", `kustomization.yaml: HelmChart "w": spec.version is a number`},
+		{"built chart that is faulty", "resources: [x.yaml]",
+			"apiVersion: helm.cattle.io/v1\nkind: HelmChart\nmetadata: {name: w}\nspec: {chart: a, version: 1}",
+			`kustomization.yaml: HelmChart "w": spec.version is a number`},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			got := faultsOf(newFixture(t, Options{}, files{"kustomization.yaml": c.kustomization, "x.yaml": c.other}).expect("kustomization.yaml=Broken x.yaml=Skipped"))
+			got := faultsOf(newFixture(t, Options{}, files{"kustomization.yaml": c.kustomization, "x.yaml": c.other}).expect(
+				"kustomization.yaml=Broken x.yaml=Skipped"))
 			if !strings.Contains(got, c.want) || strings.Contains(got, "hunter2") {
 				t.Errorf("got %q, want %q and no secret", got, c.want)
 			}

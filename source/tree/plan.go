@@ -101,7 +101,8 @@ func (p *pass) classify(name string, l layout) unit {
 	u := unit{path: name}
 	if len(l.kustomizations) > 0 {
 		folder := folderOf(name)
-		if u.kustomization = l.kustomizations[folder] == name; u.kustomization {
+		u.kustomization = l.kustomizations[folder] == name
+		if u.kustomization {
 			u.kustomizeInput = l.used[name] || l.used[folder] || folder != "." && within(folder, l.kustomizations)
 		} else {
 			u.kustomizeInput = l.used[name] || within(name, l.kustomizations)

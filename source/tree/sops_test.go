@@ -18,7 +18,8 @@ import (
 
 const (
 	secret    = "apiVersion: v1\nkind: Secret\nmetadata:\n  name: s\nstringData:\n  password: hunter2\n  user: admin\n"
-	helmChart = "apiVersion: helm.cattle.io/v1\nkind: HelmChart\nmetadata:\n  name: web\nspec:\n  chart: web\n  valuesContent: |\n    db:\n      password: hunter2\n"
+	helmChart = "apiVersion: helm.cattle.io/v1\nkind: HelmChart\nmetadata:\n  name: web\n" +
+		"spec:\n  chart: web\n  valuesContent: |\n    db:\n      password: hunter2\n"
 	everyType = `apiVersion: x.io/v1
 kind: Thing
 metadata:
@@ -136,7 +137,8 @@ func TestAFileThatDoesNotDecryptIsBroken(t *testing.T) {
 
 func TestAKeyThatArrivesLaterIsUsed(t *testing.T) {
 	v := newVault(t)
-	f := newFixture(t, Options{AgeKeyFile: v.keyFile + ".new"}, files{"a.yaml": v.encrypt("a.yaml", secret), "values.yaml": v.encrypt("a.yaml", "p: hunter2")})
+	f := newFixture(t, Options{AgeKeyFile: v.keyFile + ".new"},
+		files{"a.yaml": v.encrypt("a.yaml", secret), "values.yaml": v.encrypt("a.yaml", "p: hunter2")})
 	f.expect("a.yaml=Broken values.yaml=Skipped")
 	if err := os.Rename(v.keyFile, v.keyFile+".new"); err != nil {
 		t.Fatal(err)
@@ -151,12 +153,14 @@ func TestDecryptedChartValuesAreNeverInTheChart(t *testing.T) {
 	v := newVault(t)
 	encrypted := v.encrypt("a.yaml", helmChart, "--encrypted-regex", "^valuesContent$")
 	for name, all := range map[string]files{
-		"a.yaml":               {"a.yaml": encrypted},
-		"k/kustomization.yaml": {"k/kustomization.yaml": "resources: [a.yaml]\npatches: [{path: p.yaml}]", "k/a.yaml": strings.Replace(helmChart, "hunter2", "x", 1), "k/p.yaml": encrypted},
+		"a.yaml": {"a.yaml": encrypted},
+		"k/kustomization.yaml": {"k/kustomization.yaml": "resources: [a.yaml]\npatches: [{path: p.yaml}]",
+			"k/a.yaml": strings.Replace(helmChart, "hunter2", "x", 1), "k/p.yaml": encrypted},
 	} {
 		file := v.fixture(t, all).expect(name + "=[web-sops-values,web]").Files[0]
 		values := base64.StdEncoding.EncodeToString([]byte("db:\n  password: hunter2\n"))
-		if !bytes.Contains(file.Objects[0].JSON, []byte(values)) || bytes.Contains(file.Objects[1].JSON, []byte("hunter2")) || !slices.Contains(file.Secrets, "hunter2") {
+		if !bytes.Contains(file.Objects[0].JSON, []byte(values)) || bytes.Contains(file.Objects[1].JSON, []byte("hunter2")) ||
+			!slices.Contains(file.Secrets, "hunter2") {
 			t.Errorf("%s: got %s and %s, masking %q", name, file.Objects[0].JSON, file.Objects[1].JSON, file.Secrets)
 		}
 	}
@@ -169,10 +173,12 @@ func TestKustomizeSeesDecryptedFiles(t *testing.T) {
 	for name, text := range plain {
 		encrypted[name] = v.encrypt(name, text)
 	}
-	plain["kustomization.yaml"] = "namespace: ns\nresources: [s.yaml]\nsecretGenerator:\n- {name: g, envs: [a.env], files: [tls.key, values.yaml]}"
+	plain["kustomization.yaml"] = "namespace: ns\nresources: [s.yaml]\n" +
+		"secretGenerator:\n- {name: g, envs: [a.env], files: [tls.key, values.yaml]}"
 	encrypted["kustomization.yaml"] = plain["kustomization.yaml"]
 	want, got := v.fixture(t, plain).build().Files[0], v.fixture(t, encrypted).build().Files[0]
-	if len(got.Objects) != 2 || !bytes.Equal(got.Objects[0].JSON, want.Objects[0].JSON) || !bytes.Equal(got.Objects[1].JSON, want.Objects[1].JSON) {
+	if len(got.Objects) != 2 || !bytes.Equal(got.Objects[0].JSON, want.Objects[0].JSON) ||
+		!bytes.Equal(got.Objects[1].JSON, want.Objects[1].JSON) {
 		t.Errorf("got %+v", got)
 	}
 	if faults := faultsOf(newFixture(t, Options{}, encrypted).build()); strings.Count(faults, "no key is set") != 4 {

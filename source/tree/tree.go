@@ -206,7 +206,8 @@ func builtInputs(units []unit) map[string]bool {
 }
 
 func sameFile(a, b *snapshot.File) bool {
-	return a.Checksum == b.Checksum && a.State == b.State && a.Suspended == b.Suspended && a.Retry == b.Retry && slices.Equal(a.Faults, b.Faults)
+	return a.Checksum == b.Checksum && a.State == b.State && a.Suspended == b.Suspended && a.Retry == b.Retry &&
+		slices.Equal(a.Faults, b.Faults)
 }
 
 func revision(files []*snapshot.File) string {

@@ -125,16 +125,23 @@ func TestWhichFilesCount(t *testing.T) {
 		{"dotfiles and dot-directories", nil, files{".a.yaml": a, ".github/a.yaml": a, "x/.old/a.yaml": a}, ""},
 		{"any name", nil, files{"a_b ü.x.yaml": a, "x/a.yaml": a, "a.yaml": a}, "a.yaml=[a] a_b ü.x.yaml=[a] x/a.yaml=[a]"},
 		{"skip hides only its neighbour", nil, files{"a.yaml": a, "a.yaml.skip": "", "x/a.yaml": a}, "a.yaml=Skipped x/a.yaml=[a]"},
-		{"disable by name beats skip", []string{"a"}, files{"a.yaml": "[", "a.yaml.skip": "", "x/a.json": a, "a.b.yaml": a}, "a.b.yaml=[a] a.yaml=Disabled x/a.json=Disabled"},
-		{"disable by folder", []string{"x/y/", ""}, files{"x/y/z/a.yaml": a, "x/yy/a.yaml": a, "w/x/y/a.yaml": a}, "w/x/y/a.yaml=[a] x/y/z/a.yaml=Disabled x/yy/a.yaml=[a]"},
+		{"disable by name beats skip", []string{"a"}, files{"a.yaml": "[", "a.yaml.skip": "", "x/a.json": a, "a.b.yaml": a},
+			"a.b.yaml=[a] a.yaml=Disabled x/a.json=Disabled"},
+		{"disable by folder", []string{"x/y/", ""}, files{"x/y/z/a.yaml": a, "x/yy/a.yaml": a, "w/x/y/a.yaml": a},
+			"w/x/y/a.yaml=[a] x/y/z/a.yaml=Disabled x/yy/a.yaml=[a]"},
 		{
 			"ignore rules", nil,
-			files{".keelsonignore": "\ufeff# c\r\nci/\r\n*.tpl.yaml\r\n/top.yaml\r\n", "x/.keelsonignore": "!keep.tpl.yaml", "ci/a.yaml": "[", "x/a.tpl.yaml": a, "x/keep.tpl.yaml": a, "top.yaml": a, "x/top.yaml": a},
+			files{
+				".keelsonignore": "\ufeff# c\r\nci/\r\n*.tpl.yaml\r\n/top.yaml\r\n", "x/.keelsonignore": "!keep.tpl.yaml",
+				"ci/a.yaml": "[", "x/a.tpl.yaml": a, "x/keep.tpl.yaml": a, "top.yaml": a, "x/top.yaml": a,
+			},
 			"ci/a.yaml=Skipped top.yaml=Skipped x/a.tpl.yaml=Skipped x/keep.tpl.yaml=[a] x/top.yaml=[a]",
 		},
-		{"a chart's folder", nil, files{"c/Chart.yaml": "apiVersion: v2\nname: c", "c/templates/a.yaml": "{{ x", "c/values.yaml": ""}, "c/Chart.yaml=Skipped c/templates/a.yaml=Skipped c/values.yaml=Skipped"},
+		{"a chart's folder", nil, files{"c/Chart.yaml": "apiVersion: v2\nname: c", "c/templates/a.yaml": "{{ x", "c/values.yaml": ""},
+			"c/Chart.yaml=Skipped c/templates/a.yaml=Skipped c/values.yaml=Skipped"},
 		{"manifests with reserved names", nil, files{"Chart.yaml": a, "keelson.yaml": a}, "Chart.yaml=[a] keelson.yaml=[a]"},
-		{"emptied, foreign and broken", nil, files{"a.yaml": "# gone", "b.yaml": "replicas: 1", "c.yaml": a + "x: [", "d.yaml": a}, "a.yaml=[] b.yaml=Skipped c.yaml=Broken d.yaml=[a]"},
+		{"emptied, foreign and broken", nil, files{"a.yaml": "# gone", "b.yaml": "replicas: 1", "c.yaml": a + "x: [", "d.yaml": a},
+			"a.yaml=[] b.yaml=Skipped c.yaml=Broken d.yaml=[a]"},
 	} {
 		t.Run(c.name, func(t *testing.T) { newFixture(t, Options{Disable: c.disable}, c.files).expect(c.want) })
 	}
@@ -210,7 +217,8 @@ func TestTargets(t *testing.T) {
 	}
 
 	f.files["keelson.yaml"] += "suspend:\n- paths: [b.yaml]\nretry:\n- {paths: [b.yaml], token: t1}\napprove:\n- objects: [Namespace/x]\n"
-	if s := f.build(); !s.Files[1].Suspended || s.Files[1].Retry != "t1" || second.Files[1].Suspended || !slices.Equal(s.Approved, []string{"Namespace/x"}) {
+	if s := f.build(); !s.Files[1].Suspended || s.Files[1].Retry != "t1" || second.Files[1].Suspended ||
+		!slices.Equal(s.Approved, []string{"Namespace/x"}) {
 		t.Errorf("orders were not carried: %+v, %v", s.Files[1], s.Approved)
 	}
 
@@ -228,7 +236,8 @@ func TestTargets(t *testing.T) {
 func BenchmarkCold5000Objects(b *testing.B) {
 	all := files{}
 	for i := range 5000 {
-		all[fmt.Sprintf("f%d.yaml", i/10)] += "---\n" + configMap(fmt.Sprint("n", i)) + "  namespace: bench\n  labels: {app: bench}\ndata:\n  key: value\n"
+		all[fmt.Sprintf("f%d.yaml", i/10)] += "---\n" + configMap(fmt.Sprint("n", i)) +
+			"  namespace: bench\n  labels: {app: bench}\ndata:\n  key: value\n"
 	}
 	b.ReportAllocs()
 	for b.Loop() {

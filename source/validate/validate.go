@@ -74,7 +74,9 @@ func Snapshot(s *snapshot.Snapshot) []snapshot.Fault {
 		}
 	}
 	for _, config := range configs {
-		wanted := identity{manifest.HelmGroup, manifest.ChartKind, config.namespace, cmp.Or(config.object.Annotations[chartAnnotation], config.name)}
+		wanted := identity{
+			manifest.HelmGroup, manifest.ChartKind, config.namespace, cmp.Or(config.object.Annotations[chartAnnotation], config.name),
+		}
 		// The chart may be in a file that can't be read just now.
 		if _, found := first[wanted]; !found && complete {
 			faults = append(faults, snapshot.Fault{

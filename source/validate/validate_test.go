@@ -22,7 +22,8 @@ func TestSnapshot(t *testing.T) {
 		want    string
 		warning bool
 	}{
-		{"default namespace", object("v1", "Secret", "/s"), object("v1", "Secret", "default/s"), "b.yaml:3: Secret default/s is also in a.yaml:3", false},
+		{"default namespace", object("v1", "Secret", "/s"), object("v1", "Secret", "default/s"),
+			"b.yaml:3: Secret default/s is also in a.yaml:3", false},
 		{"cluster-scoped", object("v1", "Namespace", "x/n"), object("v1", "Namespace", "/n"), "Namespace n is also in", false},
 		{"two versions", object("x.io/v1", "T", "x/t"), object("x.io/v2", "T", "x/t"), "is also in", false},
 		{"two groups", object("x.io/v1", "T", "x/t"), object("y.io/v1", "T", "x/t"), "", false},
@@ -39,7 +40,8 @@ func TestSnapshot(t *testing.T) {
 				{Path: "b.yaml", State: snapshot.Parsed, Objects: []snapshot.Object{c.b}},
 			}}
 			faults := Snapshot(s)
-			if len(faults) != min(1, len(c.want)) || len(faults) == 1 && (!strings.Contains(faults[0].Error(), c.want) || faults[0].Warning != c.warning) {
+			if len(faults) != min(1, len(c.want)) ||
+				len(faults) == 1 && (!strings.Contains(faults[0].Error(), c.want) || faults[0].Warning != c.warning) {
 				t.Errorf("got %v, want %q", faults, c.want)
 			}
 			s.Files = append(s.Files, &snapshot.File{Path: "c.yaml", State: snapshot.Broken})

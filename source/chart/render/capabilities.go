@@ -136,7 +136,8 @@ func kubeVersion(loaded *chart.Chart, version string) (*chartutil.KubeVersion, e
 	kube.Version = "v" + strings.TrimPrefix(version, "v")
 	wanted := loaded.Metadata.KubeVersion
 	if wanted != "" && !chartutil.IsCompatibleRange(wanted, kube.Version) && !chartutil.IsCompatibleRange(wanted, plain) {
-		return nil, fmt.Errorf("chart %s %s wants Kubernetes %s, got %s; use a version of the chart that fits the cluster", loaded.Name(), loaded.Metadata.Version, wanted, kube.Version)
+		return nil, fmt.Errorf("chart %s %s wants Kubernetes %s, got %s; use a version of the chart that fits the cluster",
+			loaded.Name(), loaded.Metadata.Version, wanted, kube.Version)
 	}
 	return kube, nil
 }

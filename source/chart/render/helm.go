@@ -81,10 +81,12 @@ func renderChart(input *Input, lookup func(query) ([]byte, error)) (*Output, err
 	if err := applyPatches(files, input.Patches, input.Namespace, &warnings); err != nil {
 		return nil, err
 	}
-	if output.Manifest, output.Hooks, err = sortFiles(files); err != nil {
+	output.Manifest, output.Hooks, err = sortFiles(files)
+	if err != nil {
 		return nil, err
 	}
-	if output.Chart, err = json.Marshal(loaded); err != nil {
+	output.Chart, err = json.Marshal(loaded)
+	if err != nil {
 		return nil, err
 	}
 	output.Warnings = warnings.sorted()
@@ -100,7 +102,8 @@ func loadChart(archive []byte) (*chart.Chart, error) {
 	metadata := loaded.Metadata
 	// Helm installs charts with misspelt versions, so only a newer one is refused.
 	if format, err := strconv.Atoi(strings.TrimPrefix(metadata.APIVersion, "v")); err == nil && format > 2 {
-		return nil, fmt.Errorf("chart %s is for a newer Helm: it wants chart apiVersion %s, got Helm %s, which reads v1 and v2; use an older version of the chart", metadata.Name, metadata.APIVersion, HelmVersion)
+		return nil, fmt.Errorf("chart %s is for a newer Helm: it wants chart apiVersion %s, got Helm %s, which reads v1 and v2; "+
+			"use an older version of the chart", metadata.Name, metadata.APIVersion, HelmVersion)
 	}
 	if metadata.Type == "library" {
 		return nil, fmt.Errorf("chart %s is a library, which can't be installed; name a chart that depends on it", metadata.Name)
@@ -112,7 +115,8 @@ func loadChart(archive []byte) (*chart.Chart, error) {
 		}
 	}
 	if len(missing) > 0 {
-		return nil, fmt.Errorf("chart %s depends on %s, which its charts/ folder lacks; run `helm dependency build` and keep the result with the chart", metadata.Name, strings.Join(missing, ", "))
+		return nil, fmt.Errorf("chart %s depends on %s, which its charts/ folder lacks; "+
+			"run `helm dependency build` and keep the result with the chart", metadata.Name, strings.Join(missing, ", "))
 	}
 	return loaded, nil
 }
@@ -154,7 +158,9 @@ func restoreIntegers(value any, pointer string, integers []string) any {
 }
 
 // templateContext builds what templates see as ".", having checked the chart's demands.
-func templateContext(loaded *chart.Chart, given map[string]any, input *Input, crds []string, warnings *warningLog) (chartutil.Values, error) {
+func templateContext(
+	loaded *chart.Chart, given map[string]any, input *Input, crds []string, warnings *warningLog,
+) (chartutil.Values, error) {
 	capabilities, err := newCapabilities(loaded, input, crds)
 	if err != nil {
 		return nil, err

@@ -36,7 +36,8 @@ func everything(t *testing.T) []byte {
 		"Chart.yaml": `{apiVersion: v2, name: app, version: 1.0.0+build, kubeVersion: ">=1.20.0-0", dependencies: [
 			{name: db, version: 1.x, import-values: [shared]}, {name: db, version: 1.x, alias: cache},
 			{name: db, version: 1.x, alias: spare, condition: spare.enabled}, {name: lib, version: 1.0.0}]}`,
-		"values.yaml":                    "removed: default\nkept: {a: 1}\nlist: [1, 2]\ntext: '{{ .Release.Namespace }}'\nspare: {enabled: true}",
+		"values.yaml": "removed: default\nkept: {a: 1}\nlist: [1, 2]\n" +
+			"text: '{{ .Release.Namespace }}'\nspare: {enabled: true}",
 		"values.schema.json":             `{"$schema":"http://json-schema.org/draft-07/schema#","properties":{"fromSet":{"type":"integer"}}}`,
 		"charts/db-1.2.0.tgz":            string(charttest.Archive(t, "db", "1.2.0", subchart)),
 		"charts/lib/Chart.yaml":          "apiVersion: v2\nname: lib\nversion: 1.0.0\ntype: library",
@@ -51,10 +52,12 @@ func everything(t *testing.T) []byte {
   values: {{ toJson .Values | quote }}
   numbers: "{{ .Values.fromSet }} {{ .Values.fromFile }} {{ index .Values.list 1 | kindOf }}"
   more: "{{ include "lib.name" . }} {{ tpl .Values.text . }} {{ .Files.Get "files/a.txt" | b64enc }} {{ .Template.Name }}"
-  cluster: "{{ .Capabilities.KubeVersion }} {{ .Capabilities.APIVersions.Has "example.com/v1/Widget" }} {{ (lookup "v1" "Namespace" "" "default").metadata.uid }}"
+  cluster: "{{ .Capabilities.KubeVersion }} {{ .Capabilities.APIVersions.Has "example.com/v1/Widget" }}"
+  lookup: "{{ (lookup "v1" "Namespace" "" "default").metadata.uid }}"
 ---
 `) + configMap("b", ""),
-		"templates/hooks.yaml": configMap("late", "  annotations: {helm.sh/hook: 'post-upgrade, pre-delete', helm.sh/hook-weight: '5', helm.sh/hook-delete-policy: hook-succeeded}\n---\n") +
+		"templates/hooks.yaml": configMap("late", "  annotations: {helm.sh/hook: 'post-upgrade, "+
+			"pre-delete', helm.sh/hook-weight: '5', helm.sh/hook-delete-policy: hook-succeeded}\n---\n") +
 			"apiVersion: v1\nkind: Secret\nmetadata: {name: test, annotations: {helm.sh/hook: test}}",
 	})
 }
@@ -99,13 +102,16 @@ func TestTheRecordIsWhatHelmStores(t *testing.T) {
 		t.Run(string(tool), func(t *testing.T) {
 			binary, err := toolbox.Path(t.Context(), tool)
 			charttest.Must(t, err)
-			charttest.Helm(t, binary)("install", string(tool), filepath.Join(dir, "app.tgz"), "--kubeconfig", cluster.Kubeconfig, "--namespace=default",
+			charttest.Helm(t, binary)("install", string(tool), filepath.Join(dir, "app.tgz"),
+				"--kubeconfig", cluster.Kubeconfig, "--namespace=default",
 				"--values", filepath.Join(dir, "low"), "--values", filepath.Join(dir, "high"),
-				"--set=fromSet=1000000", "--set=list[1]=7", "--set=removed=null", "--set=spare.enabled=False", `--set-string=hosts=a\,b`, "--set-string=port=80")
+				"--set=fromSet=1000000", "--set=list[1]=7", "--set=removed=null",
+				"--set=spare.enabled=False", `--set-string=hosts=a\,b`, "--set-string=port=80")
 			stored := storedRecord(t, core, string(tool))
 
 			output := mustRender(t, Input{
-				Archive: archive, Values: merged.JSON, Integers: merged.Integers, Name: string(tool), Namespace: "default", KubeVersion: "v" + toolbox.KubernetesVersion,
+				Archive: archive, Values: merged.JSON, Integers: merged.Integers, Name: string(tool),
+				Namespace: "default", KubeVersion: "v" + toolbox.KubernetesVersion,
 				Lookup: func(ctx context.Context, _, _, _, name string) ([]byte, error) {
 					return core.RESTClient().Get().Resource("namespaces").Name(name).SetHeader("Accept", "application/json").DoRaw(ctx)
 				},

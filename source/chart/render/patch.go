@@ -65,7 +65,8 @@ func applyPatches(files map[string]string, lists []string, namespace string, war
 			if d.node == nil {
 				continue
 			}
-			if d.text, err = d.node.String(); err != nil {
+			d.text, err = d.node.String()
+			if err != nil {
 				return fmt.Errorf("%s: %w", d.file, err)
 			}
 		}
@@ -118,7 +119,8 @@ func (e patchEntry) apply(documents []*renderedObject, namespace string) (matche
 				return false, errors.New("a patch needs a target, or a kind and metadata.name of its own")
 			}
 			target = &types.Selector{ResId: resid.ResId{
-				Gvk: resid.Gvk{Kind: regexp.QuoteMeta(patch.GetKind())}, Name: regexp.QuoteMeta(patch.GetName()), Namespace: regexp.QuoteMeta(patch.GetNamespace()),
+				Gvk:  resid.Gvk{Kind: regexp.QuoteMeta(patch.GetKind())},
+				Name: regexp.QuoteMeta(patch.GetName()), Namespace: regexp.QuoteMeta(patch.GetNamespace()),
 			}}
 		}
 		found, err := patchEach(documents, target, namespace, func(object *kyaml.RNode) (kio.Filter, error) {
@@ -137,7 +139,9 @@ func (e patchEntry) apply(documents []*renderedObject, namespace string) (matche
 	return matched, nil
 }
 
-func patchEach(documents []*renderedObject, target *types.Selector, namespace string, filterFor func(*kyaml.RNode) (kio.Filter, error)) (matched bool, err error) {
+func patchEach(
+	documents []*renderedObject, target *types.Selector, namespace string, filterFor func(*kyaml.RNode) (kio.Filter, error),
+) (matched bool, err error) {
 	pattern, err := types.NewSelectorRegex(target)
 	if err != nil {
 		return false, fmt.Errorf("target: %w", err)

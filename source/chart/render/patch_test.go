@@ -28,7 +28,8 @@ spec:
       - {name: app, image: app, args: ["on", "010"]}
       - {name: sidecar, image: side}
 `,
-	"templates/hook.yaml": "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: hook\n  annotations: {helm.sh/hook: pre-install}\ndata:\n  script: |\n    run\n",
+	"templates/hook.yaml": "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: hook\n" +
+		"  annotations: {helm.sh/hook: pre-install}\ndata:\n  script: |\n    run\n",
 }
 
 func TestPatches(t *testing.T) {
@@ -38,18 +39,24 @@ func TestPatches(t *testing.T) {
 		// want and lacks are sought in the objects as JSON, hooks last.
 		want, lacks string
 	}{
-		{"a merge keeps the other containers", []string{`[{patch: "{kind: Deployment, metadata: {name: web, namespace: apps}, spec: {template: {spec: {containers: [{name: app, image: new}]}}}}"}]`},
+		{"a merge keeps the other containers", []string{`[{patch: "{kind: Deployment, metadata: {name: web, ` +
+			`namespace: apps}, spec: {template: {spec: {containers: [{name: app, image: new}]}}}}"}]`},
 			`"containers":[{"args":["on","010"],"image":"new","name":"app"},{"image":"side","name":"sidecar"}]`, "namespace"},
-		{"a target by label, with a bare patch", []string{`[{target: {labelSelector: tier=front}, patch: "spec: {replicas: 3}"}]`}, `"replicas":3`, "config.kubernetes.io"},
+		{"a target by label, with a bare patch", []string{`[{target: {labelSelector: tier=front}, patch: "spec: {replicas: 3}"}]`},
+			`"replicas":3`, "config.kubernetes.io"},
 		{"JSON patches in order", []string{
 			`[{target: {kind: Deploy.*}, patch: "- {op: add, path: /spec/replicas, value: 1}"}]`,
 			`[{target: {group: apps, name: web}, patch: '[{"op": "replace", "path": "/spec/replicas", "value": 2}]'}]`,
 		}, `"replicas":2,"template":{"spec":{"containers":[{"args":["on","010"]`, `"replicas":1`},
-		{"a JSON patch in YAML's flow style", []string{`[{target: {kind: Deployment}, patch: "[{op: add, path: /spec/replicas, value: 7}]"}]`}, `"replicas":7`, `"op"`},
+		{"a JSON patch in YAML's flow style", []string{`[{target: {kind: Deployment}, patch: "[{op: add, path: /spec/replicas, value: 7}]"}]`},
+			`"replicas":7`, `"op"`},
 		{"a deletion", []string{`[{target: {kind: Deployment}, patch: "$patch: delete"}]`}, "Service", "Deployment"},
-		{"a hook", []string{`[{target: {name: hook}, patch: "data: {a: b}"}]`}, `hook {"apiVersion":"v1","data":{"a":"b","script":"run`, "annotations\":{}"},
-		{"a hook made a plain object", []string{`[{target: {name: hook}, patch: "metadata: {annotations: {helm.sh/hook: null}}"}]`}, "ConfigMap", "hook {"},
-		{"no match", []string{`[{target: {kind: Deployment, namespace: other}, patch: "spec: {replicas: 3}"}]`}, "patch 1 matches no object", "replicas"},
+		{"a hook", []string{`[{target: {name: hook}, patch: "data: {a: b}"}]`},
+			`hook {"apiVersion":"v1","data":{"a":"b","script":"run`, "annotations\":{}"},
+		{"a hook made a plain object", []string{`[{target: {name: hook}, patch: "metadata: {annotations: {helm.sh/hook: null}}"}]`},
+			"ConfigMap", "hook {"},
+		{"no match", []string{`[{target: {kind: Deployment, namespace: other}, patch: "spec: {replicas: 3}"}]`},
+			"patch 1 matches no object", "replicas"},
 	} {
 		t.Run(row.name, func(t *testing.T) {
 			input := inputOf(t, patchable)

@@ -132,7 +132,8 @@ func (p *Pool) Render(ctx context.Context, input Input) (*Output, error) {
 			begun, overdue = nil, time.After(p.slowAfter)
 		case <-overdue:
 			child.lowerPriority()
-			if yielded = true; lane == p.fast {
+			yielded = true
+			if lane == p.fast {
 				moveTo = p.slow
 			}
 		case moveTo <- struct{}{}:
@@ -157,7 +158,8 @@ func (p *Pool) Render(ctx context.Context, input Input) (*Output, error) {
 				return nil, fmt.Errorf("rendering was interrupted: %w", ctx.Err())
 			}
 			p.setStuck(release, true)
-			return nil, fmt.Errorf("the chart's templates ran for longer than the limit of %s; look for a loop over a huge range, or a lookup that gets no answer", p.options.Timeout)
+			return nil, fmt.Errorf("the chart's templates ran for longer than the limit of %s; "+
+				"look for a loop over a huge range, or a lookup that gets no answer", p.options.Timeout)
 		}
 	}
 }

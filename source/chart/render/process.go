@@ -21,7 +21,8 @@ const (
 	slowNiceness = 5
 )
 
-var errRecursion = errors.New("the chart's templates recurse without end; look for a template that includes itself, or a value that calls tpl on itself")
+var errRecursion = errors.New("the chart's templates recurse without end; " +
+	"look for a template that includes itself, or a value that calls tpl on itself")
 
 // process is the parent's end of one child.
 type process struct {
@@ -155,7 +156,8 @@ func (p *process) run(ctx context.Context, input Input, memoryLimit int64, begun
 			request = toChild{}
 		default:
 			request = toChild{}
-			if request.Found, lookupErr = input.Lookup(ctx, q.APIVersion, q.Kind, q.Namespace, q.Name); lookupErr != nil {
+			request.Found, lookupErr = input.Lookup(ctx, q.APIVersion, q.Kind, q.Namespace, q.Name)
+			if lookupErr != nil {
 				request.Error = lookupErr.Error()
 			}
 		}
@@ -180,7 +182,8 @@ func (p *process) exitError(memoryLimit int64) error {
 	case status == exitRecursion || said("goroutine stack exceeds"):
 		return errRecursion
 	case status == exitMemory || said("out of memory") || said("cannot allocate memory") || said("failed to allocate"):
-		return fmt.Errorf("the chart's templates need more memory than the limit of %d MiB; look for a loop that grows a list or a string, or a value that calls tpl on itself", memoryLimit>>20)
+		return fmt.Errorf("the chart's templates need more memory than the limit of %d MiB; "+
+			"look for a loop that grows a list or a string, or a value that calls tpl on itself", memoryLimit>>20)
 	case status < 0:
 		return fmt.Errorf("the process that rendered the chart was ended (%s); check that the host has memory to spare", p.cmd.ProcessState)
 	}

@@ -60,11 +60,16 @@ func TestWhatTemplatesSee(t *testing.T) {
 		change         func(*Input)
 		want           string
 	}{
-		{"an install", "{{ .Release.Name }} {{ .Release.Namespace }} {{ .Release.Revision }} {{ .Release.IsInstall }}", func(*Input) {}, "demo apps 1 true"},
-		{"an upgrade", "{{ .Release.Revision }} {{ .Release.IsInstall }} {{ .Release.IsUpgrade }}", func(in *Input) { in.Revision, in.Upgrade = 4, true }, "4 false true"},
-		{"a vendor's version", "{{ .Capabilities.KubeVersion }} {{ .Capabilities.KubeVersion.GitVersion }} {{ .Capabilities.KubeVersion.Minor }}", func(in *Input) { in.KubeVersion = "v1.33.1+k3s1" }, "v1.33.1+k3s1 v1.33.1+k3s1 33"},
-		{"defaults with no cluster", `{{ .Capabilities.KubeVersion.Version }} {{ .Capabilities.APIVersions.Has "apps/v1" }}`, func(*Input) {}, DefaultKubeVersion + " true"},
-		{"a copied context", `{{ (deepCopy .).Capabilities.APIVersions.Has "a/v1" }}`, func(in *Input) { in.APIVersions = []string{"a/v1"} }, "true"},
+		{"an install", "{{ .Release.Name }} {{ .Release.Namespace }} {{ .Release.Revision }} {{ .Release.IsInstall }}", func(*Input) {},
+			"demo apps 1 true"},
+		{"an upgrade", "{{ .Release.Revision }} {{ .Release.IsInstall }} {{ .Release.IsUpgrade }}",
+			func(in *Input) { in.Revision, in.Upgrade = 4, true }, "4 false true"},
+		{"a vendor's version", "{{ .Capabilities.KubeVersion }} {{ .Capabilities.KubeVersion.GitVersion }} {{ " +
+			".Capabilities.KubeVersion.Minor }}", func(in *Input) { in.KubeVersion = "v1.33.1+k3s1" }, "v1.33.1+k3s1 v1.33.1+k3s1 33"},
+		{"defaults with no cluster",
+			`{{ .Capabilities.KubeVersion.Version }} {{ .Capabilities.APIVersions.Has "apps/v1" }}`, func(*Input) {}, DefaultKubeVersion + " true"},
+		{"a copied context", `{{ (deepCopy .).Capabilities.APIVersions.Has "a/v1" }}`,
+			func(in *Input) { in.APIVersions = []string{"a/v1"} }, "true"},
 		{"Helm's version", "{{ .Capabilities.HelmVersion.Version }}", func(*Input) {}, HelmVersion},
 		{"no DNS", `[{{ getHostByName "localhost" }}]`, func(*Input) {}, "[]"},
 		{"no cluster to look in", `{{ lookup "v1" "Secret" "a" "b" }} {{ lookup "v1" "Secret" "" "" }}`, func(*Input) {}, "map[] map[]"},
@@ -90,7 +95,8 @@ func TestVersionsFollowTheModule(t *testing.T) {
 }
 
 func TestQuestionsAboutAPIs(t *testing.T) {
-	files := printing(`{{ range list "v1" "a.io/v1" "example.com/v1/Widget" "example.com/v0" }}{{ $.Capabilities.APIVersions.Has . }} {{ end }}`)
+	files := printing(
+		`{{ range list "v1" "a.io/v1" "example.com/v1/Widget" "example.com/v0" }}{{ $.Capabilities.APIVersions.Has . }} {{ end }}`)
 	files["crds/widget.yaml"] = "# first\n---\n" + widgetCRD
 	input := inputOf(t, files)
 	input.APIVersions = []string{"v1"}
@@ -123,7 +129,8 @@ func TestLookup(t *testing.T) {
 		}
 		return nil, nil
 	}
-	input := inputOf(t, printing(`{{ (lookup "v1" "Secret" "apps" "db").metadata.generation }} {{ range (lookup "v1" "Node" "" "").items }}{{ .kind }}/{{ .metadata.name }}{{ end }} {{ lookup "v1" "Secret" "apps" "gone" }}`))
+	input := inputOf(t, printing(`{{ (lookup "v1" "Secret" "apps" "db").metadata.generation }} {{ range (lookup `+
+		`"v1" "Node" "" "").items }}{{ .kind }}/{{ .metadata.name }}{{ end }} {{ lookup "v1" "Secret" "apps" "gone" }}`))
 	input.Lookup = lookup
 	if got := mustRender(t, input); got.Notes != "1000000 Node/a map[]" || !got.LookedUp {
 		t.Errorf("got %q, looked up: %v", got.Notes, got.LookedUp)
@@ -150,15 +157,19 @@ func TestFaults(t *testing.T) {
 		{"the environment", printing(`{{ env "HOME" }}`), "", `function "env" not defined`},
 		{"a function of Helm 4", printing(`{{ mustToYaml . }}`), "", "wants a newer Helm, got " + HelmVersion},
 		{"a newer chart format", charttest.Files{"Chart.yaml": head + "apiVersion: v3"}, "", "wants chart apiVersion v3, got Helm"},
-		{"a newer Kubernetes", charttest.Files{"Chart.yaml": head + "kubeVersion: '>=1.99'"}, "", "wants Kubernetes >=1.99, got " + DefaultKubeVersion},
+		{"a newer Kubernetes", charttest.Files{"Chart.yaml": head + "kubeVersion: '>=1.99'"},
+			"", "wants Kubernetes >=1.99, got " + DefaultKubeVersion},
 		{"a library", charttest.Files{"Chart.yaml": head + "type: library"}, "", "is a library"},
 		{"a missing dependency", charttest.Files{"Chart.yaml": head + "dependencies: [{name: db, version: 1.0.0}]"}, "", "depends on db"},
-		{"values against the schema", charttest.Files{"values.schema.json": schema}, `{"port":"x"}`, "schema of chart app: at '/port': got string, want integer"},
-		{"values against a subchart's schema", charttest.Files{"charts/db/Chart.yaml": "name: db\nversion: 1.0.0", "charts/db/values.schema.json": schema}, `{"db":{"port":1.5}}`, "schema of chart db"},
+		{"values against the schema", charttest.Files{"values.schema.json": schema},
+			`{"port":"x"}`, "schema of chart app: at '/port': got string, want integer"},
+		{"values against a subchart's schema", charttest.Files{"charts/db/Chart.yaml": "name: db\nversion: 1.0.0",
+			"charts/db/values.schema.json": schema}, `{"db":{"port":1.5}}`, "schema of chart db"},
 		{"a broken schema", charttest.Files{"values.schema.json": "{"}, "", "values.schema.json of chart app is not valid"},
 		{"a value that is a broken template", printing("{{ tpl .Values.a . }}"), `{"a":"hunter2 {{ .a.b.c }}"}`, "nil pointer"},
 		{"a value that does not parse as one", printing("{{ tpl .Values.a . }}"), `{"a":"hunter2 {{"}`, "unclosed action"},
-		{"a template that includes itself", printing(`{{ define "x" }}{{ include "x" . }}{{ end }}{{ include "x" . }}`), "", `"x" includes itself`},
+		{"a template that includes itself", printing(`{{ define "x" }}{{ include "x" . }}{{ end }}{{ include "x" . }}`),
+			"", `"x" includes itself`},
 	} {
 		t.Run(row.name, func(t *testing.T) {
 			input := inputOf(t, row.files)
@@ -183,7 +194,8 @@ func TestAVendorSuffixIsNoPreRelease(t *testing.T) {
 func TestASchemaReadsNothingOutsideTheChart(t *testing.T) {
 	refuseAll := filepath.Join(charttest.Write(t, t.TempDir(), charttest.Files{"no.json": `{"a":false}`}), "no.json")
 	input := inputOf(t, charttest.Files{"values.schema.json": fmt.Sprintf(
-		`{"properties":{"a":{"$ref":"file://%s#/a"},"b":{"oneOf":[{"$ref":"urn:x"},{"type":"string"}]},"c":{"$ref":"#/$defs/n"}},"$defs":{"n":{"type":"number"}}}`, refuseAll)})
+		`{"properties":{"a":{"$ref":"file://%s#/a"},"b":{"oneOf":[{"$ref":"urn:x"},{"type":"string"}]},`+
+			`"c":{"$ref":"#/$defs/n"}},"$defs":{"n":{"type":"number"}}}`, refuseAll)})
 	input.Values = []byte(`{"a":1,"b":"x","c":1}`)
 	if got := mustRender(t, input).Warnings; len(got) != 1 || !strings.Contains(got[0], "outside the chart") {
 		t.Errorf("got warnings %q", got)
@@ -204,7 +216,8 @@ func TestWarningsNameTheKeyButNotTheValue(t *testing.T) {
 
 func TestUnknownValues(t *testing.T) {
 	input := inputOf(t, charttest.Files{
-		"Chart.yaml":  "apiVersion: v2\nname: app\nversion: 1.0.0\ndependencies: [{name: db, version: 1.0.0, alias: store, condition: store.enabled}]",
+		"Chart.yaml": "apiVersion: v2\nname: app\nversion: 1.0.0\n" +
+			"dependencies: [{name: db, version: 1.0.0, alias: store, condition: store.enabled}]",
 		"values.yaml": "replicaCount: 1\nimage: {tag: a}\nlabels: {}\nresources: {limits: {cpu: 1}}\n# commented: true\n",
 		"templates/NOTES.txt": `replicas: {{ .Values.replicaCount }} {{ .Values.image.tag }} {{ .Values.image.digest }}
 			{{ toYaml .Values.resources }} {{ .Values.undeclared }} {{ index .Values "with-dash" }}`,
@@ -219,7 +232,8 @@ func TestUnknownValues(t *testing.T) {
 		{"maps of free form", `{"labels":{"a":"b"},"resources":{"limits":{"memory":1},"requests":{}},"global":{"a":1}}`, nil},
 		{"keys that only templates or comments have", `{"image":{"digest":"d"},"undeclared":{"a":1},"with-dash":1,"commented":1}`, nil},
 		{"a subchart's condition", `{"store":{"enabled":false}}`, nil},
-		{"slips", `{"replicas":2,"image":{"tags":"b"},"tag":"b","store":{"sise":2,"enabled":false}}`, []string{"image.tags", "replicas", "store.sise", "tag"}},
+		{"slips", `{"replicas":2,"image":{"tags":"b"},"tag":"b","store":{"sise":2,"enabled":false}}`,
+			[]string{"image.tags", "replicas", "store.sise", "tag"}},
 	} {
 		t.Run(row.name, func(t *testing.T) {
 			input.Values = []byte(row.values)

@@ -97,7 +97,8 @@ func dropOutsideReferences(node any) (changed bool) {
 			case isText && key == "$schema" && !strings.Contains(address, "//json-schema.org/"):
 				delete(node, key)
 			case dropOutsideReferences(inner):
-				if changed = true; key == "oneOf" || key == "not" || key == "if" {
+				changed = true
+				if key == "oneOf" || key == "not" || key == "if" {
 					delete(node, key)
 				}
 			}

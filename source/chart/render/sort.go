@@ -95,7 +95,8 @@ func splitDocuments(text string) (documents []string) {
 	const blanks = " \t\n\f\r"
 	for rest := "\n" + strings.TrimSpace(text); rest != ""; rest = strings.TrimLeft(rest, blanks) {
 		var before string
-		if before, rest, _ = strings.Cut(rest, "\n---"); strings.Trim(before, blanks) != "" {
+		before, rest, _ = strings.Cut(rest, "\n---")
+		if strings.Trim(before, blanks) != "" {
 			documents = append(documents, strings.TrimSpace(before))
 		}
 	}

@@ -19,9 +19,12 @@ func TestFilesAreSortedAsHelmSortsThem(t *testing.T) {
 		for range random.IntN(4) {
 			var text strings.Builder
 			for i := range random.IntN(5) {
-				text.WriteString(pick("", "\n---\n", "\n---\n", "\n---\n", "\n---\n", " \r\n--- \r\n", "\n---\n---\n", "\n---\n\n \n---\n", "\n--- # note\n", "\n---", "\n---\n\u00a0\n---\n"))
-				fmt.Fprintf(&text, "kind: %s\nmetadata:\n  name: %s%d\n%s", pick("Service", "Secret", "Namespace", "Zebra", "Ant", `""`), pick("n", ""), i,
-					pick("", "", "# note\n", "  annotations: {a: 1}\n", "  annotations: {helm.sh/hook: pre-install}\n", "  annotations: {helm.sh/hook: unheard-of}\n", "x: |\n  ---\n"))
+				text.WriteString(pick("", "\n---\n", "\n---\n", "\n---\n", "\n---\n", " \r\n--- \r\n",
+					"\n---\n---\n", "\n---\n\n \n---\n", "\n--- # note\n", "\n---", "\n---\n\u00a0\n---\n"))
+				fmt.Fprintf(&text, "kind: %s\nmetadata:\n  name: %s%d\n%s",
+					pick("Service", "Secret", "Namespace", "Zebra", "Ant", `""`), pick("n", ""), i,
+					pick("", "", "# note\n", "  annotations: {a: 1}\n", "  annotations: {helm.sh/hook: pre-install}\n",
+						"  annotations: {helm.sh/hook: unheard-of}\n", "x: |\n  ---\n"))
 			}
 			files["chart/templates/"+pick("a", "b", "a/b", "_c", "a-b")+".yaml"] = text.String() + pick("", "\n---", "\n---\n# only a note", " \n")
 		}

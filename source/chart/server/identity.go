@@ -126,17 +126,20 @@ type identity struct {
 func newIdentity(options Options) (*identity, error) {
 	id := &identity{options: options, now: time.Now, warned: map[string]string{}}
 	var err error
-	if id.hosts, err = hostsFor(options); err != nil {
+	id.hosts, err = hostsFor(options)
+	if err != nil {
 		return nil, err
 	}
 	if err := id.operator.load(options); err != nil {
 		return nil, err
 	}
-	if id.token = bytes.TrimSpace(id.readState(tokenFile)); len(id.token) == 0 {
+	id.token = bytes.TrimSpace(id.readState(tokenFile))
+	if len(id.token) == 0 {
 		id.setToken([]byte(rand.Text()))
 	}
 	certPEM := id.readState(caCertFile)
-	if id.ca, err = parseAuthority(certPEM, id.readState(caKeyFile)); err != nil {
+	id.ca, err = parseAuthority(certPEM, id.readState(caKeyFile))
+	if err != nil {
 		if len(certPEM) > 0 {
 			options.Log.Warn().Err(err).Msg("the chart server's CA is damaged and is made anew; give clients the new ca.crt")
 		}
@@ -156,7 +159,8 @@ func hostsFor(options Options) ([]string, error) {
 		return host != "" && strings.Trim(strings.ToLower(host), "abcdefghijklmnopqrstuvwxyz0123456789-_.*") == ""
 	}
 	for _, host := range options.Hosts {
-		if host = strings.Trim(host, "[]"); !isName(host) && net.ParseIP(host) == nil {
+		host = strings.Trim(host, "[]")
+		if !isName(host) && net.ParseIP(host) == nil {
 			return nil, fmt.Errorf("%q can't go in the chart server's certificate; give a DNS name or an IP address, with no port", host)
 		}
 		hosts = append(hosts, host)

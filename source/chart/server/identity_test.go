@@ -117,7 +117,8 @@ func TestTheOperatorsFilesAreReloaded(t *testing.T) {
 	cert, key := charttest.KeyPair(t)
 	nextCert, nextKey := charttest.KeyPair(t)
 	dir := charttest.Write(t, t.TempDir(), charttest.Files{"cert": string(cert) + string(key), "key": string(key), "token": "\ufefffirst\r\n"})
-	server := start(t, Options{CertFile: filepath.Join(dir, "cert"), KeyFile: filepath.Join(dir, "key"), TokenFile: filepath.Join(dir, "token")})
+	server := start(t,
+		Options{CertFile: filepath.Join(dir, "cert"), KeyFile: filepath.Join(dir, "key"), TokenFile: filepath.Join(dir, "token")})
 	for _, step := range []struct {
 		name   string
 		change charttest.Files

@@ -84,8 +84,10 @@ func storeWithCharts(t *testing.T) (store *chart.Store, static string) {
 		"charts/app-1.0.0+up1.tgz": greeter(t, "1.0.0+up1"), "charts/app 0.9.tgz": greeter(t, "0.9.0"),
 		"charts/broken.tgz": "half", "notes.txt": "0123456789", ".git/config": "private", "own/index.yaml": "by hand",
 	})
-	source := charttest.Write(t, t.TempDir(), charttest.Files{"secret.yaml": "private", "charts/fake.tgz": "private", "vendor/app.tgz": greeter(t, "3.0.0")})
-	charttest.Write(t, filepath.Join(source, "charts/web"), charttest.Chart("web", "0.1.0", charttest.Files{"templates/a.yaml": "from: directory"}))
+	source := charttest.Write(t, t.TempDir(),
+		charttest.Files{"secret.yaml": "private", "charts/fake.tgz": "private", "vendor/app.tgz": greeter(t, "3.0.0")})
+	charttest.Write(t, filepath.Join(source, "charts/web"),
+		charttest.Chart("web", "0.1.0", charttest.Files{"templates/a.yaml": "from: directory"}))
 	store = chart.NewStore(chart.Options{StaticDir: static})
 	store.Mount("git", func() fs.FS { return os.DirFS(source) })
 	return store, static
@@ -95,7 +97,9 @@ func TestTheHelmCLI(t *testing.T) {
 	store, _ := storeWithCharts(t)
 	state := t.TempDir()
 	repo := "https://" + start(t, Options{Store: store, StateDir: state}).Addr() + "/static/charts"
-	login := []string{"--ca-file", filepath.Join(state, "tls/ca.crt"), "--username", "any", "--password", strings.TrimSpace(charttest.Read(t, state, "token"))}
+	login := []string{
+		"--ca-file", filepath.Join(state, "tls/ca.crt"), "--username", "any", "--password", strings.TrimSpace(charttest.Read(t, state, "token")),
+	}
 	for _, tool := range []toolbox.Tool{toolbox.Helm3, toolbox.Helm4} {
 		t.Run(string(tool), func(t *testing.T) {
 			binary, err := toolbox.Path(t.Context(), tool)
@@ -124,7 +128,8 @@ func TestWhatIsServed(t *testing.T) {
 	store, static := storeWithCharts(t)
 	outside := charttest.Write(t, t.TempDir(), charttest.Files{"private": "private", "chart": greeter(t, "2.0.0")})
 	for name, target := range map[string]string{
-		"inside": filepath.Join(static, "notes.txt"), "out": outside, "private.tgz": filepath.Join(outside, "private"), "linked.tgz": filepath.Join(outside, "chart"),
+		"inside": filepath.Join(static, "notes.txt"), "out": outside, "private.tgz": filepath.Join(outside,
+			"private"), "linked.tgz": filepath.Join(outside, "chart"),
 	} {
 		charttest.Must(t, os.Symlink(target, filepath.Join(static, name)))
 	}
@@ -149,7 +154,8 @@ func TestWhatIsServed(t *testing.T) {
 	}
 	up := "/" + filepath.Base(outside) + "/private"
 	for _, path := range []string{
-		"private.tgz", "out/private", "out/", ".." + up, "%2e%2e" + up, "..%2f" + up[1:], ".git/config", "pipe.tgz", "pipe.tgz/index.yaml", "a%00",
+		"private.tgz", "out/private", "out/", ".." + up, "%2e%2e" + up, "..%2f" + up[1:],
+		".git/config", "pipe.tgz", "pipe.tgz/index.yaml", "a%00",
 		"secret.yaml", "charts/fake.tgz", "charts/web/Chart.yaml", "vendor/", "gone/index.yaml", "state/token", "state/tls/ca.key",
 	} {
 		if got := get(t, server, "/static/"+path); got.status != http.StatusNotFound {
@@ -238,7 +244,8 @@ func TestTokens(t *testing.T) {
 
 func TestAnyAddressOfTheHostIsInTheCertificate(t *testing.T) {
 	for _, listen := range []string{"[::1]:0", "127.0.0.1:0"} {
-		if got := get(t, start(t, Options{Listen: listen, Anonymous: true}), "/static/charts/index.yaml"); got.body != "apiVersion: v1\nentries: {}\n" {
+		if got := get(t, start(t, Options{Listen: listen, Anonymous: true}),
+			"/static/charts/index.yaml"); got.body != "apiVersion: v1\nentries: {}\n" {
 			t.Errorf("%s: got %+v", listen, got)
 		}
 	}

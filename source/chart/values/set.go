@@ -49,7 +49,8 @@ func applySet(values table, set []Set, touched func(path string)) error {
 			// Helm's own errors quote the value, so they are not passed on.
 			alone := table{}
 			if entry.applyTo(alone) != nil {
-				return fmt.Errorf(`set %q: helm's --set syntax does not allow this key or value; write keys as a.b[0] or a\.b, and put a value that starts with "{" in valuesContent`, entry.Key)
+				return fmt.Errorf(`set %q: helm's --set syntax does not allow this key or value; `+
+					`write keys as a.b[0] or a\.b, and put a value that starts with "{" in valuesContent`, entry.Key)
 			}
 			if entry.applyTo(values) != nil {
 				return fmt.Errorf("set %q: part of this key already holds a value of another shape; make it a map or a list in both places", entry.Key)

@@ -39,8 +39,10 @@ func TestMerge(t *testing.T) {
 		{"BOM and CRLF", []string{"\ufeffa: |\r\n  x\r\n---\r\nb: 1\r\n"}, nil, `{"a":"x\n","b":1}`},
 		{"UTF-16", []string{"\xff\xfea\x00:\x00 \x001\x00"}, nil, `{"a":1}`},
 		{"set beats every layer", []string{"a: {x: 1, z: 1}"}, []Set{{"a.x", "2", true}}, `{"a":{"x":2,"z":1}}`},
-		{"set types", nil, []Set{{"i", "3", true}, {"s", "3", false}, {"b", "TRUE", false}, {"n", "Null", false}, {"e", "", false}}, `{"b":true,"e":"","i":3,"n":null,"s":"3"}`},
-		{"set commas", nil, []Set{{"a", "x,y", false}, {"b", `x\,y`, false}, {"c", `x\\,y`, false}, {"d", "{x,y}", false}}, `{"a":"x,y","b":"x,y","c":"x\\,y","d":["x,y"]}`},
+		{"set types", nil, []Set{{"i", "3", true}, {"s", "3", false}, {"b", "TRUE", false}, {"n", "Null", false}, {"e", "", false}},
+			`{"b":true,"e":"","i":3,"n":null,"s":"3"}`},
+		{"set commas", nil, []Set{{"a", "x,y", false}, {"b", `x\,y`, false}, {"c", `x\\,y`, false}, {"d", "{x,y}", false}},
+			`{"a":"x,y","b":"x,y","c":"x\\,y","d":["x,y"]}`},
 		{"set keys", []string{"l: [a, b]"}, []Set{{`a\.b`, "x", false}, {"l[1]", "c", false}}, `{"a.b":"x","l":["a","c"]}`},
 		{"set strings come after typed entries", nil, []Set{{"a", "text", false}, {"a.b", "1", true}}, `{"a":"text"}`},
 		{"set leaves dollars alone", nil, []Set{{"a", "$$(HOME)", false}}, `{"a":"$$(HOME)"}`},
@@ -64,8 +66,11 @@ func TestMergeKeepsTrack(t *testing.T) {
 	want := &Merged{
 		JSON:     got.JSON,
 		Integers: []string{"/list/1", "/x~1z"},
-		Origins:  map[string]string{"db.host": "chart", "db.password": "secret", "db.pin": "secret", "db.tls": "secret", "gone": "secret", "list": "set", "x/z": "set", `a\.b`: "chart"},
-		Secrets:  []string{"1.234567e+06", "1234567", "hunter2", "k"},
+		Origins: map[string]string{
+			"db.host": "chart", "db.password": "secret", "db.pin": "secret",
+			"db.tls": "secret", "gone": "secret", "list": "set", "x/z": "set", `a\.b`: "chart",
+		},
+		Secrets: []string{"1.234567e+06", "1234567", "hunter2", "k"},
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)

@@ -25,7 +25,8 @@ func readAll(data []byte, strictJSON bool) (documents []string, faults []snapsho
 		return nil, []snapshot.Fault{*fault}
 	}
 	for doc := range Read(text, strictJSON) {
-		if faults = append(faults, doc.Faults...); doc.Root != nil {
+		faults = append(faults, doc.Faults...)
+		if doc.Root != nil {
 			documents = append(documents, string(doc.Root.AppendJSON(nil)))
 		}
 	}
@@ -82,7 +83,8 @@ func TestFaultsNameThePlaceAndNeverTheValue(t *testing.T) {
 	}{
 		{name: "tab", text: "a:\n\tb: hunter2\n", at: "2:1", want: "indented with a tab"},
 		{name: "tab after a value", text: "a:\n  b: hunter2\n\tc: 1\n", at: "3:1", want: "indented with a tab"},
-		{name: "bad indent in a later document", text: "x: 1\n---\n# c\na:\n    b: 1\n    c: 2\n  d: hunter2\n", at: "7:3", want: "does not fit the map"},
+		{name: "bad indent in a later document", text: "x: 1\n---\n# c\na:\n    b: 1\n    c: 2\n  d: hunter2\n",
+			at: "7:3", want: "does not fit the map"},
 		{name: "colon in a value", text: "a: hunter2: x\n", at: "1:11", want: "no key can"},
 		{name: "no space after the colon", text: "a: 1\nb:hunter2\nc: 1\n", at: "2:1", want: "space after the colon"},
 		{name: "open quote", text: "a: 1\nb: \"hunter2\nc: 1\n", at: "2:4", want: "never closed"},
@@ -127,7 +129,8 @@ func TestFaultsNameThePlaceAndNeverTheValue(t *testing.T) {
 				t.Fatalf("want one fault, got %v", faults)
 			}
 			got := faults[0].Error()
-			if !strings.HasPrefix(got, ":"+c.at) || !strings.Contains(got, c.want) || strings.Contains(got, "hunter2") || faults[0].Warning != c.warning {
+			if !strings.HasPrefix(got, ":"+c.at) || !strings.Contains(got, c.want) || strings.Contains(got, "hunter2") ||
+				faults[0].Warning != c.warning {
 				t.Errorf("got %q (warning: %v), want %q at %s", got, faults[0].Warning, c.want, c.at)
 			}
 		})

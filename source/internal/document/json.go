@@ -145,7 +145,8 @@ func (r *jsonReader) value(depth int) Value {
 			r.offset++
 		}
 		word := resolve(string(r.text[start:r.offset]))
-		if v.Kind, v.Text = word.kind, word.text; v.Kind == String {
+		v.Kind, v.Text = word.kind, word.text
+		if v.Kind == String {
 			r.add(v.Fault("put it in quotes", "the number is out of range"))
 		}
 	}

@@ -41,8 +41,10 @@ func Read(text []byte, strictJSON bool) iter.Seq[Document] {
 		aliasBudget, count := maxAliasBytes, 0
 		for part := range split(text) {
 			for document := range part.read(strictJSON, &aliasBudget) {
-				if count++; count > maxDocuments {
-					yield(unreadable(part.shift(Position{1, 1}).Fault("split it into several files", "the file has more than the limit of %d documents", maxDocuments)))
+				count++
+				if count > maxDocuments {
+					yield(unreadable(part.shift(Position{1, 1}).Fault("split it into several files",
+						"the file has more than the limit of %d documents", maxDocuments)))
 					return
 				}
 				if document.Root.Is(Null) && len(document.Faults) == 0 {
@@ -161,7 +163,8 @@ func (f *findings) add(fault snapshot.Fault) {
 	if fault.Warning {
 		count = &f.warnings
 	}
-	if *count++; *count <= maxFaults {
+	*count++
+	if *count <= maxFaults {
 		f.faults = append(f.faults, fault)
 	}
 }

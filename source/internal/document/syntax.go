@@ -34,19 +34,24 @@ var explanations = []struct {
 	problem, cause, hint string
 	atStart              bool
 }{
-	{"mapping values are not allowed", `a ":" stands where no key can`, `check the indentation here and the ":" on the line above, or quote a value that holds ": "`, false},
-	{"did not find expected key", "this does not fit the map around it", "check its indentation, and quote a value that starts with a bracket or a quote", false},
+	{"mapping values are not allowed", `a ":" stands where no key can`,
+		`check the indentation here and the ":" on the line above, or quote a value that holds ": "`, false},
+	{"did not find expected key", "this does not fit the map around it",
+		"check its indentation, and quote a value that starts with a bracket or a quote", false},
 	{"did not find expected '-' indicator", "this does not fit the list around it", indentHint, false},
 	{"block sequence entries are not allowed", "a list item stands where no list can start", "start the list on a line of its own", false},
-	{"could not find expected ':'", "this line is not a key and a value", `write "key: value", with a space after the colon, or indent the line`, true},
-	{"did not find expected <document start>", "text follows the end of the document", `check the indentation, or put "---" between documents`, false},
+	{"could not find expected ':'", "this line is not a key and a value",
+		`write "key: value", with a space after the colon, or indent the line`, true},
+	{"did not find expected <document start>", "text follows the end of the document",
+		`check the indentation, or put "---" between documents`, false},
 	{"found unexpected end of stream", "a quote is never closed", "close it, or copy the file again if it was cut off", true},
 	{"did not find expected ',' or ']'", `a "[" is not closed, or lacks a comma`, "close the list, or " + quoteHint, true},
 	{"did not find expected ',' or '}'", `a "{" is not closed, or lacks a comma`, "close the map, or " + quoteHint, true},
 	{"did not find expected node content", "a value is missing", "add it, and close every bracket", false},
 	{"found character that cannot start any token", "a value can't start with this character", quoteHint, false},
 	{"did not find expected alphabetic or numeric", `a value that starts with "*" or "&" is read as an alias or anchor`, quoteHint, true},
-	{"found unknown escape character", "a backslash in double quotes starts no known escape", "use single quotes, or double the backslash", false},
+	{"found unknown escape character", "a backslash in double quotes starts no known escape",
+		"use single quotes, or double the backslash", false},
 }
 
 // syntaxFault explains a parser error. It never quotes the text, which may be
@@ -55,7 +60,8 @@ func (s section) syntaxFault(decoder *yaml.Decoder, err error) snapshot.Fault {
 	problem := errorPrefix.ReplaceAllString(err.Error(), "")
 	if name := unknownAnchor.FindStringSubmatch(problem); name != nil {
 		at := positionOf(s.text, bytes.Index(s.text, []byte("*"+name[1])))
-		return s.shift(at).Fault("define the anchor earlier in this document, or "+quoteHint, `invalid YAML: a value that starts with "*" names no anchor`)
+		return s.shift(at).Fault("define the anchor earlier in this document, or "+quoteHint,
+			`invalid YAML: a value that starts with "*" names no anchor`)
 	}
 	if strings.HasPrefix(problem, "control characters") {
 		at := positionOf(s.text, bytes.IndexFunc(s.text, isControl))
@@ -68,7 +74,8 @@ func (s section) syntaxFault(decoder *yaml.Decoder, err error) snapshot.Fault {
 	cause, hint := problem, "correct the YAML here"
 	for _, known := range explanations {
 		if strings.HasPrefix(problem, known.problem) {
-			if cause, hint = known.cause, known.hint; known.atStart {
+			cause, hint = known.cause, known.hint
+			if known.atStart {
 				at = start
 			}
 			break
@@ -118,7 +125,8 @@ func isControl(r rune) bool {
 func parserMark(decoder *yaml.Decoder, name string) Position {
 	mark := reflect.ValueOf(decoder)
 	for _, field := range []string{"parser", "parser", name} {
-		if mark = reflect.Indirect(mark); mark.Kind() != reflect.Struct {
+		mark = reflect.Indirect(mark)
+		if mark.Kind() != reflect.Struct {
 			return Position{Line: 1}
 		}
 		mark = mark.FieldByName(field)
@@ -145,7 +153,8 @@ func Template(text string) (offset int, cause, hint string) {
 	const render = "render the file first, or list it in .keelsonignore"
 	found := templateMark.FindStringIndex(text)
 	if found == nil {
-		if found = placeholder.FindStringSubmatchIndex(text); found != nil {
+		found = placeholder.FindStringSubmatchIndex(text)
+		if found != nil {
 			return found[3], "an unreplaced @NAME@ placeholder", render
 		}
 		return -1, "", ""
@@ -170,7 +179,8 @@ func conflictMarker(text []byte) *snapshot.Fault {
 	for _, marker := range []string{"\n<<<<<<< ", "\n>>>>>>> "} {
 		offset := 0
 		if !bytes.HasPrefix(text, []byte(marker[1:])) {
-			if offset = bytes.Index(text, []byte(marker)) + 1; offset == 0 {
+			offset = bytes.Index(text, []byte(marker)) + 1
+			if offset == 0 {
 				continue
 			}
 		}

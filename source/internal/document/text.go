@@ -75,7 +75,8 @@ func positionOf(text []byte, offset int) Position {
 // Line returns a line of text, counted from 1, or nil if there is none.
 func Line(text []byte, number int) []byte {
 	for line := range bytes.Lines(text) {
-		if number--; number == 0 {
+		number--
+		if number == 0 {
 			return bytes.TrimSuffix(line, []byte("\n"))
 		}
 	}

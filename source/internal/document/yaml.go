@@ -112,7 +112,8 @@ func (c *converter) alias(node *yaml.Node, depth int) (Value, extent) {
 }
 
 func (c *converter) charge(at Position, size int) {
-	if *c.aliasBudget -= size; *c.aliasBudget < 0 {
+	*c.aliasBudget -= size
+	if *c.aliasBudget < 0 {
 		c.abandoned = new(at.Fault("use fewer aliases, or split the file", "aliases expand to more than the limit of %d MB", maxAliasBytes>>20))
 	}
 }

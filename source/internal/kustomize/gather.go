@@ -36,7 +36,8 @@ func isError(fault snapshot.Fault) bool { return !fault.Warning }
 
 func (g *gatherer) report(name string, faults ...snapshot.Fault) {
 	for _, fault := range faults {
-		if fault.File = name; len(g.faults) < maxFaults || isError(fault) && !slices.ContainsFunc(g.faults, isError) {
+		fault.File = name
+		if len(g.faults) < maxFaults || isError(fault) && !slices.ContainsFunc(g.faults, isError) {
 			g.faults = append(g.faults, fault)
 		}
 	}
@@ -83,12 +84,14 @@ func (g *gatherer) folder(folder string) bool {
 
 func (g *gatherer) kustomization(name string, data []byte) {
 	root, faults := parseKustomization(data)
-	if g.report(name, faults...); slices.ContainsFunc(faults, isError) {
+	g.report(name, faults...)
+	if slices.ContainsFunc(faults, isError) {
 		return
 	}
 	for _, field := range root.Children {
 		if strings.HasPrefix(strings.ToLower(field.Key), "helmchart") && len(field.Children) > 0 {
-			g.report(name, field.KeyAt.Fault("install the chart with a HelmChart object", "%s needs the helm program, and is not supported", field.Key))
+			g.report(name, field.KeyAt.Fault("install the chart with a HelmChart object",
+				"%s needs the helm program, and is not supported", field.Key))
 		}
 	}
 	follow(root, []string{"secretGenerator", "literals"}, func(v *document.Value) {
@@ -110,7 +113,8 @@ func (g *gatherer) reference(from, folder string, ref reference) {
 		return
 	case remote.MatchString(ref.text):
 		// The URL is not shown, since it may carry a token.
-		g.report(from, ref.Fault(`copy its files into the source, or start a local path with "./"`, "this names a remote base or file, and those are not fetched"))
+		g.report(from, ref.Fault(`copy its files into the source, or start a local path with "./"`,
+			"this names a remote base or file, and those are not fetched"))
 		return
 	case path.IsAbs(ref.text) || name == ".." || strings.HasPrefix(name, "../"):
 		g.report(from, ref.Fault("copy it into the source, and use a relative path", "%.200q is outside the source", ref.text))
@@ -175,7 +179,8 @@ func (g *gatherer) file(name, folder string, role role, data []byte) {
 		return
 	}
 	for doc := range document.Read(text, false) {
-		if g.report(name, doc.Faults...); doc.Root == nil {
+		g.report(name, doc.Faults...)
+		if doc.Root == nil {
 			continue
 		}
 		if doc.Root.Get("kind").Str() == "Secret" {
@@ -208,7 +213,8 @@ func (g *gatherer) plugin(name, folder string, doc document.Document) {
 	root := doc.Root
 	kind := root.Get("kind").Str()
 	if root.Get("apiVersion").Str() != "builtin" || kind == "HelmChartInflationGenerator" || strings.HasSuffix(kind, "List") {
-		g.report(name, root.Fault("use kustomize's built-in fields, and list a SOPS file under resources", "%.80q is a plugin, and plugins are not run", kind))
+		g.report(name, root.Fault("use kustomize's built-in fields, and list a SOPS file under resources",
+			"%.80q is a plugin, and plugins are not run", kind))
 		return
 	}
 	// Kustomize might resolve a doubled key the other way, to a path not seen here.

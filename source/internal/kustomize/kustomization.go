@@ -28,11 +28,13 @@ func parseKustomization(data []byte) (*document.Value, []snapshot.Fault) {
 	var root *document.Value
 	var faults []snapshot.Fault
 	for doc := range document.Read(text, false) {
-		if faults = append(faults, doc.Faults...); slices.ContainsFunc(faults, isError) {
+		faults = append(faults, doc.Faults...)
+		if slices.ContainsFunc(faults, isError) {
 			return nil, faults
 		}
 		if root != nil {
-			return nil, append(faults, doc.Root.Fault("move it to a file of its own, and list that under resources", "a kustomization holds only one document"))
+			return nil, append(faults,
+				doc.Root.Fault("move it to a file of its own, and list that under resources", "a kustomization holds only one document"))
 		}
 		root = doc.Root
 	}
@@ -98,7 +100,8 @@ func ReadOutline(name string, data []byte) Outline {
 	}
 	root, faults := parseKustomization(data)
 	outline.Component = root.Get("kind").Str() == "Component"
-	if outline.Guessed = slices.ContainsFunc(faults, isError); !outline.Guessed {
+	outline.Guessed = slices.ContainsFunc(faults, isError)
+	if !outline.Guessed {
 		for _, ref := range references(root, kustomizationPaths) {
 			use(ref.text)
 		}

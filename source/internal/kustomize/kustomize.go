@@ -42,15 +42,18 @@ var (
 // fs.ErrNotExist. The objects have no positions, and are nil after an error.
 func Build(ctx context.Context, name string, read func(string) ([]byte, error)) ([]*document.Value, []snapshot.Fault) {
 	g := gatherer{read: read, files: map[string][]byte{}, visited: map[visit]int{}}
-	if g.folder(path.Dir(name)); g.objects > manifest.MaxObjects {
-		g.report(name, document.Position{}.Fault("split it into several kustomizations", "it takes in more than the limit of %d objects and folders", manifest.MaxObjects))
+	g.folder(path.Dir(name))
+	if g.objects > manifest.MaxObjects {
+		g.report(name, document.Position{}.Fault("split it into several kustomizations",
+			"it takes in more than the limit of %d objects and folders", manifest.MaxObjects))
 	}
 	if slices.ContainsFunc(g.faults, isError) {
 		return nil, g.faults
 	}
 	objects, err := await(ctx, path.Dir(name), g.files)
 	if err != nil {
-		g.report(name, document.Position{}.Fault("run kustomize build on the folder for the full text", "kustomize: %s", cleanError(err, g.private)))
+		g.report(name, document.Position{}.Fault("run kustomize build on the folder for the full text",
+			"kustomize: %s", cleanError(err, g.private)))
 	}
 	return objects, g.faults
 }

@@ -35,7 +35,8 @@ func (m *memory) Exists(name string) bool {
 }
 
 func (m *memory) CleanedAbs(name string) (filesys.ConfirmedDir, string, error) {
-	switch name = path.Clean(name); {
+	name = path.Clean(name)
+	switch {
 	case m.IsDir(name):
 		return filesys.ConfirmedDir(name), "", nil
 	case m.Exists(name):

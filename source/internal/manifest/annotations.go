@@ -80,7 +80,8 @@ func positive(value string) string {
 
 func patchList(value string) string {
 	for doc := range document.Read([]byte(value), false) {
-		if !doc.Root.Is(document.List) || slices.ContainsFunc(doc.Root.Children, func(c document.Child) bool { return c.Get("patch").Str() == "" }) {
+		if !doc.Root.Is(document.List) ||
+			slices.ContainsFunc(doc.Root.Children, func(c document.Child) bool { return c.Get("patch").Str() == "" }) {
 			return "write a YAML list of {target, patch}, where patch is a string"
 		}
 	}
@@ -102,7 +103,8 @@ func (p *parser) checkKeelsonAnnotations(v *document.Value) {
 			p.add(entry.KeyAt.Warning("did you mean "+ourDomain+"/"+near, "%.80q is not one of Keelson's annotations, and has no effect", entry.Key))
 		case domain != ourDomain:
 		case !isKnown:
-			p.add(entry.KeyAt.Warning("they are "+strings.Join(annotationNames, ", "), "%.80q is not one of Keelson's annotations, and has no effect", entry.Key))
+			p.add(entry.KeyAt.Warning("they are "+strings.Join(annotationNames, ", "),
+				"%.80q is not one of Keelson's annotations, and has no effect", entry.Key))
 		case known.kinds != nil && !slices.Contains(known.kinds, kind):
 			p.add(entry.KeyAt.Warning("it is for a "+strings.Join(known.kinds, " or a "), "%s has no effect on a %.80s", entry.Key, kind))
 		case known.check != nil && entry.Kind == document.String && known.check(entry.Text) != "":

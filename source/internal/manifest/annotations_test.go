@@ -29,7 +29,8 @@ func TestKindsAndNames(t *testing.T) {
 func TestOurAnnotations(t *testing.T) {
 	const helmChart = "apiVersion: helm.cattle.io/v1\nkind: HelmChart\nspec: {chart: a}\nmetadata:\n  name: a\n"
 	for _, c := range []struct{ name, head, marks, want string }{
-		{"sound", helmChart, `annotations: {keelson.io/depends-on: "a.yaml, x/b", keelson.io/max-history: "3", keelson.io/prune: "False", keelson.io/wait-for: Degraded=False}`, ""},
+		{"sound", helmChart, `annotations: {keelson.io/depends-on: "a.yaml, x/b", ` +
+			`keelson.io/max-history: "3", keelson.io/prune: "False", keelson.io/wait-for: Degraded=False}`, ""},
 		{"sound patches", helmChart, `annotations: {keelson.io/patches: "- patch: 'kind: A'"}`, ""},
 		{"another tool's", configMap, "annotations: {nelson.example/colour: x, keel.sh/policy: major}", ""},
 		{"camel case", configMap, "annotations: {keelson.io/dependsOn: a}", "did you mean keelson.io/depends-on"},
@@ -45,7 +46,8 @@ func TestOurAnnotations(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			result := parse(c.head+"  "+c.marks, Options{})
-			if result.State != snapshot.Parsed || len(result.Faults) != min(1, len(c.want)) || c.want != "" && !strings.Contains(result.Faults[0].Error(), c.want) {
+			if result.State != snapshot.Parsed || len(result.Faults) != min(1, len(c.want)) ||
+				c.want != "" && !strings.Contains(result.Faults[0].Error(), c.want) {
 				t.Errorf("got %s %v, want %q", result.State, result.Faults, c.want)
 			}
 		})

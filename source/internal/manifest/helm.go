@@ -116,7 +116,8 @@ func (p *parser) checkSpecField(kind string, field document.Child) {
 	want, known := specFields[field.Key]
 	switch {
 	case !known:
-		p.add(field.KeyAt.Warning(unknownFieldHint(kind, field.Key), "%.80s is not a field of a %s, and is ignored", strings.Trim(strconv.Quote(name), `"`), kind))
+		p.add(field.KeyAt.Warning(unknownFieldHint(kind, field.Key),
+			"%.80s is not a field of a %s, and is ignored", strings.Trim(strconv.Quote(name), `"`), kind))
 	case kind == ConfigKind && !want.inConfig:
 		hint := "move it to the HelmChart"
 		if field.Key == "set" {
@@ -209,15 +210,19 @@ func (p *parser) checkSet(set *document.Value) {
 		switch entry.Kind {
 		case document.String:
 		case document.Null:
-			p.add(entry.KeyAt.Warning(`write "null" in quotes to remove a default, or "" for an empty string`, "%s has no value, and is ignored", name))
+			p.add(entry.KeyAt.Warning(`write "null" in quotes to remove a default, or "" for an empty string`,
+				"%s has no value, and is ignored", name))
 		case document.Bool:
-			p.add(entry.Fault("put it in quotes; the chart still gets a boolean", "%s is a bare boolean, but set takes only strings and integers", name))
+			p.add(entry.Fault("put it in quotes; the chart still gets a boolean",
+				"%s is a bare boolean, but set takes only strings and integers", name))
 		case document.Number:
 			if _, err := strconv.ParseInt(entry.Text, 10, 32); err != nil {
-				p.add(entry.Fault("move it to spec.valuesContent, or put it in quotes to pass a string", "%s is a number that is not a 32-bit integer", name))
+				p.add(entry.Fault("move it to spec.valuesContent, or put it in quotes to pass a string",
+					"%s is a number that is not a 32-bit integer", name))
 			}
 		default:
-			p.add(entry.KeyAt.Fault(`move it to spec.valuesContent, or write one "a.b.c" key for each value`, "%s is %s, but set takes only strings and integers", name, entry.Kind))
+			p.add(entry.KeyAt.Fault(`move it to spec.valuesContent, or write one "a.b.c" key for each value`,
+				"%s is %s, but set takes only strings and integers", name, entry.Kind))
 		}
 	}
 }

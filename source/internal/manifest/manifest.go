@@ -97,7 +97,8 @@ func (p *parser) add(fault snapshot.Fault) {
 	if fault.Warning {
 		count = &p.warnings
 	}
-	if *count++; *count <= maxFaults {
+	*count++
+	if *count <= maxFaults {
 		p.faults = append(p.faults, fault)
 	}
 }
@@ -118,7 +119,8 @@ func (p *parser) result() Result {
 		return result
 	case p.errors > 0:
 		// Some other tool's file, in a dialect of its own, can't be told from a damaged manifest.
-		if first := &p.faults[0]; p.unreadable && !bytes.Contains(p.text, []byte("apiVersion")) && !strings.Contains(first.Hint, ".keelsonignore") {
+		if first := &p.faults[0]; p.unreadable && !bytes.Contains(p.text, []byte("apiVersion")) &&
+			!strings.Contains(first.Hint, ".keelsonignore") {
 			first.Hint += "; if the file is not a manifest, list it in .keelsonignore"
 		}
 		return Result{State: snapshot.Broken, Faults: p.faults}
@@ -156,7 +158,9 @@ func hasTypedItem(list *document.Value) bool {
 }
 
 // toolGroups look like API groups, but belong to programs that read files.
-var toolGroups = []string{"skaffold", "backstage.io", "kind.x-k8s.io", "k3d.io", "kubeadm.k8s.io", "audit.k8s.io", "eksctl.io", "k0sctl.k0sproject.io", "kpt.dev"}
+var toolGroups = []string{
+	"skaffold", "backstage.io", "kind.x-k8s.io", "k3d.io", "kubeadm.k8s.io", "audit.k8s.io", "eksctl.io", "k0sctl.k0sproject.io", "kpt.dev",
+}
 
 func isToolConfig(v *document.Value) bool {
 	group := Group(v.Get("apiVersion").Str())
@@ -255,7 +259,8 @@ func describeUntyped(v *document.Value) (fault snapshot.Fault, suspicious bool) 
 	return v.Fault(hint, "the document has no %s", strings.Join(missing, " or ")), suspicious
 }
 
-var k3sVariable = regexp.MustCompile(`%\{(CLUSTER_(DNS|DOMAIN)\w*|DEFAULT_LOCAL_STORAGE_PATH|SYSTEM_DEFAULT_REGISTRY\w*|PREFERRED_ADDRESS_TYPES)\}%`)
+var k3sVariable = regexp.MustCompile(
+	`%\{(CLUSTER_(DNS|DOMAIN)\w*|DEFAULT_LOCAL_STORAGE_PATH|SYSTEM_DEFAULT_REGISTRY\w*|PREFERRED_ADDRESS_TYPES)\}%`)
 
 // checkK3sVariables warns of a copy of one of k3s's packaged files.
 func (p *parser) checkK3sVariables() {
@@ -267,7 +272,8 @@ func (p *parser) checkK3sVariables() {
 		at.Line++
 		if found := k3sVariable.FindIndex(line); found != nil && !bytes.HasPrefix(bytes.TrimSpace(line), []byte("#")) {
 			at.Column = int32(found[0] + 1)
-			p.add(at.Warning("write the value itself", "%s is applied as written, since k3s fills it in only in its own packaged files", line[found[0]:found[1]]))
+			p.add(at.Warning("write the value itself",
+				"%s is applied as written, since k3s fills it in only in its own packaged files", line[found[0]:found[1]]))
 		}
 	}
 }

@@ -43,7 +43,8 @@ func TestShapes(t *testing.T) {
 		{"an object with items of its own", "apiVersion: x.io/v1\nkind: Menu\nmetadata: {name: a}\nitems: [tea]", "Menu/a:1"},
 		{"templates in data", configMap + "data:\n  a: '{{ x }} ${y} %{Referer}i'", "ConfigMap/a:1"},
 		{"the static folder as a repository", chart + "  chart: a\n  repo: https://%{KUBERNETES_API}%/static/charts", "HelmChart/web:1"},
-		{"a sound chart", chart + "  chart: https://%{KUBERNETES_API}%/a.tgz\n  timeout: 5m\n  valuesContent: ''\n  set: {a: 1, b: 'true'}", "HelmChart/web:1"},
+		{"a sound chart", chart + "  chart: https://%{KUBERNETES_API}%/a.tgz\n  timeout: 5m\n  valuesContent: ''\n  set: {a: 1, b: 'true'}",
+			"HelmChart/web:1"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			result := parse(c.text, Options{})
@@ -103,7 +104,8 @@ func TestFaults(t *testing.T) {
 		{"Secret with no keys", config + "  valuesSecrets: [{name: a}]", parsed, "6:19 has no keys"},
 		{"duplicate value", config + "  valuesContent: |\n    a: 1\n    a: 2", parsed, `8:5 "a" is given twice`},
 		{"values as a map", config + "  valuesContent:\n    a: 1", broken, "7:5 a map, not a string"},
-		{"values that do not parse", "#\n" + config + "  valuesContent: |-\n\n    a: 1\n    b: c: d", broken, "10:9 spec.valuesContent: invalid YAML"},
+		{"values that do not parse", "#\n" + config + "  valuesContent: |-\n\n    a: 1\n    b: c: d", broken,
+			"10:9 spec.valuesContent: invalid YAML"},
 		{"quoted values that do not parse", config + `  valuesContent: "a: 1\nb: c: d"`, broken, "6:18 spec.valuesContent, line 2"},
 		{"values as a list", config + "  valuesContent: |\n    - a", broken, "7:5 a list, not a map"},
 		{"bare boolean in set", chart + "  chart: a\n  set: {a: true}", broken, "7:12 bare boolean"},
@@ -121,7 +123,8 @@ func TestFaults(t *testing.T) {
 			}
 			at, want, _ := strings.Cut(c.want, " ")
 			for _, fault := range result.Faults {
-				if got := fault.Error(); !strings.HasPrefix(got, "f.yaml:"+at+": ") || !strings.Contains(got, want) || fault.Warning == (c.state == broken) {
+				if got := fault.Error(); !strings.HasPrefix(got, "f.yaml:"+at+": ") || !strings.Contains(got, want) ||
+					fault.Warning == (c.state == broken) {
 					t.Errorf("got %q (warning: %v), want %q", got, fault.Warning, c.want)
 				}
 			}
@@ -146,7 +149,8 @@ func TestChecksFollowSubstitutionAndKeepTheirLines(t *testing.T) {
 			return bytes.ReplaceAll(json, []byte(`"VALUE"`), []byte(value)), nil
 		}}
 	}
-	if got := parse(text, fill("true")); got.State != snapshot.Parsed || !got.Substituted || !bytes.Contains(got.Objects[0].JSON, []byte(`"bootstrap":true`)) {
+	if got := parse(text, fill("true")); got.State != snapshot.Parsed || !got.Substituted ||
+		!bytes.Contains(got.Objects[0].JSON, []byte(`"bootstrap":true`)) {
 		t.Errorf("got %+v", got)
 	}
 	if got := parse(text, fill("3")); got.State != snapshot.Broken || got.Faults[0].Line != 7 {
@@ -166,13 +170,16 @@ func TestDecryptedValuesMoveToASecret(t *testing.T) {
 		{
 			"values rank below the chart's own Secrets, and a plain set stays",
 			chart + "  chart: a\n  valuesContent: 'p: hunter2'\n  values: {q: 1}\n  set: {r: 2}\n  valuesSecrets: [{name: own, keys: [k]}]",
-			`{"chart":"a","set":{"r":2},"valuesSecrets":[{"keys":["valuesContent.yaml","values.yaml"],"name":"web-sops-values"},{"keys":["k"],"name":"own"}]}`,
+			`{"chart":"a","set":{"r":2},"valuesSecrets":[{"keys":["valuesContent.yaml",` +
+				`"values.yaml"],"name":"web-sops-values"},{"keys":["k"],"name":"own"}]}`,
 			map[string]string{"valuesContent.yaml": "p: hunter2", "values.yaml": `{"q":1}`},
 		},
 		{
 			"set ranks above them, typed as k3s types it",
-			chart + "  chart: a\n  valuesContent: 'l: [{a: 1}, b]'\n  set: {p.q: 'hunter2,x', i: 2, s: '3', t: 'True', u: 'null', 'l[0].c': d}\n  valuesSecrets: [{name: own, keys: [k]}]",
-			`{"chart":"a","valuesContent":"l: [{a: 1}, b]","valuesSecrets":[{"keys":["k"],"name":"own"},{"keys":["set.yaml"],"name":"web-sops-values"}]}`,
+			chart + "  chart: a\n  valuesContent: 'l: [{a: 1}, b]'\n" +
+				"  set: {p.q: 'hunter2,x', i: 2, s: '3', t: 'True', u: 'null', 'l[0].c': d}\n  valuesSecrets: [{name: own, keys: [k]}]",
+			`{"chart":"a","valuesContent":"l: [{a: 1}, ` +
+				`b]","valuesSecrets":[{"keys":["k"],"name":"own"},{"keys":["set.yaml"],"name":"web-sops-values"}]}`,
 			map[string]string{"set.yaml": `{"i":2,"l":[{"a":1,"c":"d"},"b"],"p":{"q":"hunter2,x"},"s":"3","t":true,"u":null}`},
 		},
 		{
@@ -203,7 +210,8 @@ func TestDecryptedValuesMoveToASecret(t *testing.T) {
 }
 
 func TestTheSecretStaysWithItsChart(t *testing.T) {
-	text := strings.Replace(config, "spec:", "  namespace: x\n  labels: {objectset.rio.cattle.io/prune: 'false', app: a}\nspec:", 1) + "  values: {p: q}"
+	text := strings.Replace(config, "spec:", "  namespace: x\n  labels: {objectset.rio.cattle.io/prune: 'false', app: a}\nspec:", 1) +
+		"  values: {p: q}"
 	got := string(parse(text, Options{Decrypted: func(string) bool { return true }}).Objects[0].JSON)
 	if !strings.Contains(got, `"metadata":{"labels":{"objectset.rio.cattle.io/prune":"false"},"name":"web-sops-config","namespace":"x"}`) {
 		t.Errorf("got %s", got)
@@ -211,7 +219,8 @@ func TestTheSecretStaysWithItsChart(t *testing.T) {
 }
 
 func FuzzParse(f *testing.F) {
-	f.Add([]byte(chart + "  chart: a\n  valuesContent: |\n    l: [1]\n  values: {a: b}\n  set: {'l[0]': x}\n  valuesSecrets: [{name: a, keys: [b]}]\n"))
+	f.Add([]byte(chart + "  chart: a\n  valuesContent: |\n    l: [1]\n" +
+		"  values: {a: b}\n  set: {'l[0]': x}\n  valuesSecrets: [{name: a, keys: [b]}]\n"))
 	f.Add([]byte("apiVersion: v1\nkind: List\nitems:\n- " + inline("a") + "\n---\n" + configMap + "  labels: &l {a: b}\n  annotations: *l\n"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		text, fault := document.Decode(data)
@@ -219,7 +228,8 @@ func FuzzParse(f *testing.F) {
 			return
 		}
 		result := parse(string(text), Options{Decrypted: func(string) bool { return true }})
-		if failed := slices.ContainsFunc(result.Faults, func(f snapshot.Fault) bool { return !f.Warning }); failed != (result.State == snapshot.Broken) {
+		if failed := slices.ContainsFunc(result.Faults,
+			func(f snapshot.Fault) bool { return !f.Warning }); failed != (result.State == snapshot.Broken) {
 			t.Fatalf("%s with faults %v", result.State, result.Faults)
 		}
 		for _, o := range result.Objects {

@@ -13,7 +13,8 @@ import (
 
 // object substitutes, checks and records one object.
 func (p *parser) object(v *document.Value) {
-	if p.count++; p.count > MaxObjects {
+	p.count++
+	if p.count > MaxObjects {
 		p.add(v.Fault("split it into several files", "the file has more than the limit of %d objects", MaxObjects))
 		return
 	}
@@ -32,7 +33,8 @@ func (p *parser) object(v *document.Value) {
 		}
 	}
 	errors, faults := p.errors, len(p.faults)
-	if p.checkIdentity(v); p.errors > errors {
+	p.checkIdentity(v)
+	if p.errors > errors {
 		return
 	}
 	p.checkSpelling(v)

@@ -25,7 +25,8 @@ func (p *parser) setAsValues(spec *document.Value) []byte {
 		if list := ownList(spec, strings.Split(prefix, ".")); list != nil {
 			lists = append(lists, values.Layer{Origin: "values", YAML: list, Secret: true})
 		} else if len(spec.Get("valuesSecrets").All()) > 0 {
-			p.add(entry.KeyAt.Warning("write the whole list in spec.valuesContent", "spec.set is encrypted, so %.80q replaces any list of that name from a Secret", entry.Key))
+			p.add(entry.KeyAt.Warning("write the whole list in spec.valuesContent",
+				"spec.set is encrypted, so %.80q replaces any list of that name from a Secret", entry.Key))
 		}
 	}
 	merged, err := values.Merge(lists, set)

@@ -64,7 +64,8 @@ func (p *parser) moveValuesToSecret(v *document.Value, fields []string) {
 	spec = spec.With("valuesSecrets", document.Value{Kind: document.List, Children: references})
 
 	metadata := secretMetadata(name, v.Get("metadata"))
-	secret := object(field("apiVersion", document.Text("v1")), field("kind", document.Text("Secret")), field("metadata", metadata), field("data", data))
+	secret := object(field("apiVersion", document.Text("v1")),
+		field("kind", document.Text("Secret")), field("metadata", metadata), field("data", data))
 	secret.Position = v.Position
 	sealed := v.With("spec", spec)
 	p.record(&secret, p.encode(&secret))
@@ -79,7 +80,8 @@ func secretMetadata(name string, owner *document.Value) document.Value {
 		metadata = metadata.With("namespace", *namespace)
 	}
 	for _, marks := range []string{"labels", "annotations"} {
-		kept := slices.DeleteFunc(slices.Clone(owner.Get(marks).All()), func(c document.Child) bool { return !strings.HasSuffix(c.Key, "/prune") })
+		kept := slices.DeleteFunc(slices.Clone(owner.Get(marks).All()),
+			func(c document.Child) bool { return !strings.HasSuffix(c.Key, "/prune") })
 		if len(kept) > 0 {
 			metadata = metadata.With(marks, object(kept...))
 		}

@@ -34,7 +34,8 @@ func DecryptFile(name string, data []byte, keys func() *Keys, secrets *Secrets) 
 	}
 	if slices.Contains(roots, nil) || !slices.ContainsFunc(roots, Encrypted) {
 		if anyValue.Match(text) {
-			return nil, new(document.Position{}.Fault("encrypt it with --input-type binary", "the file is encrypted with SOPS in a format other than YAML, JSON, dotenv or binary"))
+			return nil, new(document.Position{}.Fault("encrypt it with --input-type binary",
+				"the file is encrypted with SOPS in a format other than YAML, JSON, dotenv or binary"))
 		}
 		return data, nil
 	}

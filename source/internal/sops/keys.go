@@ -53,7 +53,8 @@ func (k *Keys) dataKey(metadata *document.Value) ([]byte, *snapshot.Fault) {
 	}
 	switch {
 	case len(groups) > 1:
-		return nil, new(metadata.Fault("encrypt it to a single group of age recipients", "the file's key is split between SOPS key groups, which are not supported"))
+		return nil, new(metadata.Fault("encrypt it to a single group of age recipients",
+			"the file's key is split between SOPS key groups, which are not supported"))
 	case len(recipients) == 0:
 		return nil, new(metadata.Fault("add one with sops rotate --add-age", "the file is encrypted with SOPS, but not to an age recipient"))
 	case k.problem != "":

@@ -72,7 +72,8 @@ func (s *Secrets) maskNested(text string) {
 }
 
 func (s *Secrets) mask(text string) {
-	if text = strings.TrimSpace(text); len(text) >= redact.MinLength {
+	text = strings.TrimSpace(text)
+	if len(text) >= redact.MinLength {
 		s.masked[text] = true
 	}
 }

@@ -113,7 +113,8 @@ func (d *decrypter) value(v document.Value, path string) (plain document.Value, 
 			if v.Kind == document.Map {
 				below += child.Key + ":"
 			}
-			if child.Value, keep = d.value(child.Value, below); keep {
+			child.Value, keep = d.value(child.Value, below)
+			if keep {
 				children = append(children, child)
 			}
 		}
@@ -146,7 +147,8 @@ func (d *decrypter) open(sealed, associated string) (text, kind string, ok bool)
 	var parts [3][]byte
 	for i := range parts {
 		var err error
-		if parts[i], err = base64.StdEncoding.DecodeString(match[i+1]); err != nil {
+		parts[i], err = base64.StdEncoding.DecodeString(match[i+1])
+		if err != nil {
 			return "", "", false
 		}
 	}

@@ -26,5 +26,6 @@ func KeyPair(t testing.TB) (certPEM, keyPEM []byte) {
 	Must(t, err)
 	encoded, err := x509.MarshalPKCS8PrivateKey(key)
 	Must(t, err)
-	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: signed}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: encoded})
+	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: signed}),
+		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: encoded})
 }

@@ -69,7 +69,8 @@ func (c *cutter) line(line []byte) error {
 			return ErrIrregular
 		}
 		c.endChart()
-		if c.inEntries = string(text) == "entries:"; c.inEntries {
+		c.inEntries = string(text) == "entries:"
+		if c.inEntries {
 			c.index = Index{}
 		}
 		return nil
@@ -156,7 +157,8 @@ func (c *cutter) keep(column int, text []byte) error {
 }
 
 func (c *cutter) count(size int) error {
-	if c.kept += size; c.kept > maxKeptBytes {
+	c.kept += size
+	if c.kept > maxKeptBytes {
 		return errTooLarge
 	}
 	return nil

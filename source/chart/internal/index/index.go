@@ -23,8 +23,9 @@ const (
 var (
 	// ErrIrregular means that Cut can't follow the layout, though Parse may.
 	ErrIrregular = errors.New("the index has an unusual layout")
-	errTooLarge  = fmt.Errorf("the index is larger than the limit of %d MiB, or %d MiB of versions and addresses", maxBytes>>20, maxKeptBytes>>20)
-	errNotIndex  = errors.New("this is not a chart repository's index; check the address in repo")
+	errTooLarge  = fmt.Errorf("the index is larger than the limit of %d MiB, or %d MiB of versions and addresses",
+		maxBytes>>20, maxKeptBytes>>20)
+	errNotIndex = errors.New("this is not a chart repository's index; check the address in repo")
 )
 
 // Entry is one version of a chart.
@@ -93,7 +94,8 @@ func cutJSON(r io.Reader) (Index, error) {
 			if err := index.add(name, entries); err != nil {
 				return err
 			}
-			if kept += len(name) + len(index[name]); kept > maxKeptBytes {
+			kept += len(name) + len(index[name])
+			if kept > maxKeptBytes {
 				return errTooLarge
 			}
 			return nil
@@ -139,7 +141,8 @@ func Parse(r io.Reader) (Index, error) {
 		return nil, err
 	}
 	if len(text) > maxWholeBytes {
-		return nil, fmt.Errorf("the index is larger than the limit of %d MiB for one that is not laid out as `helm repo index` does", maxWholeBytes>>20)
+		return nil, fmt.Errorf("the index is larger than the limit of %d MiB for one that is not laid out as `helm repo index` does",
+			maxWholeBytes>>20)
 	}
 	var whole struct {
 		APIVersion string             `yaml:"apiVersion"`

@@ -46,11 +46,13 @@ var layouts = []struct {
 }{
 	{"as helm writes it", helmLayout, false},
 	{"BOM and CRLF", "\ufeff" + strings.ReplaceAll(helmLayout, "\n", "\r\n"), false},
-	{"indented lists and folded addresses", "---\nentries:\n    app:\n        -\n            urls:\n                - >-\n                  app-1.10.tgz\n            'version': '1.10'\n            digest: abc\n", false},
+	{"indented lists and folded addresses", "---\nentries:\n    app:\n        -\n            urls:\n                - >-\n" +
+		"                  app-1.10.tgz\n            'version': '1.10'\n            digest: abc\n", false},
 	{"JSON", `{"apiVersion":"v1","entries":{"app":[{"name":"app","version":"1.10","urls":["app-1.10.tgz"],"digest":"abc"}]}}`, false},
 	{"flow entries", "entries:\n  app:\n  - {version: 1.10, urls: [app-1.10.tgz], digest: abc}\n", true},
 	{"all in flow", "{entries: {app: [{version: 1.10, urls: [app-1.10.tgz], digest: abc}]}}", true},
-	{"a quote closed at the margin", "entries:\n  app:\n  - description: 'text\n\n'\n    version: 1.10\n    urls: [app-1.10.tgz]\n    digest: abc\n", true},
+	{"a quote closed at the margin", "entries:\n  app:\n  - description: 'text\n" +
+		"\n'\n    version: 1.10\n    urls: [app-1.10.tgz]\n    digest: abc\n", true},
 	{"an alias", "entries:\n  app:\n  - appVersion: &v 1.10\n    version: *v\n    urls: [app-1.10.tgz]\n    digest: abc\n", true},
 	{"a merge key", "base: &b {digest: abc}\nentries:\n  app:\n  - <<: *b\n    version: 1.10\n    urls: [app-1.10.tgz]\n", true},
 }
@@ -115,7 +117,8 @@ func BenchmarkCut25MB(b *testing.B) {
 	for chart := 0; len(text) < 25<<20; chart++ {
 		text = fmt.Appendf(text, "  chart%d:\n", chart)
 		for version := range 150 {
-			text = fmt.Appendf(text, "  - annotations:\n%s    digest: %064d\n    urls:\n    - https://charts.example.com/chart%d-1.%d.0.tgz\n    version: 1.%[4]d.0\n",
+			text = fmt.Appendf(text, "  - annotations:\n%s    digest: %064d\n    urls:\n"+
+				"    - https://charts.example.com/chart%d-1.%d.0.tgz\n    version: 1.%[4]d.0\n",
 				strings.Repeat("      note: some forty bytes that nobody needs\n", 25), version, chart, version)
 		}
 	}

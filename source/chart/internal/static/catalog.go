@@ -175,7 +175,8 @@ func (c *Catalog) load(t tree, name string, info fs.FileInfo, withData bool) (*C
 	if digest := tgz.Digest(data); known.chart == nil || known.chart.Digest != digest {
 		known = cacheEntry{}
 		var metadata *chart.Metadata
-		if metadata, known.err = tgz.Inspect(data); known.err == nil {
+		metadata, known.err = tgz.Inspect(data)
+		if known.err == nil {
 			known.chart = &Chart{Path: name, Digest: digest, Metadata: metadata}
 			if info.IsDir() {
 				known.chart.Path = path.Join(path.Dir(name), FileName(metadata.Name, metadata.Version))

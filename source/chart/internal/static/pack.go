@@ -126,7 +126,8 @@ func (w *walk) folder(name, location string) error {
 		return err
 	}
 	for _, entry := range entries {
-		if w.seen++; w.seen > tgz.MaxFiles {
+		w.seen++
+		if w.seen > tgz.MaxFiles {
 			return tgz.ErrTooManyFiles
 		}
 		// "..data" and its like are the insides of a ConfigMap volume.
@@ -134,14 +135,16 @@ func (w *walk) folder(name, location string) error {
 			continue
 		}
 		m := member{name: path.Join(name, entry.Name()), real: path.Join(location, entry.Name())}
-		if m.info, err = entry.Info(); err != nil {
+		m.info, err = entry.Info()
+		if err != nil {
 			return err
 		}
 		if w.rules.Ignore(m.name, m.info) {
 			continue
 		}
 		if entry.Type()&fs.ModeSymlink != 0 {
-			if m.real, err = resolve(w.tree, location, entry.Name()); err == nil {
+			m.real, err = resolve(w.tree, location, entry.Name())
+			if err == nil {
 				m.info, err = fs.Stat(w.tree, m.real)
 			}
 			if err != nil {
@@ -183,7 +186,8 @@ func resolve(tree fs.FS, from, name string) (string, error) {
 			from = next
 			continue
 		}
-		if links++; links > maxLinks {
+		links++
+		if links > maxLinks {
 			return "", errors.New("symlinks form a loop")
 		}
 		target, err := fs.ReadLink(tree, next)

@@ -118,7 +118,8 @@ func (s *scan) archive(r io.Reader, depth int) error {
 		header, err := entries.Next()
 		if errors.Is(err, io.EOF) {
 			// The checksum is at the very end. Padding may follow it.
-			if _, err = io.Copy(io.Discard, counted); errors.Is(err, gzip.ErrHeader) {
+			_, err = io.Copy(io.Discard, counted)
+			if errors.Is(err, gzip.ErrHeader) {
 				return nil
 			}
 			return err
@@ -126,14 +127,16 @@ func (s *scan) archive(r io.Reader, depth int) error {
 		if err != nil {
 			return err
 		}
-		if s.files++; s.files > MaxFiles {
+		s.files++
+		if s.files > MaxFiles {
 			return ErrTooManyFiles
 		}
 		if header.Size > MaxUnpackedBytes-s.unpacked {
 			return errUnpacked
 		}
 		_, name, _ := strings.Cut(strings.ReplaceAll(header.Name, `\`, "/"), "/")
-		switch name = path.Clean(name); {
+		name = path.Clean(name)
+		switch {
 		case header.Typeflag != tar.TypeReg:
 		case depth == 0 && name == "Chart.yaml":
 			if header.Size > maxMetadataBytes {
@@ -169,7 +172,8 @@ type countingReader struct {
 
 func (c *countingReader) Read(p []byte) (int, error) {
 	n, err := c.Reader.Read(p)
-	if *c.total += int64(n); *c.total > MaxUnpackedBytes {
+	*c.total += int64(n)
+	if *c.total > MaxUnpackedBytes {
 		return 0, errUnpacked
 	}
 	return n, err

@@ -39,7 +39,8 @@ func TestInspect(t *testing.T) {
 		{"a name with a path in it", archive(charttest.Files{"Chart.yaml": "name: ../app\nversion: 1.0.0"}), "Chart.yaml is not valid"},
 		{"no version", archive(charttest.Files{"Chart.yaml": "name: app"}), "version is required"},
 		{"too large unpacked", claiming(t, MaxUnpackedBytes), "limit of 128 MiB"},
-		{"too large with its subchart", archive(charttest.Files{"a": strings.Repeat("x", 1<<20), "charts/b/charts/c.tgz": claiming(t, MaxUnpackedBytes-1<<19)}), "limit of 128 MiB"},
+		{"too large with its subchart", archive(charttest.Files{"a": strings.Repeat("x", 1<<20),
+			"charts/b/charts/c.tgz": claiming(t, MaxUnpackedBytes-1<<19)}), "limit of 128 MiB"},
 		{"nested too deeply", nested, "limit of 16"},
 	} {
 		t.Run(row.name, func(t *testing.T) {

@@ -175,7 +175,8 @@ func (c *client) Fetch(ctx context.Context, request Request, into store.Objects)
 		if err != nil {
 			return err
 		}
-		if version2 = advert.version2; !version2 && !advert.has("side-band-64k") {
+		version2 = advert.version2
+		if !version2 && !advert.has("side-band-64k") {
 			return errors.New("the server lacks side-band-64k; upgrade it")
 		}
 		answer, err := s.send(fetchMessage(advert, request))
@@ -183,7 +184,8 @@ func (c *client) Fetch(ctx context.Context, request Request, into store.Objects)
 			return err
 		}
 		pack := &packReader{packets: answer}
-		if err = store.Unpack(pack, into); err != nil && pack.err != nil {
+		err = store.Unpack(pack, into)
+		if err != nil && pack.err != nil {
 			return pack.err
 		}
 		return err

@@ -62,7 +62,8 @@ func (c *httpConnector) open(ctx context.Context, service string) (session, erro
 	s.token, _ = c.user.Password()
 	if c.options.TokenFile != "" {
 		token, err := document.ReadFile(c.options.TokenFile)
-		if s.token = string(bytes.TrimSpace(token)); err != nil {
+		s.token = string(bytes.TrimSpace(token))
+		if err != nil {
 			return nil, fmt.Errorf("reading the token: %w", err)
 		} else if s.token == "" {
 			return nil, fmt.Errorf("the token file %s is empty", c.options.TokenFile)
@@ -74,7 +75,8 @@ func (c *httpConnector) open(ctx context.Context, service string) (session, erro
 	var ca []byte
 	if c.options.CAFile != "" {
 		var err error
-		if ca, err = document.ReadFile(c.options.CAFile); err != nil {
+		ca, err = document.ReadFile(c.options.CAFile)
+		if err != nil {
 			return nil, fmt.Errorf("reading the CA: %w", err)
 		}
 	}
@@ -109,7 +111,8 @@ func (c *httpConnector) newClient(ca []byte) (*http.Client, error) {
 		CheckRedirect: func(next *http.Request, via []*http.Request) error {
 			first := via[0].URL
 			if next.URL.Host != first.Host || next.URL.Scheme != first.Scheme && next.URL.Scheme != "https" {
-				return fmt.Errorf("the server redirects to %s://%s, where credentials don't follow; use that URL if it is right", next.URL.Scheme, next.URL.Host)
+				return fmt.Errorf("the server redirects to %s://%s, where credentials don't follow; use that URL if it is right",
+					next.URL.Scheme, next.URL.Host)
 			}
 			if len(via) >= 5 {
 				return errors.New("the server redirects more than 5 times")

@@ -105,7 +105,8 @@ func (l *Local) Fetch(ctx context.Context, request Request, into store.Objects) 
 			if err == nil && !request.CommitsOnly {
 				err = c.tree(ctx, commit.TreeHash)
 			}
-			if err = errors.Join(err, c.object(hash)); err != nil {
+			err = errors.Join(err, c.object(hash))
+			if err != nil {
 				return err
 			}
 			if len(commit.ParentHashes) == 0 {
@@ -147,7 +148,8 @@ func (c *copier) tree(ctx context.Context, hash plumbing.Hash) error {
 
 func (c *copier) object(hash plumbing.Hash) error {
 	seen := c.seen[hash]
-	if c.seen[hash] = true; seen || c.into == nil {
+	c.seen[hash] = true
+	if seen || c.into == nil {
 		return nil
 	}
 	raw, err := c.from.EncodedObject(plumbing.AnyObject, hash)

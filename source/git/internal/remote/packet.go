@@ -94,7 +94,8 @@ type packReader struct {
 func (r *packReader) Read(into []byte) (int, error) {
 	for len(r.rest) == 0 && r.err == nil {
 		var data []byte
-		switch data, r.err = r.packets.next(); {
+		data, r.err = r.packets.next()
+		switch {
 		case len(data) == 0:
 		case data[0] == 1:
 			r.rest = data[1:]

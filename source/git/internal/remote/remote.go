@@ -64,7 +64,8 @@ func New(address string, options Options) (Remote, string, error) {
 	endpoint, err := transport.NewEndpoint(address)
 	if err != nil || address == "" {
 		// The parser's message would repeat a password.
-		return nil, "", errors.New("the git URL is not valid; use https://host/repo, ssh://user@host/repo, user@host:repo or a path, and percent-encode any password")
+		return nil, "", errors.New("the git URL is not valid; " +
+			"use https://host/repo, ssh://user@host/repo, user@host:repo or a path, and percent-encode any password")
 	}
 	switch endpoint.Protocol {
 	case "file":

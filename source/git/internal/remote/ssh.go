@@ -81,14 +81,16 @@ func (c *sshConnector) start(ctx context.Context, service string) (*sshSession, 
 		return nil, err
 	}
 	s := &sshSession{command: command}
-	if s.in, err = command.StdinPipe(); err != nil {
+	s.in, err = command.StdinPipe()
+	if err != nil {
 		return nil, err
 	}
 	out, err := command.StdoutPipe()
 	if err != nil {
 		return nil, err
 	}
-	if s.stderr, err = command.StderrPipe(); err != nil {
+	s.stderr, err = command.StderrPipe()
+	if err != nil {
 		return nil, err
 	}
 	s.out = newPackets(out)
@@ -116,7 +118,8 @@ func (c *sshConnector) config(ctx context.Context) (*ssh.ClientConfig, error) {
 			case knownhosts.IsHostUnknown(err):
 				return fmt.Errorf("the host key %s is unknown; check it, then add it to the known hosts file", ssh.FingerprintSHA256(key))
 			case knownhosts.IsHostKeyChanged(err):
-				return fmt.Errorf("the host key %s is not the one in the known hosts file; replace that only if you know why it changed", ssh.FingerprintSHA256(key))
+				return fmt.Errorf("the host key %s is not the one in the known hosts file; replace that only if you know why it changed",
+					ssh.FingerprintSHA256(key))
 			default:
 				return err
 			}

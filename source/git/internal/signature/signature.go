@@ -38,7 +38,8 @@ func Parse(data []byte) (*Keys, error) {
 		return strings.Repeat("\n", strings.Count(block, "\n"))
 	})
 	for i, line := range strings.Split(rest, "\n") {
-		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
+		line = strings.TrimSpace(line)
+		if line == "" || line[0] == '#' {
 			continue
 		}
 		at := sshKey.FindStringSubmatchIndex(line)
