@@ -1,6 +1,7 @@
 version: "2"
 
 run:
+  build-tags: [compat]
   timeout: 20m
   allow-parallel-runners: true
 

@@ -1,5 +1,13 @@
-.PHONY: compat compat-api
-compat: compat-api ## Check this checkout against each commit in deploy/compat/releases.txt
+.PHONY: compat compat-api compat-upgrade
+compat: compat-api compat-upgrade ## Check this checkout against each commit in deploy/compat/releases.txt
 
 compat-api: ## Check only that the exported Go API is compatible
 	@apidiff=$$($(TOOLBOX) apidiff) && deploy/compat/api.sh "$$apidiff"
+	go test -tags compat -count=1 ./deploy/compat
+
+compat-upgrade: build ## Check only that bin/keelson takes over from a released binary, and works beside one
+	@for commit in $$(cat deploy/compat/releases.txt); do \
+		released=$$(deploy/compat/release.sh binary "$$commit") && \
+		KEELSON_TEST_RELEASED_BINARY="$$released" KEELSON_TEST_BINARY=bin/keelson \
+			go test -tags compat -count=1 -run '^TestCompat' ./cmd/keelson/e2e || exit; \
+	done

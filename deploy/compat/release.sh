@@ -27,7 +27,8 @@ if [ ! -e "$cache/$name" ]; then
 	trap 'rm -rf "$work"' EXIT
 	git archive "$commit" | tar -x -C "$work"
 	if [ "$what" = binary ]; then
-		go -C "$work" build -buildvcs=false -ldflags "-s -w -X main.version=${commit:0:7}" -o "$name" ./cmd/keelson
+		GOFLAGS="$(go env GOFLAGS) -buildvcs=false" make -C "$work" build VERSION="${commit:0:7}" >&2
+		mv "$work/bin/keelson" "$work/$name"
 	else
 		(cd "$work" && "$3" -m -w "$name" "$(go list -m)")
 	fi
