@@ -31,7 +31,7 @@ type bench struct {
 	// controlPlane has the process IDs of the API server and etcd.
 	controlPlane []int
 	client       *http.Client
-	sites        int
+	instances    int
 	cleanup      []func()
 }
 
@@ -77,7 +77,7 @@ func (b *bench) start() {
 	b.cleanup = append(b.cleanup, func() { _ = b.cluster.Stop() })
 	b.controlPlane = childrenOf(os.Getpid())
 	b.client = must(rest.HTTPClientFor(b.cluster.Config))
-	b.newSite().sync()
+	b.newInstance().sync()
 	// The API server delays every create of a kind in its first five seconds.
 	b.sleep(6 * time.Second)
 }
@@ -160,7 +160,8 @@ func (b *bench) watch(path string) func(wanted func(stored) bool) {
 	return func(wanted func(stored) bool) {
 		for {
 			var event struct{ Object stored }
-			if check(events.Decode(&event)); wanted(event.Object) {
+			check(events.Decode(&event))
+			if wanted(event.Object) {
 				return
 			}
 		}
@@ -196,9 +197,11 @@ func (b *bench) during(do func()) traffic {
 	do()
 	var t traffic
 	for class, n := range must(b.cluster.RequestCounts(b.ctx)) {
-		switch n -= before[class]; {
+		n -= before[class]
+		switch {
 		// The API server keeps these up for itself.
-		case class.Resource == "leases" || class.Resource == "endpoints" || class.Resource == "endpointslices" || class.Resource == "" || class.Verb == "WATCH":
+		case class.Resource == "leases" || class.Resource == "endpoints" ||
+			class.Resource == "endpointslices" || class.Resource == "" || class.Verb == "WATCH":
 		case class.Verb == "GET" || class.Verb == "LIST":
 			t.reads += n
 		default:

@@ -37,15 +37,15 @@ func inTurn(round int, steps ...func()) {
 }
 
 // coldStart compares a first sync with a peer and with the floor, and then a restart with it.
-func coldStart(b *bench, work string, fill func(*site), peer func(*site) usage) (ours, theirs, bare series) {
-	model := b.newSite()
+func coldStart(b *bench, work string, fill func(*instance), peer func(*instance) usage) (ours, theirs, bare series) {
+	model := b.newInstance()
 	fill(model)
 	writes := recordFloor(model)
 	var synced, peered, replayed, restarted runs
 	var cold, again traffic
 	for round := range b.rounds {
 		b.start()
-		s, other, floor := b.newSite(), b.newSite(), b.newSite()
+		s, other, floor := b.newInstance(), b.newInstance(), b.newInstance()
 		fill(s)
 		fill(other)
 		inTurn(round, func() {
@@ -57,7 +57,8 @@ func coldStart(b *bench, work string, fill func(*site), peer func(*site) usage) 
 				peered = append(peered, peer(other))
 			}
 		})
-		if sameEndState(s, floor); b.peers {
+		sameEndState(s, floor)
+		if b.peers {
 			sameEndState(s, other)
 		}
 		again.writes += b.during(func() { restarted = append(restarted, s.sync()) }).writes
@@ -75,8 +76,8 @@ func coldStart(b *bench, work string, fill func(*site), peer func(*site) usage) 
 func benchCharts(b *bench) {
 	b.start()
 	const work, n = "100 small charts from cold", 100
-	chart := b.newSite().smallChart()
-	ours, theirs, bare := coldStart(b, work, func(s *site) { s.writeHelmCharts(n) }, func(s *site) (total usage) {
+	chart := b.newInstance().smallChart()
+	ours, theirs, bare := coldStart(b, work, func(s *instance) { s.writeHelmCharts(n) }, func(s *instance) (total usage) {
 		for i := range n {
 			total = total.plus(s.exec(b.tool(toolbox.Helm3), "install", fmt.Sprint("app", i), chart, "--set", "value=first"))
 		}
@@ -89,7 +90,7 @@ func benchCharts(b *bench) {
 func benchObjects(b *bench) {
 	b.start()
 	const work = "5,000 objects in 500 files from cold"
-	ours, theirs, bare := coldStart(b, work, func(s *site) { s.writeObjects(500, 10) }, func(s *site) usage {
+	ours, theirs, bare := coldStart(b, work, func(s *instance) { s.writeObjects(500, 10) }, func(s *instance) usage {
 		return s.exec(b.tool(toolbox.Kubectl), "apply", "--server-side", "--recursive", "--filename", s.path("manifests"))
 	})
 	fasterRow(work, "`kubectl apply --server-side`", 2, ours, theirs)
@@ -101,7 +102,7 @@ const digestTime = 4 * time.Second
 
 func benchLargeChart(b *bench) {
 	b.start()
-	model := b.newSite()
+	model := b.newInstance()
 	chart, helm := model.largeChart(1), b.tool(toolbox.Helm3)
 	model.writeHelmChart("app", "large", "install")
 	writes := recordFloor(model)
@@ -109,7 +110,7 @@ func benchLargeChart(b *bench) {
 	var bare runs
 	for round := range b.rounds {
 		b.start()
-		s, other, floor := b.newSite(), b.newSite(), b.newSite()
+		s, other, floor := b.newInstance(), b.newInstance(), b.newInstance()
 		for step, verb := range []string{"install", "upgrade"} {
 			s.writeHelmChart("app", "large", verb)
 			inTurn(round, func() {
@@ -124,7 +125,8 @@ func benchLargeChart(b *bench) {
 					b.sleep(digestTime)
 				}
 			})
-			if sameEndState(s, other); verb == "install" {
+			sameEndState(s, other)
+			if verb == "install" {
 				sameEndState(s, floor)
 			}
 		}

@@ -22,20 +22,26 @@ import (
 // floor is the writes of one Keelson pass, for a bare client to make again:
 // in order for each object, and in parallel across objects.
 type floor struct {
-	site   string
-	chains [][]request
+	instance string
+	chains   [][]request
 }
 
 // A bare client has no versions to make its writes conditional on.
-var condition = regexp.MustCompile(`,\{"op":"add","path":"/metadata/resourceVersion","value":"\d+"\}|,"resourceVersion":"\d+"|"resourceVersion":"\d+",`)
+var condition = regexp.MustCompile(
+	`,\{"op":"add","path":"/metadata/resourceVersion","value":"\d+"\}|,"resourceVersion":"\d+"|"resourceVersion":"\d+",`)
 
-// recordFloor syncs the site through a proxy that notes each write.
-func recordFloor(s *site) *floor {
-	f := &floor{site: s.name}
+// recordFloor syncs the instance through a proxy that notes each write.
+func recordFloor(s *instance) *floor {
+	f := &floor{instance: s.name}
 	var mu sync.Mutex
 	chainOf := map[string]int{}
 	target, quiet := must(url.Parse(s.cluster.Config.Host)), log.New(io.Discard, "", 0)
-	forward := &httputil.ReverseProxy{Transport: s.client.Transport, FlushInterval: -1, ErrorLog: quiet, Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(target) }}
+	forward := &httputil.ReverseProxy{
+		Transport:     s.client.Transport,
+		FlushInterval: -1,
+		ErrorLog:      quiet,
+		Rewrite:       func(r *httputil.ProxyRequest) { r.SetURL(target) },
+	}
 	proxy := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Method != http.MethodGet {
 			body, _ := io.ReadAll(r.Body)
@@ -66,9 +72,9 @@ func recordFloor(s *site) *floor {
 	return f
 }
 
-// replay makes the same writes for another site.
-func (f *floor) replay(s *site) usage {
-	rename := strings.NewReplacer(f.site, s.name, "/sources/", "/sources/"+s.name, `"name":"manifests-`, `"name":"`+s.name+"manifests-")
+// replay makes the same writes for another instance.
+func (f *floor) replay(s *instance) usage {
+	rename := strings.NewReplacer(f.instance, s.name, "/sources/", "/sources/"+s.name, `"name":"manifests-`, `"name":"`+s.name+"manifests-")
 	own, served, began := cpuOf(os.Getpid()), cpuOf(s.controlPlane...), time.Now()
 	inParallel(len(f.chains), func(i int) error {
 		for _, w := range f.chains[i] {

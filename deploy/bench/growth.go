@@ -21,14 +21,14 @@ func memoryFigure(name string, bytes float64) figure {
 func once(d time.Duration) series { return series{d.Seconds()} }
 
 // growth measures a load at its size and at ten times that, each on a control plane of its own.
-func growth(work string, measure func(s *site, times int) []figure) func(*bench) {
+func growth(work string, measure func(s *instance, times int) []figure) func(*bench) {
 	return func(b *bench) {
 		var figures [2][]figure
 		for i, times := range []int{1, 10} {
 			own := &bench{ctx: b.ctx, keelson: b.keelson, rounds: b.rounds}
 			check(own.attempt(func(own *bench) {
 				own.start()
-				figures[i] = measure(own.newSite(), times)
+				figures[i] = measure(own.newInstance(), times)
 			}))
 		}
 		var texts []string
@@ -42,12 +42,12 @@ func growth(work string, measure func(s *site, times int) []figure) func(*bench)
 	}
 }
 
-func (s *site) syncFigures() []figure {
+func (s *instance) syncFigures() []figure {
 	cold, again := s.sync(), s.sync()
 	return []figure{timeFigure("time", once(cold.took)), timeFigure("restart", once(again.took)), memoryFigure("peak", cold.peak)}
 }
 
-func growLatency(s *site, times int) []figure {
+func growLatency(s *instance, times int) []figure {
 	daemon, edit := s.editor(1000 * times)
 	var took series
 	for i := range 30 {
@@ -56,41 +56,44 @@ func growLatency(s *site, times int) []figure {
 	return []figure{timeFigure("time", took), memoryFigure("resident", daemon.resident())}
 }
 
-func growCharts(s *site, times int) []figure {
+func growCharts(s *instance, times int) []figure {
 	s.smallChart()
 	s.writeHelmCharts(100 * times)
 	return s.syncFigures()
 }
 
-func growLargeChart(s *site, times int) []figure {
+func growLargeChart(s *instance, times int) []figure {
 	s.largeChart(times)
 	s.writeHelmChart("app", "large", "install")
 	install := s.sync()
 	s.sleep(time.Duration(times) * digestTime)
 	s.writeHelmChart("app", "large", "upgrade")
 	upgrade := s.sync()
-	return []figure{timeFigure("install", once(install.took)), timeFigure("upgrade", once(upgrade.took)), memoryFigure("peak", max(install.peak, upgrade.peak))}
+	return []figure{
+		timeFigure("install", once(install.took)), timeFigure("upgrade", once(upgrade.took)),
+		memoryFigure("peak", max(install.peak, upgrade.peak)),
+	}
 }
 
-func growObjects(s *site, times int) []figure {
+func growObjects(s *instance, times int) []figure {
 	s.writeObjects(500*times, 10)
 	return s.syncFigures()
 }
 
-func growMemory(s *site, times int) []figure {
+func growMemory(s *instance, times int) []figure {
 	s.smallChart()
-	s.newSite().createSecrets(20_000 * times)
+	s.newInstance().createSecrets(20_000 * times)
 	daemon := s.settle(500*times, 500*times)
 	return []figure{memoryFigure("resident", daemon.resident()), memoryFigure("peak", float64(daemon.peak.Load()))}
 }
 
-func growIndex(s *site, times int) []figure {
+func growIndex(s *instance, times int) []figure {
 	s.writeRepoChart(s.serveRepo(25 * times))
 	used := s.sync()
 	return []figure{timeFigure("time", once(used.took)), memoryFigure("peak", used.peak)}
 }
 
-func growGit(s *site, times int) []figure {
+func growGit(s *instance, times int) []figure {
 	c := s.commitAmong(10_000 * times)
 	return []figure{timeFigure("CPU of the first sync", c.first), timeFigure("of a commit", c.cpu), memoryFigure("resident", c.resident)}
 }

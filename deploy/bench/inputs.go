@@ -27,7 +27,7 @@ const (
 )
 
 // pack makes a chart in the static directory, and returns its path.
-func (s *site) pack(name string, templates map[string]string) string {
+func (s *instance) pack(name string, templates map[string]string) string {
 	dir, static := s.path("charts", name), filepath.Join(s.dir, "static", "charts")
 	write(filepath.Join(dir, "Chart.yaml"), "apiVersion: v2\nversion: 1.0.0\nname: "+name+"\n")
 	write(filepath.Join(dir, "values.yaml"), "value: none\n")
@@ -39,20 +39,22 @@ func (s *site) pack(name string, templates map[string]string) string {
 }
 
 // smallChart has a Deployment, its ConfigMap and its ServiceAccount.
-func (s *site) smallChart() string {
+func (s *instance) smallChart() string {
 	return s.pack("small", map[string]string{"all.yaml": strings.ReplaceAll(account+settings+deployment, "NAME", "{{ .Release.Name }}")})
 }
 
 // largeChart has that many times 50 objects, of which two thirds change with
 // the value, and 25 CRDs of 25 kB each.
-func (s *site) largeChart(times int) string {
+func (s *instance) largeChart(times int) string {
 	templates := map[string]string{}
 	for i := range 50 * times {
-		templates[fmt.Sprintf("object%d.yaml", i)] = strings.ReplaceAll([]string{settings, deployment, account}[i%3], "NAME", fmt.Sprint("part", i/3))
+		templates[fmt.Sprintf("object%d.yaml",
+			i)] = strings.ReplaceAll([]string{settings, deployment, account}[i%3], "NAME", fmt.Sprint("part", i/3))
 	}
 	var fields strings.Builder
 	for i := range 150 {
-		fmt.Fprintf(&fields, "            field%d:\n              type: string\n              description: %s\n", i, strings.Repeat(fmt.Sprintf("What field %d is for. ", i), 4))
+		fmt.Fprintf(&fields, "            field%d:\n              type: string\n              description: %s\n",
+			i, strings.Repeat(fmt.Sprintf("What field %d is for. ", i), 4))
 	}
 	for i := range 25 * times {
 		templates[fmt.Sprintf("crd%d.yaml", i)] = fmt.Sprintf(`apiVersion: apiextensions.k8s.io/v1
@@ -75,31 +77,34 @@ spec:
 	return s.pack("large", templates)
 }
 
-func (s *site) writeHelmChart(name, chart, value string) {
-	write(s.path("manifests", s.name+"-"+name+".yaml"), fmt.Sprintf("apiVersion: helm.cattle.io/v1\nkind: HelmChart\nmetadata: {name: %s, namespace: %s}\n"+
-		"spec:\n  chart: https://%%{KUBERNETES_API}%%/static/charts/%s-1.0.0.tgz\n  valuesContent: 'value: %s'\n", name, s.name, chart, value))
+func (s *instance) writeHelmChart(name, chart, value string) {
+	write(s.path("manifests", s.name+"-"+name+".yaml"),
+		fmt.Sprintf("apiVersion: helm.cattle.io/v1\nkind: HelmChart\nmetadata: {name: %s, namespace: %s}\n"+
+			"spec:\n  chart: https://%%{KUBERNETES_API}%%/static/charts/%s-1.0.0.tgz\n  valuesContent: 'value: %s'\n", name, s.name, chart, value))
 }
 
-func (s *site) writeHelmCharts(n int) {
+func (s *instance) writeHelmCharts(n int) {
 	for i := range n {
 		s.writeHelmChart(fmt.Sprint("app", i), "small", "first")
 	}
 }
 
-func (s *site) configMaps(file, each int, value string) string {
+func (s *instance) configMaps(file, each int, value string) string {
 	var text strings.Builder
 	for i := range each {
-		fmt.Fprintf(&text, "---\napiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: c%d-%d\n  namespace: %s\n  labels: {app: bench}\ndata:\n  value: %s\n  text: %s\n",
+		fmt.Fprintf(&text,
+			"---\napiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: c%d-%d\n"+
+				"  namespace: %s\n  labels: {app: bench}\ndata:\n  value: %s\n  text: %s\n",
 			file, i, s.name, value, strings.Repeat("some settings ", 10))
 	}
 	return text.String()
 }
 
-func (s *site) objectFile(i int) string {
+func (s *instance) objectFile(i int) string {
 	return filepath.Join(fmt.Sprint("group", i%20), fmt.Sprintf("%s-%d.yaml", s.name, i))
 }
 
-func (s *site) writeObjects(files, each int) {
+func (s *instance) writeObjects(files, each int) {
 	for i := range files {
 		write(s.path("manifests", s.objectFile(i)), s.configMaps(i, each, "first"))
 	}

@@ -13,7 +13,7 @@ import (
 const restTime = 20 * time.Second
 
 // settle runs a daemon until it has applied that many releases and object files.
-func (s *site) settle(releases, files int) *process {
+func (s *instance) settle(releases, files int) *process {
 	s.writeHelmCharts(releases)
 	s.writeObjects(files, 10)
 	daemon := s.run()
@@ -23,7 +23,7 @@ func (s *site) settle(releases, files int) *process {
 	return daemon
 }
 
-func (s *site) createSecrets(n int) {
+func (s *instance) createSecrets(n int) {
 	inParallel(n, func(i int) error {
 		return s.send(create("/api/v1/namespaces/"+s.name+"/secrets",
 			fmt.Sprintf(`{"metadata": {"name": "s%d"}, "stringData": {"k": %q}}`, i, strings.Repeat("x", 1000))))
@@ -32,14 +32,14 @@ func (s *site) createSecrets(n int) {
 
 func benchMemory(b *bench) {
 	b.start()
-	small := b.newSite()
+	small := b.newInstance()
 	small.smallChart()
 	daemon := small.settle(20, 0)
 	row("resident, 20 releases", "under 60 MB", daemon.resident() < 60*megabyte, "%s", daemon.describeResident())
 	daemon.stop()
 
-	b.newSite().createSecrets(20_000)
-	large := b.newSite()
+	b.newInstance().createSecrets(20_000)
+	large := b.newInstance()
 	user := must(b.cluster.User("keelson"))
 	large.kubeconfig = user.Kubeconfig
 	daemon = large.settle(500, 500)
@@ -57,7 +57,8 @@ func benchMemory(b *bench) {
 	b.sleep(idleTime)
 	share := 100 * (cpuOf(daemon.pid) - cpu).Seconds() / idleTime.Seconds()
 	requests, written := asked(from, func(r throwaway.Request) bool { return r.Verb != "watch" }), daemon.diskWrites()-disk
-	row("idle with all of that, for a minute", "only watches; no disk write; under 0.2 % of a core", requests == 0 && written == 0 && share < 0.2,
+	row("idle with all of that, for a minute", "only watches; no disk write; under 0.2 % of a core",
+		requests == 0 && written == 0 && share < 0.2,
 		"%d other requests; %d bytes; %.2f %%", requests, written, share)
 	daemon.stop()
 
@@ -65,5 +66,6 @@ func benchMemory(b *bench) {
 	daemon = large.run()
 	b.sleep(restTime)
 	writes, rendered := asked(from, throwaway.Request.IsWrite), daemon.children.Load()
-	row("restart of that daemon", "no write; no chart rendered", writes == 0 && !rendered, "%d writes; a renderer started: %v", writes, rendered)
+	row("restart of that daemon", "no write; no chart rendered",
+		writes == 0 && !rendered, "%d writes; a renderer started: %v", writes, rendered)
 }

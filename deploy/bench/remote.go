@@ -13,12 +13,13 @@ import (
 
 // serveRepo serves the small chart, listed last in an index of that size.
 func (b *bench) serveRepo(megabytes int) (url string) {
-	folder := filepath.Dir(b.newSite().smallChart())
+	folder := filepath.Dir(b.newInstance().smallChart())
 	var index strings.Builder
 	index.WriteString("apiVersion: v1\nentries:\n")
 	entry := func(name string, patch int) {
 		fmt.Fprintf(&index, "  - apiVersion: v2\n    created: \"2026-01-01T00:00:00Z\"\n    description: %s\n    home: https://example.test/%s\n"+
-			"    keywords:\n    - one\n    - two\n    name: %[2]s\n    urls:\n    - %[2]s-1.0.%d.tgz\n    version: 1.0.%[3]d\n", strings.Repeat("A chart. ", 40), name, patch)
+			"    keywords:\n    - one\n    - two\n    name: %[2]s\n    urls:\n    - %[2]s-1.0.%d.tgz\n    version: 1.0.%[3]d\n",
+			strings.Repeat("A chart. ", 40), name, patch)
 	}
 	for chart := 0; index.Len() < megabytes*megabyte; chart++ {
 		fmt.Fprintf(&index, "  chart%d:\n", chart)
@@ -34,8 +35,10 @@ func (b *bench) serveRepo(megabytes int) (url string) {
 	return repo.URL
 }
 
-func (s *site) writeRepoChart(repo string) {
-	write(s.path("manifests", "app.yaml"), fmt.Sprintf("apiVersion: helm.cattle.io/v1\nkind: HelmChart\nmetadata: {name: app, namespace: %s}\nspec: {repo: %q, chart: small}\n", s.name, repo))
+func (s *instance) writeRepoChart(repo string) {
+	write(s.path("manifests", "app.yaml"),
+		fmt.Sprintf("apiVersion: helm.cattle.io/v1\nkind: HelmChart\nmetadata: {name: app, namespace: %s}\nspec: {repo: %q, chart: small}\n",
+			s.name, repo))
 }
 
 func benchIndex(b *bench) {
@@ -43,7 +46,7 @@ func benchIndex(b *bench) {
 	repo := b.serveRepo(25)
 	var ours, theirs, ourPeak, theirPeak series
 	for range b.rounds {
-		s, other := b.newSite(), b.newSite()
+		s, other := b.newInstance(), b.newInstance()
 		s.writeRepoChart(repo)
 		x, y := s.sync(), other.exec(b.tool(toolbox.Helm3), "install", "app", "small", "--repo", repo)
 		sameEndState(s, other)
@@ -53,7 +56,8 @@ func benchIndex(b *bench) {
 	}
 	const work = "a chart from a repo with a 25 MB index"
 	share := ourPeak.over(theirPeak)
-	row(work, "a quarter of `helm`'s peak memory", share.median() <= 0.25, "%s: %.0f MB against %.0f MB", share.times(), ourPeak.median()/megabyte, theirPeak.median()/megabyte)
+	row(work, "a quarter of `helm`'s peak memory", share.median() <= 0.25, "%s: %.0f MB against %.0f MB",
+		share.times(), ourPeak.median()/megabyte, theirPeak.median()/megabyte)
 	fasterRow(work, "`helm install`", 1, ours, theirs)
 }
 
@@ -65,11 +69,12 @@ type commits struct {
 	resident   float64
 }
 
-func (s *site) commitAmong(files int) (c commits) {
+func (s *instance) commitAmong(files int) (c commits) {
 	repo := s.path("repo")
 	commit := func() {
 		s.exec("git", "-C", repo, "add", "--all")
-		s.exec("git", "-C", repo, "-c", "user.name=bench", "-c", "user.email=bench@example.test", "-c", "gc.auto=0", "commit", "--quiet", "--message", "change")
+		s.exec("git", "-C", repo, "-c", "user.name=bench", "-c", "user.email=bench@example.test",
+			"-c", "gc.auto=0", "commit", "--quiet", "--message", "change")
 	}
 	for i := range files {
 		write(filepath.Join(repo, s.objectFile(i)), s.configMaps(i, 1, "first"))
@@ -100,11 +105,12 @@ func (s *site) commitAmong(files int) (c commits) {
 
 func benchGit(b *bench) {
 	b.start()
-	s := b.newSite()
+	s := b.newInstance()
 	c := s.commitAmong(10_000)
 	parseAll := s.exec(b.keelson, "validate", "--manifests-dir=", "--git-url", s.path("repo")).cpu
 	// The object, its record before and after, an event, and the source's record.
 	const oneFile = 5
-	row("one-file commit among 10,000 files", "only that file is parsed and applied", c.writes <= oneFile && c.cpu.median() < parseAll.Seconds()/2,
+	row("one-file commit among 10,000 files", "only that file is parsed and applied",
+		c.writes <= oneFile && c.cpu.median() < parseAll.Seconds()/2,
 		"%d writes; %s of CPU, against %s to read all files", c.writes, c.cpu.seconds(), series{parseAll.Seconds()}.seconds())
 }

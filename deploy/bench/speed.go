@@ -19,7 +19,7 @@ func timed(do func()) time.Duration {
 
 // editor runs a daemon over that many files, and returns it with a function
 // that times one edit.
-func (s *site) editor(files int) (*process, func(value string) time.Duration) {
+func (s *instance) editor(files int) (*process, func(value string) time.Duration) {
 	s.writeObjects(files, 1)
 	daemon := s.run()
 	daemon.done.Store(true)
@@ -36,8 +36,8 @@ func (s *site) editor(files int) (*process, func(value string) time.Duration) {
 
 func benchLatency(b *bench) {
 	b.start()
-	_, amongFew := b.newSite().editor(10)
-	_, amongMany := b.newSite().editor(1000)
+	_, amongFew := b.newInstance().editor(10)
+	_, amongMany := b.newInstance().editor(1000)
 	var few, many series
 	for i := range 30 {
 		few.add(amongFew(fmt.Sprint("v", i)))
@@ -50,7 +50,7 @@ func benchLatency(b *bench) {
 
 func benchUpgrade(b *bench) {
 	b.start()
-	ours, theirs, helm := b.newSite(), b.newSite(), b.tool(toolbox.Helm3)
+	ours, theirs, helm := b.newInstance(), b.newInstance(), b.tool(toolbox.Helm3)
 	chart := ours.smallChart()
 	ours.writeHelmChart("app", "small", "first")
 	ours.run().done.Store(true)

@@ -48,13 +48,15 @@ func row(work, goal string, met bool, format string, args ...any) {
 func fasterRow(work, peer string, goal float64, ours, theirs series) {
 	if len(theirs) > 0 {
 		ratio := theirs.over(ours)
-		row(work, fmt.Sprintf("%g× faster than %s", goal, peer), ratio.median() >= goal, "%s: %s against %s", ratio.times(), ours.seconds(), theirs.seconds())
+		row(work, fmt.Sprintf("%g× faster than %s", goal, peer), ratio.median() >= goal,
+			"%s: %s against %s", ratio.times(), ours.seconds(), theirs.seconds())
 	}
 }
 
 func withinRow(work, peer string, goal float64, ours, theirs series) {
 	ratio := ours.over(theirs)
-	row(work, fmt.Sprintf("within %g× of %s", goal, peer), ratio.median() <= goal, "%s: %s against %s", ratio.times(), ours.seconds(), theirs.seconds())
+	row(work, fmt.Sprintf("within %g× of %s", goal, peer), ratio.median() <= goal,
+		"%s: %s against %s", ratio.times(), ours.seconds(), theirs.seconds())
 }
 
 const megabyte = 1e6

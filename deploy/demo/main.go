@@ -48,7 +48,8 @@ func main() {
 
 func run(ctx context.Context, opts options) (err error) {
 	if opts.port == 0 {
-		if opts.port, err = throwaway.FreePort(); err != nil {
+		opts.port, err = throwaway.FreePort()
+		if err != nil {
 			return err
 		}
 	}
@@ -65,7 +66,7 @@ func run(ctx context.Context, opts options) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, cluster.Stop()) }()
-	if err := work.furnish(ctx, opts, cluster.Kubeconfig); err != nil {
+	if err := work.populate(ctx, opts, cluster.Kubeconfig); err != nil {
 		return err
 	}
 

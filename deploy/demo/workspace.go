@@ -46,7 +46,8 @@ func openWorkspace(dir string) (*workspace, error) {
 		return nil, fmt.Errorf("%s holds files that are not the demo's; give -dir a new directory", dir)
 	}
 	w := &workspace{dir: dir}
-	if w.lock, err = os.OpenFile(w.path(marker), os.O_CREATE|os.O_RDWR, 0o600); err != nil {
+	w.lock, err = os.OpenFile(w.path(marker), os.O_CREATE|os.O_RDWR, 0o600)
+	if err != nil {
 		return nil, err
 	}
 	if err := syscall.Flock(int(w.lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
@@ -64,9 +65,9 @@ func (w *workspace) close() error { return errors.Join(os.RemoveAll(w.dir), w.lo
 
 func (w *workspace) path(name string) string { return filepath.Join(w.dir, name) }
 
-// furnish writes the kubeconfig, the links to programs, the file that a shell
+// populate writes the kubeconfig, the links to programs, the file that a shell
 // sources, and the packed charts.
-func (w *workspace) furnish(ctx context.Context, opts options, kubeconfig string) error {
+func (w *workspace) populate(ctx context.Context, opts options, kubeconfig string) error {
 	keelson, errKeelson := filepath.Abs(opts.keelson)
 	manifests, errManifests := filepath.Abs(opts.manifests)
 	kubectl, errKubectl := toolbox.Path(ctx, toolbox.Kubectl)

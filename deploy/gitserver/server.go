@@ -67,7 +67,8 @@ func Start(options Options) (*Server, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w; install it, as with: apt-get install git", err)
 	}
-	if options.Dir, err = filepath.Abs(options.Dir); err != nil {
+	options.Dir, err = filepath.Abs(options.Dir)
+	if err != nil {
 		return nil, err
 	}
 	if err := os.MkdirAll(options.Dir, 0o700); err != nil {
@@ -89,7 +90,8 @@ func Start(options Options) (*Server, error) {
 	} else {
 		s.web.Start()
 	}
-	if s.URL = s.web.URL; options.Token != "" {
+	s.URL = s.web.URL
+	if options.Token != "" {
 		s.TokenFile = filepath.Join(options.Dir, "token")
 		err = errors.Join(err, os.WriteFile(s.TokenFile, []byte(options.Token+"\n"), 0o600))
 	}

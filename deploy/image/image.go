@@ -103,7 +103,15 @@ type entry struct {
 func writeTar(w io.Writer, entries []entry) error {
 	archive := tar.NewWriter(w)
 	for _, e := range entries {
-		header := &tar.Header{Typeflag: tar.TypeReg, Name: e.name, Mode: e.mode, Uid: e.owner, Gid: e.owner, Size: int64(len(e.data)), ModTime: time.Unix(0, 0)}
+		header := &tar.Header{
+			Typeflag: tar.TypeReg,
+			Name:     e.name,
+			Mode:     e.mode,
+			Uid:      e.owner,
+			Gid:      e.owner,
+			Size:     int64(len(e.data)),
+			ModTime:  time.Unix(0, 0),
+		}
 		if strings.HasSuffix(e.name, "/") {
 			header.Typeflag = tar.TypeDir
 		}
@@ -159,8 +167,13 @@ func (i *Image) WriteArchive(w io.Writer, name string) error {
 	}
 	entries := []entry{
 		{name: oci.ImageLayoutFile, mode: 0o644, data: encode(oci.ImageLayout{Version: oci.ImageLayoutVersion})},
-		{name: oci.ImageIndexFile, mode: 0o644, data: encode(oci.Index{Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: oci.MediaTypeImageIndex, Manifests: []oci.Descriptor{top}})},
-		{name: "manifest.json", mode: 0o644, data: encode([]dockerImage{{blobPath(i.first.Config.Digest), []string{name}, []string{blobPath(i.first.Layers[0].Digest)}}})},
+		{name: oci.ImageIndexFile, mode: 0o644, data: encode(oci.Index{
+			Versioned: specs.Versioned{SchemaVersion: 2},
+			MediaType: oci.MediaTypeImageIndex,
+			Manifests: []oci.Descriptor{top},
+		})},
+		{name: "manifest.json", mode: 0o644,
+			data: encode([]dockerImage{{blobPath(i.first.Config.Digest), []string{name}, []string{blobPath(i.first.Layers[0].Digest)}}})},
 		{name: "blobs/", mode: 0o755}, {name: "blobs/sha256/", mode: 0o755},
 	}
 	for _, d := range slices.Sorted(maps.Keys(i.blobs)) {

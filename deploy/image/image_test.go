@@ -51,7 +51,8 @@ func startRegistry(t *testing.T) string {
 	address := fmt.Sprint("127.0.0.1:", port)
 	cmd := exec.Command(binary, "serve", "config.yml")
 	cmd.Dir, cmd.Env = t.TempDir(), []string{"OTEL_TRACES_EXPORTER=none"}
-	must(t, os.WriteFile(filepath.Join(cmd.Dir, "config.yml"), fmt.Appendf(nil, "version: 0.1\nstorage: {filesystem: {rootdirectory: %q}}\nhttp: {addr: %q}\n", cmd.Dir, address), 0o644))
+	must(t, os.WriteFile(filepath.Join(cmd.Dir, "config.yml"),
+		fmt.Appendf(nil, "version: 0.1\nstorage: {filesystem: {rootdirectory: %q}}\nhttp: {addr: %q}\n", cmd.Dir, address), 0o644))
 	must(t, cmd.Start())
 	t.Cleanup(func() { _, _ = cmd.Process.Kill(), cmd.Wait() })
 	for deadline := time.Now().Add(2 * time.Minute); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
@@ -81,7 +82,8 @@ func wantImage(t *testing.T, from oras.ReadOnlyTarget, platform oci.Platform, wa
 	var config oci.Image
 	fetch(found, &manifest)
 	fetch(manifest.Config, &config)
-	if c := config.Config; c.User != "65532:65532" || fmt.Sprint(c.Entrypoint) != "[/keelson]" || c.Labels[oci.AnnotationVersion] != want.Version {
+	if c := config.Config; c.User != "65532:65532" || fmt.Sprint(c.Entrypoint) != "[/keelson]" ||
+		c.Labels[oci.AnnotationVersion] != want.Version {
 		t.Errorf("config is %+v", c)
 	}
 	unzip, err := gzip.NewReader(bytes.NewReader(fetch(manifest.Layers[0], nil)))
@@ -102,7 +104,8 @@ func wantImage(t *testing.T, from oras.ReadOnlyTarget, platform oci.Platform, wa
 		must(t, err)
 		files[header.Name] = fmt.Sprintf("%o %s", header.Mode, data)
 	}
-	if files["keelson"] != "755 "+string(want.Binaries[platform.Architecture]) || files["etc/ssl/certs/ca-certificates.crt"] != "644 "+string(want.Roots) {
+	if files["keelson"] != "755 "+string(want.Binaries[platform.Architecture]) ||
+		files["etc/ssl/certs/ca-certificates.crt"] != "644 "+string(want.Roots) {
 		t.Errorf("%s has the files %q", platform.Architecture, files)
 	}
 }
@@ -138,7 +141,8 @@ func TestSameInputsGiveSameBytes(t *testing.T) {
 		must(t, image.WriteArchive(&archive, "example.com/keelson:v1"))
 		archives[digest.FromBytes(archive.Bytes())] = true
 		header, err := tar.NewReader(&archive).Next()
-		if must(t, err); header.ModTime.Unix() != 0 {
+		must(t, err)
+		if header.ModTime.Unix() != 0 {
 			t.Fatalf("%s is dated %s", header.Name, header.ModTime)
 		}
 	}

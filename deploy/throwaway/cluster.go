@@ -117,7 +117,8 @@ func (c *Cluster) boot(ctx context.Context, opts Options) (err error) {
 // load reads what a client needs from the cluster's directory.
 func (c *Cluster) load() (err error) {
 	c.Kubeconfig = c.file(kubeconfigFile)
-	if c.Config, err = loadConfig(c.Kubeconfig); err != nil {
+	c.Config, err = loadConfig(c.Kubeconfig)
+	if err != nil {
 		return err
 	}
 	c.authority, err = loadAuthority(c.file(caCertFile), c.file(caKeyFile))

@@ -26,7 +26,8 @@ var full *Cluster
 func TestMain(m *testing.M) {
 	holding := os.Getenv(holdVariable) != ""
 	var err error
-	if full, err = Start(context.Background(), Options{Bare: holding}); err != nil {
+	full, err = Start(context.Background(), Options{Bare: holding})
+	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
@@ -154,7 +155,8 @@ func TestDisturbancesLoseNothing(t *testing.T) {
 	must(t, c.PauseEtcd())
 	brief, cancel := context.WithTimeout(t.Context(), time.Second)
 	defer cancel()
-	if _, err := c.request(brief, http.MethodPost, configMaps, []byte("metadata: {name: stalled}")); !errors.Is(err, context.DeadlineExceeded) {
+	stalled := []byte("metadata: {name: stalled}")
+	if _, err := c.request(brief, http.MethodPost, configMaps, stalled); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("a write while etcd is paused: %v, want it to hang", err)
 	}
 	must(t, c.ResumeEtcd())

@@ -33,7 +33,9 @@ func (c *Cluster) startNode(ctx context.Context) error {
 		return err
 	}
 	const classes, pods = "/apis/storage.k8s.io/v1/storageclasses", "/api/v1/namespaces/kube-system/pods"
-	client := []string{"--kubeconfig=" + kubeconfigFile, "--secure-port=0", "--leader-elect=false", "--kube-api-qps=1000", "--kube-api-burst=2000"}
+	client := []string{
+		"--kubeconfig=" + kubeconfigFile, "--secure-port=0", "--leader-elect=false", "--kube-api-qps=1000", "--kube-api-burst=2000",
+	}
 	if err := errors.Join(
 		os.WriteFile(c.file("stages.yaml"), stages, 0o600),
 		c.create(ctx, "/api/v1/nodes", "node.yaml"),

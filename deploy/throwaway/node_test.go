@@ -60,7 +60,8 @@ func TestWorkloadsEndAsTheirLabelsSay(t *testing.T) {
 	for _, row := range []struct{ name, group, resource, spec, field, want, wantPod string }{
 		{"deployment-turns-ready", "apps", "deployments", replicated(""), "{.status.availableReplicas}", "1", "Running true "},
 		{"daemonset-turns-ready", "apps", "daemonsets", replicated(""), "{.status.numberReady}", "1", "Running true "},
-		{"deployment-crashes", "apps", "deployments", replicated(behaveLabel + ": fail"), "{.status.unavailableReplicas}", "1", "Running false 1"},
+		{"deployment-crashes", "apps", "deployments", replicated(behaveLabel + ": fail"),
+			"{.status.unavailableReplicas}", "1", "Running false 1"},
 		{"job-completes", "batch", "jobs", job(""), `{.status.conditions[?(@.type=="Complete")].status}`, "True", "Succeeded false 0"},
 		{"job-fails", "batch", "jobs", job(behaveLabel + ": fail"), `{.status.conditions[?(@.type=="Failed")].status}`, "True", "Failed false 1"},
 		{"job-hangs", "batch", "jobs", job(behaveLabel + ": hang"), "{.status.ready}", "1", "Running true "},

@@ -14,31 +14,31 @@ import (
 	"keelson.io/keelson/deploy/toolbox"
 )
 
-// janitorScript waits for its input to close, which happens however our process
+// reaperScript waits for its input to close, which happens however our process
 // ends, and then removes the directory and kills its own process group.
-const janitorScript = `trap '' HUP INT TERM; read -r _; rm -rf -- "$1"; kill -s KILL 0`
+const reaperScript = `trap '' HUP INT TERM; read -r _; rm -rf -- "$1"; kill -s KILL 0`
 
 // processGroup is a cluster's programs. They share a process group led by a
-// janitor, so a Ctrl-C doesn't reach them while their clients are shutting down,
+// reaper, so a Ctrl-C doesn't reach them while their clients are shutting down,
 // and nothing is left after a panic or a SIGKILL.
 type processGroup struct {
 	dir      string
-	janitor  *exec.Cmd
+	reaper   *exec.Cmd
 	lifeline io.Closer
 	running  map[toolbox.Tool]*child.Process
 }
 
 func newProcessGroup(dir string) (*processGroup, error) {
-	janitor := exec.Command("/bin/sh", "-c", janitorScript, "keelson-janitor", dir)
-	janitor.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	lifeline, err := janitor.StdinPipe()
+	reaper := exec.Command("/bin/sh", "-c", reaperScript, "keelson-reaper", dir)
+	reaper.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	lifeline, err := reaper.StdinPipe()
 	if err != nil {
 		return nil, err
 	}
-	if err := janitor.Start(); err != nil {
+	if err := reaper.Start(); err != nil {
 		return nil, err
 	}
-	return &processGroup{dir: dir, janitor: janitor, lifeline: lifeline, running: map[toolbox.Tool]*child.Process{}}, nil
+	return &processGroup{dir: dir, reaper: reaper, lifeline: lifeline, running: map[toolbox.Tool]*child.Process{}}, nil
 }
 
 func (g *processGroup) start(ctx context.Context, tool toolbox.Tool, args ...string) error {
@@ -56,7 +56,7 @@ func (g *processGroup) start(ctx context.Context, tool toolbox.Tool, args ...str
 	// Nothing is inherited: a proxy setting would send webhook calls off the
 	// machine. GOGC spends some memory to save CPU.
 	cmd.Env = []string{"HOME=" + g.dir, "TMPDIR=" + g.dir, "GOGC=200"}
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: g.janitor.Process.Pid}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: g.reaper.Process.Pid}
 	p, err := child.Start(cmd)
 	if err == nil {
 		g.running[tool] = p
@@ -98,9 +98,9 @@ func (g *processGroup) close() error {
 		errs = append(errs, g.kill(tool))
 	}
 	errs = append(errs, os.RemoveAll(g.dir), g.lifeline.Close())
-	// The janitor's last act is to kill itself.
+	// The reaper's last act is to kill itself.
 	var killed *exec.ExitError
-	if err := g.janitor.Wait(); !errors.As(err, &killed) {
+	if err := g.reaper.Wait(); !errors.As(err, &killed) {
 		errs = append(errs, err)
 	}
 	return errors.Join(errs...)

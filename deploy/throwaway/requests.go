@@ -80,10 +80,10 @@ func (c *Cluster) Requests(user string) ([]Request, error) {
 // auditLog remembers how far it has read for each user, so polling is cheap.
 type auditLog struct {
 	mu     sync.Mutex
-	trails map[string]*trail
+	byUser map[string]*userLog
 }
 
-type trail struct {
+type userLog struct {
 	offset   int64
 	requests []Request
 }
@@ -91,13 +91,13 @@ type trail struct {
 func (a *auditLog) read(logFile, user string) (_ []Request, err error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.trails == nil {
-		a.trails = map[string]*trail{}
+	if a.byUser == nil {
+		a.byUser = map[string]*userLog{}
 	}
-	if a.trails[user] == nil {
-		a.trails[user] = &trail{}
+	if a.byUser[user] == nil {
+		a.byUser[user] = &userLog{}
 	}
-	t := a.trails[user]
+	t := a.byUser[user]
 
 	quotedUser, err := json.Marshal(user)
 	if err != nil {
@@ -129,7 +129,7 @@ func (a *auditLog) read(logFile, user string) (_ []Request, err error) {
 	}
 }
 
-func (t *trail) add(line []byte, user string) error {
+func (t *userLog) add(line []byte, user string) error {
 	var event struct {
 		Stage, Verb, RequestURI string
 		User                    struct{ Username string }

@@ -122,7 +122,9 @@ func TestBadDownloadKeepsNothing(t *testing.T) {
 		{"missing program", Kubectl, func(f map[string]string) { delete(f, kubectlURL) }, "404"},
 		{"missing checksum", Kubectl, func(f map[string]string) { delete(f, kubectlURL+".sha256") }, "404"},
 		{"login page for a checksum", Kubectl, func(f map[string]string) { f[kubectlURL+".sha256"] = "<html>" }, "has no checksum"},
-		{"last of three is altered", APIServer, func(f map[string]string) { f["/k8s/v1.34.3/bin/linux/arm64/kube-scheduler"] = "" }, "but its makers publish"},
+		{"last of three is altered", APIServer, func(f map[string]string) {
+			f["/k8s/v1.34.3/bin/linux/arm64/kube-scheduler"] = ""
+		}, "but its makers publish"},
 		{"archive lacks the program", Helm4, func(f map[string]string) {
 			f[helmURL] = tarball(t, "README")
 			f[helmURL+".sha256sum"] = digest(f[helmURL])

@@ -81,7 +81,8 @@ func runTests(m *testing.M) (code int, err error) {
 			signal.Notify(make(chan os.Signal, 1), sig)
 		}
 	}
-	if patience, err = time.ParseDuration(cmp.Or(os.Getenv("KEELSON_TEST_PATIENCE"), "2m")); err != nil {
+	patience, err = time.ParseDuration(cmp.Or(os.Getenv("KEELSON_TEST_PATIENCE"), "2m"))
+	if err != nil {
 		return 0, fmt.Errorf("KEELSON_TEST_PATIENCE: %w", err)
 	}
 	goMod, err := exec.Command("go", "env", "GOMOD").Output()
@@ -95,11 +96,13 @@ func runTests(m *testing.M) (code int, err error) {
 		return 0, err
 	}
 	defer func() { err = errors.Join(err, cluster.Stop()) }()
-	if shared, err = connect(cluster); err != nil {
+	shared, err = connect(cluster)
+	if err != nil {
 		return 0, err
 	}
 	// The cluster's directory is removed even if the tests are killed.
-	if buildDir, err = os.MkdirTemp(cluster.Dir, "bin-"); err != nil {
+	buildDir, err = os.MkdirTemp(cluster.Dir, "bin-")
+	if err != nil {
 		return 0, err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(buildDir)) }()

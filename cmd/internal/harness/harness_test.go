@@ -92,10 +92,12 @@ func TestHistoryReadsWhatEachHelmWrote(t *testing.T) {
 			s.WantField("cm", "a", "{.data.k}", "two")
 			s.WantHistory("web", "superseded", "deployed")
 			first := s.History("$NS/web")[0]
-			if got := fmt.Sprint(first.Number, first.Values, first.Chart.Metadata, first.Hooks); got != "1 map[k:one] {web 1.0.0} [{hook Pod [pre-install] 0 {Succeeded}}]" {
+			got := fmt.Sprint(first.Number, first.Values, first.Chart.Metadata, first.Hooks)
+			if got != "1 map[k:one] {web 1.0.0} [{hook Pod [pre-install] 0 {Succeeded}}]" {
 				t.Errorf("first revision: %s", got)
 			}
-			if url := chart.Publish(); !strings.HasSuffix(url, "/static/charts/web-1.0.0.tgz") || s.Read(s.StaticDir+"/charts/web-1.0.0.tgz") != string(chart.Archive) {
+			if url := chart.Publish(); !strings.HasSuffix(url, "/static/charts/web-1.0.0.tgz") ||
+				s.Read(s.StaticDir+"/charts/web-1.0.0.tgz") != string(chart.Archive) {
 				t.Errorf("published as %s, but not in the static directory", url)
 			}
 		})
@@ -123,18 +125,18 @@ func TestPrivateClusterCanBeDisturbed(t *testing.T) {
 	newScene(t, shared).WantGone("namespace", s.Namespace)
 }
 
-// witness stands in for a test, to see whether and how the harness fails it.
-type witness struct {
+// recordingT stands in for a test, to see whether and how the harness fails it.
+type recordingT struct {
 	testing.TB
 	failures []string
 	cleanups []func()
 }
 
-func (w *witness) Error(args ...any)                 { w.failures = append(w.failures, fmt.Sprint(args...)) }
-func (w *witness) Errorf(format string, args ...any) { w.Error(fmt.Sprintf(format, args...)) }
-func (w *witness) Fatal(args ...any)                 { w.Error(args...); runtime.Goexit() }
-func (w *witness) Fatalf(format string, args ...any) { w.Fatal(fmt.Sprintf(format, args...)) }
-func (w *witness) Cleanup(f func())                  { w.cleanups = append(w.cleanups, f) }
+func (w *recordingT) Error(args ...any)                 { w.failures = append(w.failures, fmt.Sprint(args...)) }
+func (w *recordingT) Errorf(format string, args ...any) { w.Error(fmt.Sprintf(format, args...)) }
+func (w *recordingT) Fatal(args ...any)                 { w.Error(args...); runtime.Goexit() }
+func (w *recordingT) Fatalf(format string, args ...any) { w.Fatal(fmt.Sprintf(format, args...)) }
+func (w *recordingT) Cleanup(f func())                  { w.cleanups = append(w.cleanups, f) }
 
 func TestEveryCheckCanFail(t *testing.T) {
 	for _, row := range []struct {
@@ -168,7 +170,7 @@ func TestEveryCheckCanFail(t *testing.T) {
 	} {
 		t.Run(row.name, func(t *testing.T) {
 			t.Parallel()
-			w := &witness{TB: t}
+			w := &recordingT{TB: t}
 			done := make(chan struct{})
 			go func() {
 				defer close(done)

@@ -153,7 +153,8 @@ func (s *Scene) checkField(kind, name, template, want string) error {
 		return err
 	}
 	got, err := s.evaluate(object, template)
-	if want = s.Expand(want); err == nil && got != want {
+	want = s.Expand(want)
+	if err == nil && got != want {
 		return fmt.Errorf("%s %s: %s is %q, want %q", kind, name, template, got, want)
 	}
 	return err

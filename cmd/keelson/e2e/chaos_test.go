@@ -22,8 +22,8 @@ var (
 
 const killsPerRound = 4
 
-// chaosWorld is the directory, as a model that the cluster must come to equal.
-type chaosWorld struct {
+// chaosModel is the directory, as a model that the cluster must come to equal.
+type chaosModel struct {
 	s      *harness.Scene
 	random *rand.Rand
 	url    string
@@ -34,9 +34,9 @@ type chaosWorld struct {
 	releases map[string][2]string
 }
 
-func (w *chaosWorld) pick(names []string) string { return names[w.random.IntN(len(names))] }
+func (w *chaosModel) pick(names []string) string { return names[w.random.IntN(len(names))] }
 
-func (w *chaosWorld) save(path string) {
+func (w *chaosModel) save(path string) {
 	var text strings.Builder
 	for _, name := range slices.Sorted(maps.Keys(w.files[path])) {
 		text.WriteString(cm(name, w.files[path][name]))
@@ -44,14 +44,14 @@ func (w *chaosWorld) save(path string) {
 	w.s.Write(path, text.String())
 }
 
-func (w *chaosWorld) saveRelease(name string) {
+func (w *chaosModel) saveRelease(name string) {
 	w.s.Write(name+".yaml", fmt.Sprintf("apiVersion: helm.cattle.io/v1\nkind: HelmChart\nmetadata: {name: %s, namespace: $NS}\n"+
 		"spec: {chart: '%s', failurePolicy: %s, set: {value: %q, extra: %q}}\n",
 		name, w.url, map[string]string{"r0": "abort", "r1": "reinstall"}[name], w.releases[name][0], w.releases[name][1]))
 }
 
 // mutate edits, moves or drops an object, renames a file, or changes a release's values.
-func (w *chaosWorld) mutate() {
+func (w *chaosModel) mutate() {
 	w.serial++
 	fresh := fmt.Sprint("v", w.serial)
 	paths := slices.Sorted(maps.Keys(w.files))
@@ -76,7 +76,8 @@ func (w *chaosWorld) mutate() {
 	case choice == 5 && len(names) > 0:
 		w.files[path][w.pick(names)] = fresh
 	}
-	if names = slices.Sorted(maps.Keys(w.files[path])); len(names) > 2 {
+	names = slices.Sorted(maps.Keys(w.files[path]))
+	if len(names) > 2 {
 		delete(w.files[path], w.pick(names))
 	}
 	w.files[path]["c"+fresh] = fresh
@@ -84,7 +85,7 @@ func (w *chaosWorld) mutate() {
 }
 
 // differences says how the cluster departs from the model.
-func (w *chaosWorld) differences() error {
+func (w *chaosModel) differences() error {
 	want := map[string]string{}
 	for _, objects := range w.files {
 		maps.Copy(want, objects)
@@ -127,16 +128,16 @@ func (w *chaosWorld) differences() error {
 	return nil
 }
 
-func (w *chaosWorld) dataUIDs() (uids []string) {
+func (w *chaosModel) dataUIDs() (uids []string) {
 	for _, o := range slices.Concat(w.s.List("pvc", ""), w.s.List("service", "")) {
 		uids = append(uids, o.GetName()+"="+string(o.GetUID())+w.s.FieldOf(&o, "{.metadata.deletionTimestamp}"))
 	}
 	return uids
 }
 
-func newChaosWorld(s *harness.Scene, seed uint64) *chaosWorld {
+func newChaosModel(s *harness.Scene, seed uint64) *chaosModel {
 	const own = "{{ .Release.Name }}"
-	w := &chaosWorld{s: s, random: rand.New(rand.NewPCG(seed, 0)),
+	w := &chaosModel{s: s, random: rand.New(rand.NewPCG(seed, 0)),
 		files:    map[string]map[string]string{"a.yaml": {"a": "0"}, "b.yaml": {"b": "0"}, "sub/c.yaml": {"c": "0"}},
 		releases: map[string][2]string{"r0": {"v0", "x"}, "r1": {"v0", "x"}}}
 	w.url = s.Chart("app", "1.0.0", harness.Files{"values.yaml": "{value: none, extra: none}", "templates/all.yaml": "" +
@@ -163,7 +164,7 @@ func newChaosWorld(s *harness.Scene, seed uint64) *chaosWorld {
 func TestChaos(t *testing.T) {
 	s := harness.NewPrivate(t, throwaway.Options{Bare: true})
 	proxy := startFaultProxy(t, s, *chaosSeed)
-	w := newChaosWorld(s, *chaosSeed)
+	w := newChaosModel(s, *chaosSeed)
 	start := func() *harness.Daemon { return s.Run("--prune-removed", quickPrune, "--drift=correct") }
 	daemon := start()
 	s.Eventually(w.differences)
@@ -205,7 +206,8 @@ func TestChaos(t *testing.T) {
 			t.Fatalf("round %d lost something: %v, then %v", round, data, now)
 		}
 	}
-	t.Logf("seed %d: %d kills, %d API server restarts, %d injected faults, %d changes", *chaosSeed, kills, restarts, proxy.injected.Load(), w.serial)
+	t.Logf("seed %d: %d kills, %d API server restarts, %d injected faults, %d changes",
+		*chaosSeed, kills, restarts, proxy.injected.Load(), w.serial)
 	if proxy.injected.Load() == 0 {
 		t.Error("no fault was injected")
 	}

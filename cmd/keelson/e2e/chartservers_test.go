@@ -39,7 +39,10 @@ func newLoopbackPair(s *harness.Scene) loopbackPair {
 	s.Must(err)
 	encoded, err := x509.MarshalPKCS8PrivateKey(key)
 	s.Must(err)
-	return loopbackPair{string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: signed})), string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: encoded}))}
+	return loopbackPair{
+		string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: signed})),
+		string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: encoded})),
+	}
 }
 
 // echoRepo is a Helm repository of echo charts, at every path of a server.
@@ -73,7 +76,8 @@ func (r *echoRepo) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 			_, _ = w.Write(archive)
 			return
 		}
-		index += fmt.Sprintf("  - name: echo\n    version: %s\n    digest: %x\n    urls:\n    - %secho-%[1]s.tgz\n", version, sha256.Sum256(archive), r.base)
+		index += fmt.Sprintf("  - name: echo\n    version: %s\n    digest: %x\n    urls:\n    - %secho-%[1]s.tgz\n",
+			version, sha256.Sum256(archive), r.base)
 	}
 	_, _ = io.WriteString(w, index)
 }
@@ -115,7 +119,8 @@ func startChartRegistry(t *testing.T, s *harness.Scene, secure *loopbackPair) st
 	binary, err := toolbox.Path(t.Context(), toolbox.Registry)
 	s.Must(err)
 	address, dir := s.FreeAddress(), t.TempDir()
-	config := fmt.Sprintf("version: 0.1\nlog: {level: error, accesslog: {disabled: true}}\nstorage: {filesystem: {rootdirectory: %q}}\nhttp:\n  addr: %s\n", filepath.Join(s.Dir, "registry"), address)
+	config := fmt.Sprintf("version: 0.1\nlog: {level: error, accesslog: {disabled: true}}\n"+
+		"storage: {filesystem: {rootdirectory: %q}}\nhttp:\n  addr: %s\n", filepath.Join(s.Dir, "registry"), address)
 	if secure != nil {
 		hash, err := bcrypt.GenerateFromPassword([]byte("hunter2"), bcrypt.MinCost)
 		s.Must(err)

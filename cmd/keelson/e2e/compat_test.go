@@ -13,7 +13,6 @@ import (
 	"keelson.io/keelson/cmd/internal/harness"
 	"keelson.io/keelson/deploy/gitserver"
 	"keelson.io/keelson/deploy/throwaway"
-	"keelson.io/keelson/sync/api"
 	"keelson.io/keelson/sync/fleet"
 )
 
@@ -27,22 +26,17 @@ func releasedBinary(t *testing.T) string {
 	return path
 }
 
-// wantOnlyWritesTo checks that every write went to one of the resources. It lets
-// pass Keelson's own CRDs, which a new version may extend, and pruneTrip's file.
-func wantOnlyWritesTo(t *testing.T, writes []throwaway.Request, resources ...string) {
+// wantOnlyWrites checks that each write holds one of the texts. A new version may also
+// extend Keelson's own CRDs, and write the Source records, which name the version.
+func wantOnlyWrites(t *testing.T, writes []throwaway.Request, texts ...string) {
 	t.Helper()
 	for _, w := range writes {
 		ownCRD := w.Resource == "customresourcedefinitions" && strings.HasSuffix(w.Name, ".keelson.io")
-		if !ownCRD && !strings.Contains(w.Name, "prune-trip") && !slices.Contains(resources, w.Resource) {
-			t.Errorf("want writes to %q only, got %s", resources, w)
+		expected := slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(w.String(), text) })
+		if !ownCRD && !expected && w.Resource != "sources" {
+			t.Errorf("want only writes with %q, got %s", texts, w)
 		}
 	}
-}
-
-// wantTakeover runs do and checks that Keelson wrote only its Source records, which name its version.
-func wantTakeover(t *testing.T, s *harness.Scene, do func()) {
-	t.Helper()
-	wantOnlyWritesTo(t, s.WritesDuring(do), "sources")
 }
 
 // compatChart has a random value, so that a needless upgrade rewrites an object.
@@ -73,10 +67,10 @@ func TestCompatTakeoverOfADirectory(t *testing.T) {
 	r.Write("values.yaml", `{apiVersion: v1, kind: Secret, metadata: {name: values, namespace: $NS}, stringData: {v: "password: hunter2"}}`)
 	r.Write("web.yaml", flowChart("web", "", "chart: '"+chart.Publish()+"', set: {a: b}, valuesSecrets: [{name: values, keys: [v]}]"))
 	r.Write("config.yaml", config("one"))
-	r.wish(releaseWish{name: "app"}, releaseWish{name: "removed"})
+	r.writeCharts(helmChartFields{name: "app"}, helmChartFields{name: "removed"})
 	r.Exec(released, "sync").WantExit(0)
 
-	t.Log("it upgrades a release, holds deletions, and takes an approval that it never carries out")
+	t.Log("it upgrades a release, holds deletions and suspends a file")
 	r.Write("config.yaml", config("two"))
 	r.Remove("orphan.yaml")
 	for _, name := range []string{"held.yaml", "approved.yaml", "removed.yaml"} {
@@ -88,18 +82,21 @@ func TestCompatTakeoverOfADirectory(t *testing.T) {
 	r.WantHistory("web", "superseded", "deployed")
 
 	t.Log("the new binary finds nothing to do")
-	wantTakeover(t, r.Scene, func() {
+	wantOnlyWrites(t, r.WritesDuring(func() {
 		r.Keelson("diff").WantExit(1).WantOutput("hold PersistentVolumeClaim $NS/held").WantNoOutput("to create", "to update", "to delete")
 		r.Keelson("sync").WantExit(1).WantOutput("3 held", "1 orphaned", "1 suspended")
+	}))
+	wantOnlyWrites(t, r.WritesDuring(func() {
 		daemon := r.Run()
 		pruneTrip(r.Scene)
+		waitFile(r.Scene, "prune-trip.yaml", "Applied")
 		daemon.Stop()
-	})
+	}), "prune-trip", "create events")
 
 	t.Log("it carries out the released binary's approval, and no other")
 	r.Exec(released, "approve", "approved.yaml").WantExit(0)
 	writes := r.WritesDuring(func() { r.Keelson("sync").WantExit(1).WantOutput("2 held") })
-	wantOnlyWritesTo(t, writes, "persistentvolumeclaims", "manifests", "sources", "events")
+	wantOnlyWrites(t, writes, "approved", "prune-trip", "create events")
 	r.WaitGone("pvc", "approved")
 	r.WantExists("pvc", "held")
 	r.WantExists("pvc", "removed")
@@ -151,27 +148,24 @@ func TestCompatTakeoverOfARollout(t *testing.T) {
 	s.Exec(released, "sync", "--wait").WantExit(0)
 	fleetWait(t, s.Scene, status.URL, "shop", first, fleet.Healthy, "")
 
-	t.Log("the new binary fetches nothing, and waits too")
-	fetches := s.server.Counts().Fetches
-	wantTakeover(t, s.Scene, func() {
-		s.Keelson("sync", "--wait").WantExit(0)
+	t.Log("with the git server down, the new binary repairs drift from the released one's cache, and does no more")
+	s.server.SetDown(true)
+	s.Patch("cm", "shop", "{data: {k: by hand}}")
+	wantOnlyWrites(t, s.WritesDuring(func() {
 		daemon := s.Run()
-		s.waitPolls(6)
+		s.waitValue("shop", "1")
+		s.waitSource(first, "503")
+		fleetWait(t, s.Scene, status.URL, "shop", first, fleet.Healthy, "503")
 		daemon.Stop()
-	})
-	if again := s.server.Counts().Fetches - fetches; again > 0 {
-		t.Errorf("the new binary fetched %d packs, so it did not use the git cache", again)
-	}
+	}), s.Expand("patch configmaps $NS/shop "), "patch manifests a-yaml", "create events")
+
+	t.Log("with the server up, it keeps waiting for the canary")
+	s.server.SetDown(false)
+	wantOnlyWrites(t, s.WritesDuring(func() { s.Keelson("sync", "--wait").WantExit(0) }))
 	s.WantField("cm", "shop", "{.data.k}", "1")
 
-	t.Log("with the git server down, it repairs drift from the cache")
-	s.server.SetDown(true)
-	daemon := s.Run()
-	s.waitSource(first, "503")
-	s.wantEnforced("shop", "1")
-	s.server.SetDown(false)
-
 	t.Log("the released canary's report opens the wave, and the released binary reads the new one's")
+	daemon := s.Run()
 	syncCanary()
 	s.waitValue("shop", "2")
 	fleetWait(t, s.Scene, status.URL, "shop", second, fleet.Healthy, "")
@@ -217,12 +211,13 @@ func runSideBySide(t *testing.T, leaderBinary, standbyBinary string) {
 		value := fmt.Sprint(revision)
 		for _, s := range []*compatServer{one, two} {
 			s.Write("a.yaml", cm("a", value))
-			s.wish(releaseWish{name: "web", chart: chart, values: "revision: " + value})
+			s.writeCharts(helmChartFields{name: "web", chart: chart, values: "revision: " + value})
 		}
 		one.WaitField("cm", "a", "{.data.k}", value)
 		one.waitApplied("web", revision)
-		waitFile(one.Scene, "a.yaml", string(api.Applied))
-		waitFile(one.Scene, "web.yaml", string(api.Applied))
+		one.WaitHistory("web", append(slices.Repeat([]string{"superseded"}, revision-1), "deployed")...)
+		waitFileReady(one.Scene, "a.yaml", "True")
+		waitFileReady(one.Scene, "web.yaml", "True")
 	}
 	// failOver ends the leader, and checks that the standby takes over and changes nothing.
 	failOver := func(end func(), standby *compatServer) {
@@ -231,7 +226,7 @@ func runSideBySide(t *testing.T, leaderBinary, standbyBinary string) {
 			standby.daemon.WaitLog("now the leader")
 			pruneTrip(standby.Scene)
 		})
-		wantOnlyWritesTo(t, writes, "sources", "leases")
+		wantOnlyWrites(t, writes, " leases ", "prune-trip", "create events")
 	}
 
 	one.start()
@@ -243,16 +238,16 @@ func runSideBySide(t *testing.T, leaderBinary, standbyBinary string) {
 	waitCopies(one.Scene, 2)
 	change(2)
 	two.waitRenewals()
-	wantOnlyWritesTo(t, two.Writes(), "sources")
+	wantOnlyWrites(t, two.Writes())
 
 	t.Log("the standby takes over from a leader that is killed")
 	failOver(one.daemon.Kill, two)
 	one.start()
 	one.daemon.WaitLog("standing by")
 	change(3)
+	two.waitRenewals()
 
 	t.Log("the first server takes over again from a leader that is stopped")
 	failOver(func() { two.daemon.Stop() }, one)
 	change(4)
-	one.WantHistory("web", "superseded", "superseded", "superseded", "deployed")
 }

@@ -46,7 +46,8 @@ var diffedChart = harness.Files{
 }
 
 func diffedHelmChart(name, url, spec string) string {
-	return fmt.Sprintf("apiVersion: helm.cattle.io/v1\nkind: HelmChart\nmetadata: {name: %s, namespace: $NS}\nspec:\n  chart: %s\n  %s\n---\n", name, url, spec)
+	return fmt.Sprintf("apiVersion: helm.cattle.io/v1\nkind: HelmChart\n"+
+		"metadata: {name: %s, namespace: $NS}\nspec:\n  chart: %s\n  %s\n---\n", name, url, spec)
 }
 
 func diffedObject(kind, name, rest string) string {
@@ -81,7 +82,9 @@ func changesMadeBy(s *harness.Scene, do func()) (changes []string) {
 		for _, kind := range []string{"ConfigMap", "Secret", "PersistentVolumeClaim", "HelmChart", "HelmChartConfig"} {
 			for _, o := range s.List(kind, "owner!=helm") {
 				if o.GetName() != "kube-root-ca.crt" {
-					all[kind+" "+o.GetName()] = state{string(o.GetUID()), fmt.Sprint(o.Object["data"], o.Object["spec"], o.GetAnnotations()["keelson.io/file"])}
+					all[kind+" "+o.GetName()] = state{
+						string(o.GetUID()), fmt.Sprint(o.Object["data"], o.Object["spec"], o.GetAnnotations()["keelson.io/file"]),
+					}
 				}
 			}
 		}
@@ -120,19 +123,22 @@ func TestDiffAnnouncesWhatSyncThenDoes(t *testing.T) {
 	s.Setenv("KEELSON_DRIFT", "correct")
 	url := s.Chart("app", "1.0.0", diffedChart).Publish()
 	config := func(greeting string) string {
-		return "apiVersion: helm.cattle.io/v1\nkind: HelmChartConfig\nmetadata: {name: web, namespace: $NS}\nspec: {valuesContent: '" + greeting + "'}\n"
+		return "apiVersion: helm.cattle.io/v1\nkind: HelmChartConfig\nmetadata: {name: web, namespace: $NS}\nspec: {valuesContent: '" +
+			greeting + "'}\n"
 	}
 	const claim = "spec: {storageClassName: none, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}"
 	stays := diffedHelmChart("still", url, "set: {extra: 'false'}") + diffedObject("ConfigMap", "drifts", "data: {k: v}")
 	s.Write("stays.yaml", stays)
-	s.Write("a.yaml", diffedObject("ConfigMap", "edited", "data: {k: one}")+diffedObject("ConfigMap", "dropped", "")+diffedObject("ConfigMap", "moved", "")+
+	s.Write("a.yaml", diffedObject("ConfigMap", "edited", "data: {k: one}")+
+		diffedObject("ConfigMap", "dropped", "")+diffedObject("ConfigMap", "moved", "")+
 		diffedObject("ConfigMap", "frozen", "immutable: true\ndata: {k: one}")+diffedObject("PersistentVolumeClaim", "data", claim))
 	s.Write("charts.yaml", diffedHelmChart("web", url, "")+diffedHelmChart("old", url, ""))
 	s.Write("config.yaml", config("greeting: one"))
 	s.Keelson("sync").WantExit(0)
 	s.Keelson("diff").WantExit(0).WantOutput("nothing would change")
 
-	s.Write("a.yaml", diffedObject("ConfigMap", "edited", "data: {k: two}")+diffedObject("ConfigMap", "frozen", "immutable: true\ndata: {k: two}"))
+	s.Write("a.yaml", diffedObject("ConfigMap", "edited", "data: {k: two}")+
+		diffedObject("ConfigMap", "frozen", "immutable: true\ndata: {k: two}"))
 	s.Write("b.yaml", diffedObject("ConfigMap", "moved", "")+diffedObject("ConfigMap", "added", ""))
 	s.Write("charts.yaml", diffedHelmChart("web", url, "")+diffedHelmChart("fresh", url, "set: {extra: 'false'}"))
 	s.Write("config.yaml", config("{greeting: two, extra: false}"))
@@ -147,17 +153,23 @@ func TestDiffAnnouncesWhatSyncThenDoes(t *testing.T) {
 	announced = slices.Delete(announced, held, held+1)
 	wantSameChanges(t, "diff", []string{
 		"create ConfigMap added", "create ConfigMap fresh", "create ConfigMap still", "create HelmChart fresh", "create Secret fresh",
-		"delete ConfigMap dropped", "delete ConfigMap old", "delete ConfigMap old-extra", "delete ConfigMap web-extra", "delete HelmChart old", "delete Secret old",
+		"delete ConfigMap dropped", "delete ConfigMap old", "delete ConfigMap old-extra",
+		"delete ConfigMap web-extra", "delete HelmChart old", "delete Secret old",
 		"replace ConfigMap frozen",
-		"update ConfigMap drifts", "update ConfigMap edited", "update ConfigMap moved", "update ConfigMap web", "update HelmChartConfig web", "update Secret web",
+		"update ConfigMap drifts", "update ConfigMap edited", "update ConfigMap moved",
+		"update ConfigMap web", "update HelmChartConfig web", "update Secret web",
 	}, announced)
 	var releases []string
 	for _, chart := range report.Charts {
 		releases = append(releases, fmt.Sprint(strings.TrimPrefix(chart.Name, s.Namespace+"/"), " ", chart.Action, chart.Hooks))
 	}
-	wantSameChanges(t, "releases", []string{"fresh install[]", "old uninstall[pre-delete Secret old-hook]", "still []", "web upgrade[pre-upgrade Secret web-hook]"}, releases)
-	s.Keelson("diff").WantExit(1).WantNoOutput("\x1b").WantOutput("-  k: one", "+  k: two", "-greeting: one", "+greeting: two", "to put back drift: data.k changed by",
-		"run hook pre-upgrade Secret web-hook", "5 to create, 6 to update, 1 to replace, 6 to delete, 1 held for keelson approve, 1 release to install")
+	wantSameChanges(t, "releases", []string{
+		"fresh install[]", "old uninstall[pre-delete Secret old-hook]", "still []", "web upgrade[pre-upgrade Secret web-hook]",
+	}, releases)
+	s.Keelson("diff").WantExit(1).WantNoOutput("\x1b").
+		WantOutput("-  k: one", "+  k: two", "-greeting: one", "+greeting: two", "to put back drift: data.k changed by",
+			"run hook pre-upgrade Secret web-hook",
+			"5 to create, 6 to update, 1 to replace, 6 to delete, 1 held for keelson approve, 1 release to install")
 
 	wantSameChanges(t, "sync", announced, changesMadeBy(s, func() { s.Keelson("sync").WantExit(1).WantOutput("is held") }))
 	s.WantHistory("web", "superseded", "deployed")
@@ -177,14 +189,17 @@ func TestDiffReportsFaultsAndKeepsTextAsText(t *testing.T) {
 	s.Write("c.yaml", "apiVersion: v1\nkind: [\n")
 	s.Write("d.yaml", "apiVersion: nowhere.example/v1\nkind: Ghost\nmetadata: {name: g}\n")
 	s.Write("e.yaml", "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: e, namespace: $NS-none}\n")
-	s.Write("f.yaml", "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: f, namespace: $NS, annotations: {keelson.io/depends-on: absent.yaml}}\n")
+	s.Write("f.yaml",
+		"apiVersion: v1\nkind: ConfigMap\nmetadata: {name: f, namespace: $NS, annotations: {keelson.io/depends-on: absent.yaml}}\n")
 	s.Write("g.yaml", diffedHelmChart("lost", "https://%{KUBERNETES_API}%/static/charts/lost.tgz", "")+
 		diffedHelmChart("homeless", s.Chart("app", "1.0.0", diffedChart).Publish(), "targetNamespace: $NS-none"))
 	s.Write("h.yaml", diffedHelmChart("rival", s.Chart("app", "1.0.0", diffedChart).Publish(), "")+diffedObject("ConfigMap", "rival", ""))
 	s.WantNoWrites(func() {
-		s.Keelson("diff").WantExit(2).WantNoOutput("\x1b", "\u202e", "install release $NS-none").WantOutput("create ConfigMap $NS/twice", "belongs to a.yaml:1", "99999", "error: c.yaml:",
-			"no kind Ghost", "e.yaml:1: ConfigMap $NS-none/e: namespace $NS-none doesn't exist", "depends on file manifests:absent.yaml", "lost.tgz: no such chart", "set createNamespace",
-			"ConfigMap $NS/rival: h.yaml would create it too")
+		s.Keelson("diff").WantExit(2).WantNoOutput("\x1b", "\u202e", "install release $NS-none").
+			WantOutput("create ConfigMap $NS/twice", "belongs to a.yaml:1", "99999", "error: c.yaml:",
+				"no kind Ghost", "e.yaml:1: ConfigMap $NS-none/e: namespace $NS-none doesn't exist",
+				"depends on file manifests:absent.yaml", "lost.tgz: no such chart", "set createNamespace",
+				"ConfigMap $NS/rival: h.yaml would create it too")
 	})
 }
 
@@ -228,8 +243,11 @@ func TestDiffOnABareCluster(t *testing.T) {
 		  createNamespace: true
 		  valuesSecrets: [{name: values, keys: [values.yaml]}]`)
 	result, _, changes := diffReport(s, 1)
-	wantSameChanges(t, "diff", []string{"create ConfigMap web", "create ConfigMap web-extra", "create CustomResourceDefinition things.x.example", "create HelmChart web",
-		"create HelmChartConfig web", "create Namespace later", "create Namespace made", "create Secret values", "create Secret web", "create Thing thing"}, changes)
+	wantSameChanges(t, "diff", []string{
+		"create ConfigMap web", "create ConfigMap web-extra", "create CustomResourceDefinition things.x.example", "create HelmChart web",
+		"create HelmChartConfig web", "create Namespace later", "create Namespace made",
+		"create Secret values", "create Secret web", "create Thing thing",
+	}, changes)
 	result.WantOutput(`"action": "install"`, "+  greeting: configured", "+key: '***'").WantNoOutput("from-a-secret")
 	s.Keelson("sync").WantExit(0)
 	diffReport(s, 0)
@@ -273,7 +291,8 @@ func TestDiffAndRenderMaskSecrets(t *testing.T) {
 	write("new")
 	encoded := base64.StdEncoding.EncodeToString([]byte("zzz"))
 	s.Keelson("diff").WantExit(1).WantNoOutput("zzz", encoded).
-		WantOutput("+  differs: '*** (changed)'", "   same: '***'", "+  text: it is *** (changed)", "+key: '*** (changed)'", "-greeting: old-and-public", "+greeting: new-and-public", "2 releases to upgrade")
+		WantOutput("+  differs: '*** (changed)'", "   same: '***'", "+  text: it is *** (changed)",
+			"+key: '*** (changed)'", "-greeting: old-and-public", "+greeting: new-and-public", "2 releases to upgrade")
 
 	s.Remove("plain.yaml")
 	s.Remove("web.yaml")

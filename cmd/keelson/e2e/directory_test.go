@@ -17,7 +17,9 @@ func TestSyncAppliesADirectoryAndThenWritesNothing(t *testing.T) {
 	s.Write("a.yaml", cm("a", "1")+"---\n# nothing here\n"+workload("Deployment", "web", "web", "replicas: 1"))
 	s.Write("sub/a.yaml", cm("same-base-name", "1"))
 	s.Write("Odd name_ü.x.YML", "\ufeff"+strings.ReplaceAll(cm("odd", "1"), "\n", "\r\n"))
-	s.Write("list.json", `{"apiVersion": "v1", "kind": "List", "items": [{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "listed", "namespace": "$NS"}}]}`)
+	s.Write("list.json",
+		`{"apiVersion": "v1", "kind": "List", "items": [{"apiVersion": "v1", `+
+			`"kind": "ConfigMap", "metadata": {"name": "listed", "namespace": "$NS"}}]}`)
 	wide := []byte{0xff, 0xfe}
 	for _, unit := range utf16.Encode([]rune(s.Expand(cm("wide", "1")))) {
 		wide = binary.LittleEndian.AppendUint16(wide, unit)
@@ -38,7 +40,8 @@ func TestSyncAppliesADirectoryAndThenWritesNothing(t *testing.T) {
 	}
 	s.WantGone("cm", "ignored")
 	s.Kubectl("get", "manifests", "-l", "keelson.io/instance="+s.Instance).WantExit(0).WantOutput("FILE", "STATE", "sub/a.yaml", "Applied")
-	s.Kubectl("get", "events", "-n", "default", "--field-selector", "involvedObject.name="+manifestOf(s, "a.yaml").GetName()).WantOutput("created ConfigMap")
+	s.Kubectl("get", "events", "-n", "default", "--field-selector", "involvedObject.name="+manifestOf(s, "a.yaml").GetName()).
+		WantOutput("created ConfigMap")
 
 	// Health moves on between the two passes, and that is no reason to write.
 	s.WaitField("deployment", "web", "{.status.readyReplicas}", "1")
@@ -155,7 +158,8 @@ kind: Ingress
 metadata: {name: old, namespace: $NS}
 `)
 	waitFile(s, "a.yaml", "Failed", "a.yaml:8")
-	waitFile(s, "invalid.yaml", "Failed", "invalid.yaml:7: Service $NS/wrong", "between 1 and 65535", "Secret $NS/leaky", "networking.k8s.io/v1")
+	waitFile(s, "invalid.yaml", "Failed", "invalid.yaml:7: Service $NS/wrong",
+		"between 1 and 65535", "Secret $NS/leaky", "networking.k8s.io/v1")
 	s.WantExists("cm", "fine")
 	pruneTrip(s)
 	s.WantField("cm", "a", "{.data.k}", "1")
@@ -177,7 +181,8 @@ metadata: {name: old, namespace: $NS}
 func wantTries(s *harness.Scene, name string, least int) error {
 	for _, w := range s.Writes() {
 		if w.Name == name {
-			if least--; least == 0 {
+			least--
+			if least == 0 {
 				return nil
 			}
 		}

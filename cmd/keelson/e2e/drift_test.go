@@ -44,7 +44,8 @@ spec:
 		metav1.UpdateOptions{FieldManager: "kube-controller-manager"})
 	s.Must(err)
 	s.Patch("deployment", "web", `{spec: {template: {spec: {containers: [{name: main, image: "example.test/app:2"}]}}}}`)
-	s.WaitField("deployment", "web", "{.spec.replicas} {.spec.template.spec.containers[0].image} {.spec.template.spec.containers[0].env[0].value}", "2 example.test/app:1 a")
+	s.WaitField("deployment", "web",
+		"{.spec.replicas} {.spec.template.spec.containers[0].image} {.spec.template.spec.containers[0].env[0].value}", "2 example.test/app:1 a")
 
 	s.Patch("cm", "free", `{data: {k: edited}}`)
 	s.Patch("cm", "warned", `{data: {k: edited}}`)

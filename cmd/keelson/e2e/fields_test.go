@@ -41,7 +41,8 @@ func TestFieldsThatFetchAChart(t *testing.T) {
 		---
 		{apiVersion: v1, kind: Secret, metadata: {name: client}, stringData: {tls.crt: %q, tls.key: %q}}
 		---
-		{apiVersion: v1, kind: Secret, metadata: {name: docker}, stringData: {.dockerconfigjson: '{"auths":{%q:{"username":"user","password":"hunter2"}}}'}}
+		{apiVersion: v1, kind: Secret, metadata: {name: docker},
+		 stringData: {.dockerconfigjson: '{"auths":{%q:{"username":"user","password":"hunter2"}}}'}}
 		---
 		{apiVersion: v1, kind: ConfigMap, metadata: {name: ca}, data: {other.pem: %[1]q, server.pem: %[4]q}}
 		---
@@ -82,7 +83,8 @@ func TestFieldsThatFetchAChart(t *testing.T) {
 		{name: "oci-plain", spec: oci(plainRegistry, "', plainHTTP: true, version: 1.x"), version: "1.4.0"},
 		{name: "oci-digest", spec: oci(plainRegistry, "@"+digest+"', plainHTTP: true"), version: "1.4.0"},
 		{name: "oci-login", spec: oci(secureRegistry, "', dockerRegistrySecret: {name: docker}, "+repoCA), version: "1.4.0"},
-		{name: "oci-unverified", spec: oci(secureRegistry, ":1.4.0', dockerRegistrySecret: {name: docker}, insecureSkipTLSVerify: true"), version: "1.4.0"},
+		{name: "oci-unverified",
+			spec: oci(secureRegistry, ":1.4.0', dockerRegistrySecret: {name: docker}, insecureSkipTLSVerify: true"), version: "1.4.0"},
 		{name: "oci-no-login", spec: oci(secureRegistry, "', "+repoCA), refusal: "dockerRegistrySecret"},
 		{name: "file-url", spec: "chart: 'file://" + local.Path + "'", refusal: "can't be a path"},
 		{name: "path", spec: "chart: '" + local.Path + "'", refusal: "can't be a path"},
@@ -151,13 +153,18 @@ func TestFieldsThatGiveValues(t *testing.T) {
 	secret("config", fmt.Sprintf("v: %q", layer('g', "config-secret")))
 	secret("quiet", "v: 'q: before'")
 	s.Write("order.yaml", strings.Join([]string{
-		flowChart("order", "", spec+fmt.Sprintf("valuesContent: %q, values: %s, valuesSecrets: [{name: chart, keys: [z, a]}], set: {i: set}", layer('a', "content"), layer('b', "values"))),
-		config("order", "", fmt.Sprintf("valuesContent: %q, values: %s, valuesSecrets: [{name: config, keys: [v]}]", layer('e', "config-content"), layer('f', "config-values"))),
+		flowChart("order", "", spec+fmt.Sprintf("valuesContent: %q, values: %s, valuesSecrets: [{name: chart, keys: [z, a]}], set: {i: set}",
+			layer('a', "content"), layer('b', "values"))),
+		config("order", "", fmt.Sprintf("valuesContent: %q, values: %s, valuesSecrets: [{name: config, keys: [v]}]",
+			layer('e', "config-content"), layer('f', "config-values"))),
 		config("20-site", "keelson.io/chart: order", "values: "+layer('h', "site")),
 		config("10-base", "keelson.io/chart: order", "values: "+layer('h', "base")),
 	}, "---\n"))
-	s.Write("set.yaml", flowChart("set", "", spec+`set: {int: 3, text: "3", bool: "TRUE", comma: "a,b", escaped: 'a\,b', list: "{a,b}", 'dot\.ted': x, "item[0].k": v, dollar: "$$(X)"}`))
-	s.Write("quiet.yaml", flowChart("quiet", "", spec+"valuesSecrets: [{name: quiet, keys: [v], ignoreUpdates: true}, {name: absent, keys: [v], ignoreUpdates: true}, {name: keyless}]"))
+	s.Write("set.yaml",
+		flowChart("set", "", spec+`set: {int: 3, text: "3", bool: "TRUE", comma: "a,b", escaped: 'a\,b', `+
+			`list: "{a,b}", 'dot\.ted': x, "item[0].k": v, dollar: "$$(X)"}`))
+	s.Write("quiet.yaml", flowChart("quiet", "", spec+
+		"valuesSecrets: [{name: quiet, keys: [v], ignoreUpdates: true}, {name: absent, keys: [v], ignoreUpdates: true}, {name: keyless}]"))
 	s.Write("patched.yaml", fmt.Sprintf(`
 		apiVersion: helm.cattle.io/v1
 		kind: HelmChart
@@ -174,7 +181,8 @@ func TestFieldsThatGiveValues(t *testing.T) {
 	s.WaitField("configmap", "order", "{.data.values}",
 		`{"a":"content","b":"values","c":"key1","d":"key2","e":"config-content","f":"config-values","g":"config-secret","h":"site","i":"set"}`)
 	s.WaitHistory("order", "deployed")
-	s.WaitField("configmap", "set", "{.data.values}", `{"bool":true,"comma":"a,b","dollar":"$$(X)","dot.ted":"x","escaped":"a,b","int":3,"item":[{"k":"v"}],"list":["a,b"],"text":"3"}`)
+	s.WaitField("configmap", "set", "{.data.values}",
+		`{"bool":true,"comma":"a,b","dollar":"$$(X)","dot.ted":"x","escaped":"a,b","int":3,"item":[{"k":"v"}],"list":["a,b"],"text":"3"}`)
 	s.WaitField("configmap", "quiet", "{.data.values}", `{"q":"before"}`)
 
 	secret("quiet", "v: 'q: after'")
@@ -187,7 +195,9 @@ func TestFieldsThatGiveValues(t *testing.T) {
 	s.WaitField("configmap", "set", "{.data.values}", "{}")
 
 	s.WaitField("configmap", "patched", "{.data.version}", "by-chart")
-	s.Write("more.yaml", config("more", `keelson.io/chart: patched, keelson.io/patches: "[{patch: '{apiVersion: v1, kind: ConfigMap, metadata: {name: patched}, data: {more: by-config}}'}]"`, ""))
+	s.Write("more.yaml",
+		config("more", `keelson.io/chart: patched, keelson.io/patches: "[{patch: '{apiVersion: v1, `+
+			`kind: ConfigMap, metadata: {name: patched}, data: {more: by-config}}'}]"`, ""))
 	s.WaitField("configmap", "patched", "{.data.version} {.data.more}", "by-chart by-config")
 	s.Remove("more.yaml")
 	s.WaitField("configmap", "patched", "{.data.version} {.data.more}", "by-chart ")
@@ -270,7 +280,8 @@ func TestBundleServesASiteWithNoNetwork(t *testing.T) {
 	s.Write("plain.yaml", fmt.Sprintf(k3sDNS, ""))
 
 	s.Keelson("bundle").WantExit(1).WantOutput("old.yaml:1", "--cluster-credentials", "example.com/echo:v7")
-	if got := s.Keelson("bundle", "--cluster-credentials").WantExit(0).WantOutput("2 charts at hand").Stdout; got != "dns:1\nexample.com/echo:v7\n" {
+	if got := s.Keelson("bundle", "--cluster-credentials").WantExit(0).
+		WantOutput("2 charts at hand").Stdout; got != "dns:1\nexample.com/echo:v7\n" {
 		t.Errorf("the images are %q", got)
 	}
 	if list := s.Read(filepath.Join(s.StaticDir, "charts", "bundle.json")); strings.Contains(list, "hunter2") {
@@ -286,7 +297,8 @@ func TestBundleServesASiteWithNoNetwork(t *testing.T) {
 // grantTenant lets the service account "tenant" do anything to those resources in the scene's namespace.
 func grantTenant(s *harness.Scene, resources string) {
 	s.Apply(`
-		{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: tenant}, rules: [{apiGroups: [""], resources: [` + resources + `], verbs: ["*"]}]}
+		{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: tenant}, rules: [{apiGroups: [""], resources: [` +
+		resources + `], verbs: ["*"]}]}
 		---
 		apiVersion: rbac.authorization.k8s.io/v1
 		kind: RoleBinding

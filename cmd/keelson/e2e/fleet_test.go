@@ -74,7 +74,8 @@ func TestFleetExample(t *testing.T) {
 	shell(status).WantExit(0).WantOutput("3 clusters: 3 Healthy", first[:12])
 
 	t.Log("a good commit reaches all three, each a soak after the one before")
-	shell(good).WantExit(0).WantOutput("Changed ConfigMap/shop in all/shop.yaml on lab, store-001, store-002", "+  release: two", "on 3 clusters")
+	shell(good).WantExit(0).
+		WantOutput("Changed ConfigMap/shop in all/shop.yaml on lab, store-001, store-002", "+  release: two", "on 3 clusters")
 	second := output("git rev-parse HEAD")
 	fleetWait(t, s, statusURL, "store-002", second, fleet.Healthy, "")
 	var before time.Time
@@ -101,7 +102,8 @@ func TestFleetExample(t *testing.T) {
 	}
 	var rows []fleet.Row
 	shell(status + " -o json").WantExit(1).JSON(&rows)
-	if len(rows) != 3 || rows[0].Wave != "canary" || rows[0].Health != fleet.RolledBack || rows[2].Commit != second || rows[2].LastContact.IsZero() {
+	if len(rows) != 3 || rows[0].Wave != "canary" || rows[0].Health != fleet.RolledBack ||
+		rows[2].Commit != second || rows[2].LastContact.IsZero() {
 		t.Errorf("the status is %+v", rows)
 	}
 	shell(look).WantExit(0).WantOutput("currency: GBP", "store: store-002")
@@ -135,8 +137,14 @@ func TestFleetHealthIsTheCommitsOwn(t *testing.T) {
 	t.Log("another source's trouble doesn't count")
 	s.Write("broken.yaml", "a: [")
 	s.Write("waiting.yaml", "{apiVersion: nowhere.example/v1, kind: Thing, metadata: {name: a}}")
-	commit := s.push(harness.Files{"keelson.yaml": fleetWaves, "a.yaml": cm("a", "1"), "data.yaml": gitClaim, "web.yaml": gitHelmChart("web", "charts/web", ""),
-		"charts/web/Chart.yaml": "{apiVersion: v2, name: web, version: 0.1.0}", "charts/web/templates/a.yaml": cm("web", "1")})
+	commit := s.push(harness.Files{
+		"keelson.yaml":                fleetWaves,
+		"a.yaml":                      cm("a", "1"),
+		"data.yaml":                   gitClaim,
+		"web.yaml":                    gitHelmChart("web", "charts/web", ""),
+		"charts/web/Chart.yaml":       "{apiVersion: v2, name: web, version: 0.1.0}",
+		"charts/web/templates/a.yaml": cm("web", "1"),
+	})
 	flags := []string{"--manifests-dir", s.ManifestsDir, "--cluster-name", "lab", "--git-status-url", status.URL}
 	daemon := s.Run(flags...)
 	reports(commit, fleet.Healthy, "")
@@ -191,7 +199,7 @@ func TestFleetHealthIsTheCommitsOwn(t *testing.T) {
 		})
 		s.waitPolls(4)
 	})
-	if pushes := statusServer.Counts().Pushes - before.Pushes; pushes != 0 || len(gitNews(daemon)) > 0 {
+	if pushes := statusServer.Counts().Pushes - before.Pushes; pushes != 0 || len(logAfterStart(daemon)) > 0 {
 		t.Errorf("it pushed %d times and logged %q", pushes, daemon.Log())
 	}
 }

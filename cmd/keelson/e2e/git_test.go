@@ -82,7 +82,7 @@ func TestGitIsFollowedThroughTrouble(t *testing.T) {
 		daemon = s.Run()
 		s.waitPolls(6)
 	})
-	if len(gitNews(daemon)) > 0 || s.server.Counts().Fetches != fetches {
+	if len(logAfterStart(daemon)) > 0 || s.server.Counts().Fetches != fetches {
 		t.Errorf("it made %d fetches and logged %q", s.server.Counts().Fetches-fetches, daemon.Log())
 	}
 
@@ -118,7 +118,8 @@ func TestGitIsFollowedThroughTrouble(t *testing.T) {
 	s.wantEnforced("b", "forced")
 	s.WantField("configmap", "a", "{.metadata.uid}", uid)
 
-	if logs += daemon.Stop().Stderr; strings.Contains(logs, token) {
+	logs += daemon.Stop().Stderr
+	if strings.Contains(logs, token) {
 		t.Errorf("the log holds the token:\n%s", logs)
 	}
 	for _, write := range s.Writes() {
@@ -163,7 +164,10 @@ func gitCall(server *harness.Scene, method, url, body string, headers map[string
 	}
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(ca)
-	client := &http.Client{Timeout: time.Minute, Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, DisableKeepAlives: true}}
+	client := &http.Client{
+		Timeout:   time.Minute,
+		Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, DisableKeepAlives: true},
+	}
 	request, err := http.NewRequest(method, url, strings.NewReader(body))
 	server.Must(err)
 	for name, value := range headers {

@@ -33,17 +33,20 @@ func TestGitHoldsChartsKustomizeAndSOPS(t *testing.T) {
 	secretOf := func(value string) string {
 		return "{apiVersion: v1, kind: Secret, metadata: {name: web}, stringData: {k: " + value + "}}"
 	}
-	s.WriteBytes(filepath.Join(s.repo.Work, "charts/packed-1.0.0.tgz"), s.Chart("packed", "1.0.0", harness.Files{"templates/a.yaml": cm("packed", "1")}).Archive)
+	s.WriteBytes(filepath.Join(s.repo.Work, "charts/packed-1.0.0.tgz"),
+		s.Chart("packed", "1.0.0", harness.Files{"templates/a.yaml": cm("packed", "1")}).Archive)
 	s.push(harness.Files{
 		"charts/web/Chart.yaml":       "{apiVersion: v2, name: web, version: 0.1.0}",
 		"charts/web/templates/a.yaml": secretOf(`"{{ .Values.password }}"`),
 		"charts/web/templates/b.yaml": cm("web", "1"),
 		"packed.yaml":                 gitHelmChart("packed", "charts/packed-1.0.0.tgz", ""),
-		"web.yaml":                    encrypt(gitHelmChart("web", "charts/web", "  valuesContent: |\n    password: "+password+"\n"), "^valuesContent$"),
-		"base/kustomization.yaml":     "resources: [map.yaml]",
-		"base/map.yaml":               cm("map", "1"),
-		"prod/kustomization.yaml":     "{namePrefix: prod-, resources: [../base, secret.yaml]}",
-		"prod/secret.yaml":            encrypt("{apiVersion: v1, kind: Secret, metadata: {name: db, namespace: $NS}, stringData: {k: "+password+"}}", "^stringData$"),
+		"web.yaml": encrypt(gitHelmChart("web", "charts/web",
+			"  valuesContent: |\n    password: "+password+"\n"), "^valuesContent$"),
+		"base/kustomization.yaml": "resources: [map.yaml]",
+		"base/map.yaml":           cm("map", "1"),
+		"prod/kustomization.yaml": "{namePrefix: prod-, resources: [../base, secret.yaml]}",
+		"prod/secret.yaml": encrypt("{apiVersion: v1, kind: Secret, metadata: {name: db, namespace: $NS}, stringData: {k: "+
+			password+"}}", "^stringData$"),
 	})
 	address := s.FreeAddress()
 	daemon := s.Run("--age-key-file", keyFile, "--listen", address, "--serve-anonymous", "--debug")
@@ -64,7 +67,8 @@ func TestGitHoldsChartsKustomizeAndSOPS(t *testing.T) {
 	t.Log("the charts are served, and nothing else of the repository is")
 	base := "https://" + address + "/static/"
 	gitWaitServed(s.Scene, base+"charts/index.yaml", "packed-1.0.0.tgz")
-	s.Helm3("show", "chart", base+"charts/web-0.1.0.tgz", "--ca-file", filepath.Join(s.StateDir, "tls/ca.crt")).WantExit(0).WantOutput("name: web")
+	s.Helm3("show", "chart", base+"charts/web-0.1.0.tgz", "--ca-file", filepath.Join(s.StateDir, "tls/ca.crt")).
+		WantExit(0).WantOutput("name: web")
 	if status, body := gitCall(s.Scene, http.MethodGet, base+"base/map.yaml", "", nil); status != http.StatusNotFound {
 		t.Errorf("a manifest is served: %d %s", status, body)
 	}
@@ -80,12 +84,18 @@ func TestGitHoldsChartsKustomizeAndSOPS(t *testing.T) {
 	t.Log("errors that quote a decrypted value don't show it")
 	s.push(harness.Files{
 		"charts/web/templates/c.yaml": `{{ fail (print "refusing " .Values.password) }}`,
-		"bad.yaml":                    encrypt("{apiVersion: v1, kind: Service, metadata: {name: bad, namespace: $NS}, spec: {type: "+password+", ports: [{port: 80}]}}", "^type$"),
+		"bad.yaml": encrypt("{apiVersion: v1, kind: Service, metadata: {name: bad, namespace: $NS}, spec: {type: "+
+			password+", ports: [{port: 80}]}}", "^type$"),
 	})
 	s.waitRecord("release", "{.status.message}", "refusing ")
 	s.waitRecord("manifest", "{.status.message}", "Unsupported value")
-	shown := map[string]string{"the log": daemon.Stop().Stderr, "HelmCharts": fmt.Sprint(s.List("helmchart", "")), "events": fmt.Sprint(s.List("event", ""))}
-	shown["the files' events"] = s.Kubectl("get", "events", "--namespace", "default", "--field-selector", "involvedObject.kind=Manifest", "-o", "json").WantExit(0).Stdout
+	shown := map[string]string{
+		"the log":    daemon.Stop().Stderr,
+		"HelmCharts": fmt.Sprint(s.List("helmchart", "")),
+		"events":     fmt.Sprint(s.List("event", "")),
+	}
+	shown["the files' events"] = s.Kubectl("get", "events", "--namespace", "default",
+		"--field-selector", "involvedObject.kind=Manifest", "-o", "json").WantExit(0).Stdout
 	for _, kind := range []string{"manifest", "release", "source"} {
 		shown[kind+" records"] = fmt.Sprint(s.Records(kind))
 	}

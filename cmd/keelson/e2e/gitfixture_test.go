@@ -79,7 +79,8 @@ func (s *gitScene) pushTo(repo *gitserver.Repo, files harness.Files) string {
 }
 
 func gitHelmChart(name, chart, more string) string {
-	return fmt.Sprintf("apiVersion: helm.cattle.io/v1\nkind: HelmChart\nmetadata: {name: %s, namespace: $NS}\nspec:\n  chart: https://%%{KUBERNETES_API}%%/static/%s\n%s", name, chart, more)
+	return fmt.Sprintf("apiVersion: helm.cattle.io/v1\nkind: HelmChart\nmetadata: {name: %s, namespace: $NS}\n"+
+		"spec:\n  chart: https://%%{KUBERNETES_API}%%/static/%s\n%s", name, chart, more)
 }
 
 func (s *gitScene) waitValue(name, want string) {
@@ -94,7 +95,8 @@ func (s *gitScene) waitRecord(kind, template, want string) {
 	s.Eventually(func() error {
 		var got []string
 		for _, record := range s.Records(kind) {
-			if got = append(got, s.FieldOf(&record, template)); strings.Contains(got[len(got)-1], want) {
+			got = append(got, s.FieldOf(&record, template))
+			if strings.Contains(got[len(got)-1], want) {
 				return nil
 			}
 		}
@@ -133,8 +135,8 @@ func (s *gitScene) wantEnforced(name, value string) {
 	s.waitValue(name, value)
 }
 
-// gitNews gives the lines of a log beside the two with which every start begins.
-func gitNews(daemon *harness.Daemon) []string {
+// logAfterStart gives the lines of a log beside the two with which every start begins.
+func logAfterStart(daemon *harness.Daemon) []string {
 	return slices.DeleteFunc(slices.Collect(strings.Lines(daemon.Log())), func(line string) bool {
 		return strings.Contains(line, `"version":`) || strings.Contains(line, `"context":`)
 	})

@@ -148,7 +148,8 @@ func TestInstallPageFromTheClusterToLeavingForGood(t *testing.T) {
 	shell("kubectl apply --filename deploy/manifests/bootstrap.yaml")
 	s.WaitField("deployment", "kube-system/keelson", "{.status.readyReplicas} {.spec.template.spec.hostNetwork}", "1 true")
 	s.Patch("node", "throwaway", "spec: {taints: []}")
-	shell("kubectl delete --filename deploy/manifests/bootstrap.yaml\n" + install[0] + "helm uninstall keelson --namespace kube-system\n" + install[1])
+	shell("kubectl delete --filename deploy/manifests/bootstrap.yaml\n" +
+		install[0] + "helm uninstall keelson --namespace kube-system\n" + install[1])
 	s.WaitField("deployment", "kube-system/keelson", "{.status.readyReplicas}", "2")
 
 	s.Write("app.yaml", installedChart(s))

@@ -47,7 +47,8 @@ func (k *localKubelet) next(chart string) *localPod {
 	k.t.Helper()
 	p := &localPod{kubelet: k, root: k.t.TempDir()}
 	k.s.Eventually(func() error {
-		pods, err := k.cluster.CoreV1().Pods(k.s.Namespace).List(k.t.Context(), metav1.ListOptions{LabelSelector: "helmcharts.helm.cattle.io/chart=" + chart})
+		pods, err := k.cluster.CoreV1().Pods(k.s.Namespace).
+			List(k.t.Context(), metav1.ListOptions{LabelSelector: "helmcharts.helm.cattle.io/chart=" + chart})
 		if err != nil {
 			return err
 		}
@@ -92,7 +93,8 @@ func (p *localPod) project(sources []corev1.VolumeProjection, dir string) {
 			}
 		default:
 			token, err := core.ServiceAccounts(p.Namespace).CreateToken(ctx, p.Spec.ServiceAccountName, &authenticationv1.TokenRequest{
-				Spec: authenticationv1.TokenRequestSpec{BoundObjectRef: &authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: "Pod", Name: p.Name, UID: p.UID}}}, metav1.CreateOptions{})
+				Spec: authenticationv1.TokenRequestSpec{BoundObjectRef: &authenticationv1.BoundObjectReference{APIVersion: "v1",
+					Kind: "Pod", Name: p.Name, UID: p.UID}}}, metav1.CreateOptions{})
 			s.Must(err)
 			s.WriteBytes(filepath.Join(dir, source.ServiceAccountToken.Path), []byte(token.Status.Token))
 		}
@@ -108,7 +110,8 @@ func (p *localPod) setState(phase corev1.PodPhase, state corev1.ContainerState) 
 			return err
 		}
 		container := pod.Spec.Containers[0]
-		pod.Status.Phase, pod.Status.ContainerStatuses = phase, []corev1.ContainerStatus{{Name: container.Name, Image: container.Image, State: state}}
+		pod.Status.Phase, pod.Status.ContainerStatuses = phase, []corev1.ContainerStatus{{Name: container.Name,
+			Image: container.Image, State: state}}
 		_, err = pods.UpdateStatus(p.kubelet.t.Context(), pod, metav1.UpdateOptions{})
 		return err
 	})
@@ -130,7 +133,9 @@ func (p *localPod) start() {
 	server, err := url.Parse(p.kubelet.s.Cluster.Config.Host)
 	p.kubelet.s.Must(err)
 	// No kube-proxy runs, so the API server's own address stands for its Service's.
-	args := []string{"-i", "GORACE=atexit_sleep_ms=0", "KUBERNETES_SERVICE_HOST=" + server.Hostname(), "KUBERNETES_SERVICE_PORT=" + server.Port()}
+	args := []string{
+		"-i", "GORACE=atexit_sleep_ms=0", "KUBERNETES_SERVICE_HOST=" + server.Hostname(), "KUBERNETES_SERVICE_PORT=" + server.Port(),
+	}
 	for _, variable := range p.Spec.Containers[0].Env {
 		args = append(args, variable.Name+"="+variable.Value)
 	}
@@ -201,5 +206,6 @@ func echoChart(s *harness.Scene, version string, more harness.Files) harness.Cha
 
 // flowChart is a HelmChart in one line; annotations and spec are the insides of flow maps.
 func flowChart(name, annotations, spec string) string {
-	return fmt.Sprintf("{apiVersion: helm.cattle.io/v1, kind: HelmChart, metadata: {name: %s, namespace: $NS, annotations: {%s}}, spec: {%s}}\n", name, annotations, spec)
+	return fmt.Sprintf("{apiVersion: helm.cattle.io/v1, kind: HelmChart, "+
+		"metadata: {name: %s, namespace: $NS, annotations: {%s}}, spec: {%s}}\n", name, annotations, spec)
 }

@@ -16,7 +16,9 @@ import (
 )
 
 func jobFlags(s *harness.Scene) []string {
-	return []string{"--helm-mode=job", "--job-image=example.com/keelson:test", "--listen=" + s.FreeAddress(), "--prune-delay=200ms", "--prune-removed"}
+	return []string{
+		"--helm-mode=job", "--job-image=example.com/keelson:test", "--listen=" + s.FreeAddress(), "--prune-delay=200ms", "--prune-removed",
+	}
 }
 
 func waitJobRightsGone(s *harness.Scene, chart string) {
@@ -51,7 +53,8 @@ func TestJobInstallsUpgradesAndUninstalls(t *testing.T) {
 		metadata: {name: data}
 		spec: {accessModes: [{{ .Values.mode | default "ReadWriteOnce" }}], resources: {requests: {storage: 1Gi}}}`}).Publish()
 	write := func(values string) {
-		s.Write("web.yaml", flowChart("web", "", fmt.Sprintf("chart: %q, backOffLimit: 3, jobImage: rancher/klipper-helm, values: {%s}", url, values)))
+		s.Write("web.yaml",
+			flowChart("web", "", fmt.Sprintf("chart: %q, backOffLimit: 3, jobImage: rancher/klipper-helm, values: {%s}", url, values)))
 	}
 	write("a: 1")
 	daemon := s.Run(jobFlags(s)...)
@@ -59,7 +62,8 @@ func TestJobInstallsUpgradesAndUninstalls(t *testing.T) {
 	pod := node.next("web")
 	s.WantField("helmchart", "web", "{.status.jobName}", "helm-install-web")
 	s.WantField("job", "helm-install-web", "{.spec.backoffLimit} {.spec.template.spec.containers[0].image}", "3 example.com/keelson:test")
-	s.WantField("pod", pod.Name, "{.spec.securityContext.runAsNonRoot} {.spec.containers[0].securityContext.readOnlyRootFilesystem}", "true true")
+	s.WantField("pod", pod.Name,
+		"{.spec.securityContext.runAsNonRoot} {.spec.containers[0].securityContext.readOnlyRootFilesystem}", "true true")
 	pod.run().WantExit(0)
 	s.WaitField("helmchart", "web", harness.Condition("Ready", "status"), "True")
 	s.WantField("configmap", "web", "{.data.values}", `{"a":1}`)
@@ -92,7 +96,8 @@ func TestJobInstallsUpgradesAndUninstalls(t *testing.T) {
 	s.WaitField("helmchart", "web", harness.Condition("Ready", "status"), "True")
 
 	s.Remove("web.yaml")
-	if pod = node.next("web"); !strings.HasPrefix(pod.Name, "helm-delete-web-") {
+	pod = node.next("web")
+	if !strings.HasPrefix(pod.Name, "helm-delete-web-") {
 		t.Fatalf("the uninstall has the pod %s", pod.Name)
 	}
 	pod.run().WantExit(0)
@@ -161,7 +166,8 @@ func TestJobOutlivesItsDaemon(t *testing.T) {
 func TestJobFailuresReachTheStatus(t *testing.T) {
 	s := harness.New(t)
 	node := newLocalKubelet(t, s)
-	url := echoChart(s, "1.0.0", harness.Files{"templates/fail.yaml": `{{ with .Values.password }}{{ fail (print "weak: " .) }}{{ end }}`}).Publish()
+	url := echoChart(s, "1.0.0", harness.Files{"templates/fail.yaml": `{{ with .Values.password }}{{ fail (print "weak: " .) }}{{ end }}`}).
+		Publish()
 	s.Apply(`
 		{apiVersion: v1, kind: Secret, metadata: {name: values}, stringData: {v: "password: hunter2-hunter2"}}
 		---
@@ -184,15 +190,18 @@ func TestJobFailuresReachTheStatus(t *testing.T) {
 			act: func(p *localPod) { s.WantGone("clusterrolebinding", "keelson-job:$NS:no-rights"); p.run().WantExit(1) }},
 		{name: "killed", want: "ended with status 137", act: func(p *localPod) { p.markEnded(137, "") }},
 		{name: "no-image", want: "ImagePullBackOff: not found; check --job-image", act: func(p *localPod) {
-			p.setState(corev1.PodPending, corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ImagePullBackOff", Message: "not found"}})
+			p.setState(corev1.PodPending,
+				corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ImagePullBackOff", Message: "not found"}})
 		}},
 	}
 	for _, row := range rows {
-		s.Write(row.name+".yaml", flowChart(row.name, "keelson.io/helm-mode: job"+row.annotations, fmt.Sprintf("chart: %q, backOffLimit: 0, %s", url, row.spec)))
+		s.Write(row.name+".yaml",
+			flowChart(row.name, "keelson.io/helm-mode: job"+row.annotations, fmt.Sprintf("chart: %q, backOffLimit: 0, %s", url, row.spec)))
 	}
 	s.Write("plain.yaml", flowChart("plain", "", fmt.Sprintf("chart: %q", url)))
 	s.Write("typo.yaml", flowChart("typo", "keelson.io/helm-mode: jobs", fmt.Sprintf("chart: %q", url)))
-	s.Write("cni.yaml", flowChart("cni", "keelson.io/helm-mode: job", fmt.Sprintf("chart: %q, bootstrap: true, podSecurityContext: {runAsUser: 7}, securityContext: {runAsGroup: 8}", url)))
+	s.Write("cni.yaml", flowChart("cni", "keelson.io/helm-mode: job",
+		fmt.Sprintf("chart: %q, bootstrap: true, podSecurityContext: {runAsUser: 7}, securityContext: {runAsGroup: 8}", url)))
 	s.Write("early.yaml", flowChart("early", "keelson.io/helm-mode: job", fmt.Sprintf("chart: %q, targetNamespace: $NS-late", url)))
 	daemon := s.Run(append(jobFlags(s), "--helm-mode=daemon")...)
 
@@ -207,7 +216,8 @@ func TestJobFailuresReachTheStatus(t *testing.T) {
 	s.WantGone("job", "helm-install-plain")
 
 	pod := node.next("cni")
-	s.WantField("pod", pod.Name, "{.spec.hostNetwork} {.spec.dnsPolicy} {.spec.containers[0].env[0].value} {.spec.securityContext} {.spec.containers[0].securityContext}",
+	s.WantField("pod", pod.Name,
+		"{.spec.hostNetwork} {.spec.dnsPolicy} {.spec.containers[0].env[0].value} {.spec.securityContext} {.spec.containers[0].securityContext}",
 		`true Default 127.0.0.1 {"runAsUser":7} {"runAsGroup":8}`)
 	s.WantField("pod", pod.Name, `{.spec.tolerations[?(@.key=="node.kubernetes.io/not-ready")].operator}`, "Exists")
 	pod.run().WantExit(0)

@@ -62,8 +62,10 @@ func k3sCreate(t *testing.T, s *harness.Scene, owner k3sOwner, collection, text 
 func k3sChart(t *testing.T, s *harness.Scene, name, spec string) {
 	t.Helper()
 	k3sCreate(t, s, k3sAddon(name), "/apis/helm.cattle.io/v1/namespaces/$NS/helmcharts", flowChart(name, "", spec))
-	s.Patch("helmchart", name, "{metadata: {annotations: {helmcharts.cattle.io/managed-by: helm-controller}, finalizers: [wrangler.cattle.io/on-helm-chart-remove]}}")
-	s.Patch("helmchart", name, "{status: {jobName: helm-install-"+name+`, conditions: [{type: JobCreated, status: "True"}, {type: Failed, status: "False"}]}}`, "status")
+	s.Patch("helmchart", name,
+		"{metadata: {annotations: {helmcharts.cattle.io/managed-by: helm-controller}, finalizers: [wrangler.cattle.io/on-helm-chart-remove]}}")
+	s.Patch("helmchart", name, "{status: {jobName: helm-install-"+name+
+		`, conditions: [{type: JobCreated, status: "True"}, {type: Failed, status: "False"}]}}`, "status")
 	owner := k3sOwner{"helm-controller-chart-registration", "helm.cattle.io/v1, Kind=HelmChart", name, s.Namespace}
 	for _, made := range [][2]string{
 		{"/api/v1/namespaces/$NS/serviceaccounts", "metadata: {name: helm-NAME}"},
@@ -78,14 +80,21 @@ func k3sChart(t *testing.T, s *harness.Scene, name, spec string) {
 			spec:
 			  template:
 			    metadata: {labels: *labels}
-			    spec: {restartPolicy: OnFailure, serviceAccountName: helm-NAME, automountServiceAccountToken: false, containers: [{name: helm, image: klipper-helm}]}`},
+			    spec: {restartPolicy: OnFailure, serviceAccountName: helm-NAME, automountServiceAccountToken: false,
+			      containers: [{name: helm, image: klipper-helm}]}`},
 	} {
 		k3sCreate(t, s, owner, made[0], strings.ReplaceAll(made[1], "NAME", name))
 	}
 }
 
 func wantK3sLeftoversGone(s *harness.Scene, name string) {
-	for kind, prefix := range map[string]string{"job": "helm-install-", "serviceaccount": "helm-", "secret": "chart-values-", "configmap": "chart-content-", "clusterrolebinding": "helm-$NS-"} {
+	for kind, prefix := range map[string]string{
+		"job":                "helm-install-",
+		"serviceaccount":     "helm-",
+		"secret":             "chart-values-",
+		"configmap":          "chart-content-",
+		"clusterrolebinding": "helm-$NS-",
+	} {
 		s.WantGone(kind, prefix+name)
 	}
 }
@@ -153,7 +162,9 @@ func TestK3sAddonObjectsAreTakenOverOrPatched(t *testing.T) {
 func TestK3sChartIsAdoptedAndHandedBack(t *testing.T) {
 	s := harness.New(t)
 	node := newLocalKubelet(t, s)
-	chart := echoChart(s, "1.0.0", harness.Files{"templates/random.yaml": `{apiVersion: v1, kind: ConfigMap, metadata: {name: "{{ .Release.Name }}-random"}, data: {roll: "{{ randAlpha 9 }}"}}`})
+	chart := echoChart(s, "1.0.0",
+		harness.Files{"templates/random.yaml": `{apiVersion: v1, kind: ConfigMap, ` +
+			`metadata: {name: "{{ .Release.Name }}-random"}, data: {roll: "{{ randAlpha 9 }}"}}`})
 	spec := fmt.Sprintf("chart: %q, ", chart.Publish())
 	s.Write("theirs.yaml", flowChart("theirs", "helmcharts.cattle.io/managed-by: someone", spec))
 	s.Write("unmanaged.yaml", flowChart("unmanaged", `helmcharts.helm.cattle.io/unmanaged: ""`, spec))
@@ -165,7 +176,8 @@ func TestK3sChartIsAdoptedAndHandedBack(t *testing.T) {
 	pod := node.next("web")
 	pod.markRunning()
 	s.WantNoWrites(func() {
-		s.Keelson("adopt", "--dry-run", "$NS/web").WantExit(0).WantOutput("would wait for Job helm-install-web", "would claim it", "would delete k3s's ClusterRoleBinding")
+		s.Keelson("adopt", "--dry-run", "$NS/web").WantExit(0).
+			WantOutput("would wait for Job helm-install-web", "would claim it", "would delete k3s's ClusterRoleBinding")
 	})
 	adopt := s.Start(harness.Binary(t), "adopt", "$NS/web")
 	s.Helm4("install", "web", chart.Path, "--set", "global.clusterCIDR=127.42.0.0/16,old=x").WantExit(0)
@@ -208,7 +220,8 @@ func TestK3sChartIsAdoptedAndHandedBack(t *testing.T) {
 	s.WaitGone("helmchart", "stopped")
 	s.WantGone("configmap", "stopped")
 
-	s.Keelson("adopt", "$NS/theirs", "$NS/unmanaged").WantExit(1).WantOutput(`claimed by "someone"`, "annotated helmcharts.helm.cattle.io/unmanaged")
+	s.Keelson("adopt", "$NS/theirs", "$NS/unmanaged").WantExit(1).
+		WantOutput(`claimed by "someone"`, "annotated helmcharts.helm.cattle.io/unmanaged")
 	s.WantHistory("theirs")
 	s.WantHistory("unmanaged")
 	s.WantHistory("web", "superseded", "deployed")
@@ -252,11 +265,14 @@ func TestK3sWithOldCRDs(t *testing.T) {
 			  group: %[3]s
 			  scope: Namespaced
 			  names: {kind: %[2]s, plural: %[1]ss}
-			  versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, properties: {%[4]s}}}}]`, strings.ToLower(kind), kind, group, properties))
+			  versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, properties: {%[4]s}}}}]`,
+			strings.ToLower(kind), kind, group, properties))
 	}
 	crd("Addon", "k3s.cattle.io", "")
 	crd("HelmChartConfig", "helm.cattle.io", "spec: {type: object, properties: {valuesContent: {type: string}}}")
-	crd("HelmChart", "helm.cattle.io", "spec: {type: object, properties: {chart: {type: string}, valuesContent: {type: string}}}, status: {type: object, properties: {jobName: {type: string}}}")
+	crd("HelmChart", "helm.cattle.io",
+		"spec: {type: object, properties: {chart: {type: string}, valuesContent: {type: string}}}, "+
+			"status: {type: object, properties: {jobName: {type: string}}}")
 	spec := fmt.Sprintf("chart: %q, ", echoChart(s, "1.0.0", nil).Publish())
 	s.Apply(flowChart("unclaimed", "", spec) + "---\n" + flowChart("another", "", spec))
 	s.Write("ours.yaml", flowChart("ours", "", spec))

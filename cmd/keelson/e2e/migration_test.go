@@ -53,7 +53,8 @@ func TestMigrationPage(t *testing.T) {
 			wantK3sLeftoversGone(s, "web")
 		},
 		"Take over a release of the helm CLI": func() {
-			s.WantField("helmchart", "shop", "{.spec.chart} "+harness.Condition("Ready", "status"), "https://%{KUBERNETES_API}%/static/charts/echo-1.0.0.tgz True")
+			s.WantField("helmchart", "shop", "{.spec.chart} "+harness.Condition("Ready", "status"),
+				"https://%{KUBERNETES_API}%/static/charts/echo-1.0.0.tgz True")
 		},
 		"Hand a HelmChart back to k3s": func() {
 			s.WantField("helmchart", "web", k3sClaimField+"{.metadata.finalizers}", "helm-controller")

@@ -86,7 +86,8 @@ func TestMonitoringTwoServers(t *testing.T) {
 	start := func(server *harness.Scene, name string) (*harness.Daemon, string) {
 		server.Write("a.yaml", broken)
 		address := server.FreeAddress()
-		return server.Run("--leader-elect", "--server-name", name, "--cluster-name=edge", "--status-listen", address, "--notify-url-file", urlFile, "--listen", server.FreeAddress()), address
+		return server.Run("--leader-elect", "--server-name", name, "--cluster-name=edge", "--status-listen",
+			address, "--notify-url-file", urlFile, "--listen", server.FreeAddress()), address
 	}
 
 	t.Log("a receiver that is down delays only the message")
@@ -96,7 +97,8 @@ func TestMonitoringTwoServers(t *testing.T) {
 	s.WaitExists("configmap", "b")
 	inbox.setDown(false)
 	inbox.wait(s, "FAILED: file manifests:a.yaml: a.yaml:")
-	metrics := monitoringWait(s, firstAddress, "/metrics", "keelson_leader 1\n", "keelson_healthy 0\n", `keelson_failing{kind="file",name="manifests:a.yaml"} 1`,
+	metrics := monitoringWait(s, firstAddress, "/metrics", "keelson_leader 1\n",
+		"keelson_healthy 0\n", `keelson_failing{kind="file",name="manifests:a.yaml"} 1`,
 		`keelson_ready{kind="file",name="manifests:b.yaml"} 1`, `keelson_notifications_total{result="sent"} 1`)
 	monitoringWait(s, firstAddress, "/metrics", `keelson_reconcile_duration_seconds_count{loop="files"} `,
 		`keelson_reconcile_errors_total{loop="charts"} 0`, `keelson_queue_depth{loop="charts"} 0`)
@@ -114,7 +116,8 @@ func TestMonitoringTwoServers(t *testing.T) {
 	peer := s.Peer()
 	second, secondAddress := start(peer, "two")
 	monitoringWait(s, secondAddress, "/readyz", "ok")
-	monitoringWait(s, secondAddress, "/status.json", `"leader":{"server":"one"`, `"label":"failed"`, `"disagreements":[{"source":"manifests","path":"b.yaml"`)
+	monitoringWait(s, secondAddress, "/status.json", `"leader":{"server":"one"`,
+		`"label":"failed"`, `"disagreements":[{"source":"manifests","path":"b.yaml"`)
 	s.Write("c.yaml", broken)
 	inbox.wait(s, "FAILED: file manifests:a.yaml", "FAILED: file manifests:c.yaml")
 
@@ -126,7 +129,8 @@ func TestMonitoringTwoServers(t *testing.T) {
 	inbox.wait(s, "FAILED: file manifests:a.yaml", "FAILED: file manifests:c.yaml", "RECOVERED: file manifests:a.yaml")
 	second.Stop()
 
-	if log := first.Log() + second.Log(); strings.Contains(log, "private-path") || strings.Contains(log, strings.TrimPrefix(receiver.URL, "http://")) {
+	if log := first.Log() + second.Log(); strings.Contains(log, "private-path") ||
+		strings.Contains(log, strings.TrimPrefix(receiver.URL, "http://")) {
 		t.Errorf("the log shows the URL:\n%s", log)
 	}
 	writes := 0

@@ -30,7 +30,9 @@ func TestNamespacesAndCRDsGoFirstAcrossFiles(t *testing.T) {
 	s.Write("a.yaml", strings.ReplaceAll(cm("early", "1"), "$NS", "$NS-new")+widget("w"))
 	s.Write("y.yaml", "apiVersion: v1\nkind: Namespace\nmetadata: {name: $NS-new, namespace: dropped}\n")
 	s.Write("z.yaml", widgetCRD+"---\napiVersion: v1\nkind: ServiceAccount\nmetadata: {name: late, namespace: $NS}\n")
-	s.Write("b.yaml", "apiVersion: v1\nkind: Pod\nmetadata: {name: p, namespace: $NS}\nspec: {serviceAccountName: late, containers: [{name: c, image: example.test/app:1}]}\n")
+	s.Write("b.yaml",
+		"apiVersion: v1\nkind: Pod\nmetadata: {name: p, namespace: $NS}\n"+
+			"spec: {serviceAccountName: late, containers: [{name: c, image: example.test/app:1}]}\n")
 	s.Keelson("sync").WantExit(0).WantNoOutput("Waiting")
 	s.WantExists("cm", "$NS-new/early")
 	s.WaitExists(s.Expand("widgets.$NS.test"), "w")
@@ -129,7 +131,10 @@ func TestAnImmutableFieldReplacesOnlyWhatHoldsNoData(t *testing.T) {
 		waitFileReady(s, path, "True")
 	}
 	uids := func() []string {
-		return []string{s.UID("deployment", "web"), s.UID("secret", "s"), s.UID("cm", "bystander"), s.UID("pod", "db-0"), s.UID("pvc", "data-db-0"), s.UID("pvc", "data")}
+		return []string{
+			s.UID("deployment", "web"), s.UID("secret", "s"), s.UID("cm", "bystander"),
+			s.UID("pod", "db-0"), s.UID("pvc", "data-db-0"), s.UID("pvc", "data"),
+		}
 	}
 	before := uids()
 

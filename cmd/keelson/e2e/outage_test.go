@@ -16,7 +16,10 @@ var stallFor = flag.Duration("stall", 30*time.Second, "how long the datastore st
 func TestOutagesCostOnlyTime(t *testing.T) {
 	s := harness.NewPrivate(t, throwaway.Options{Bare: true})
 	proxy := startFaultProxy(t, s, 1)
-	url := s.Chart("app", "1.0.0", harness.Files{"values.yaml": "value: none", "templates/a.yaml": cm("of-chart", "{{ .Values.value }}") + pvc("data")}).Publish()
+	url := s.Chart("app", "1.0.0", harness.Files{
+		"values.yaml":      "value: none",
+		"templates/a.yaml": cm("of-chart", "{{ .Values.value }}") + pvc("data"),
+	}).Publish()
 	helmChart := func(value string) string {
 		return "apiVersion: helm.cattle.io/v1\nkind: HelmChart\nmetadata: {name: app, namespace: $NS}\n" +
 			"spec: {chart: '" + url + "', failurePolicy: abort, set: {value: " + value + "}}\n"
@@ -51,7 +54,8 @@ func TestOutagesCostOnlyTime(t *testing.T) {
 		apiVersion: apiregistration.k8s.io/v1
 		kind: APIService
 		metadata: {name: v1.$NS.test}
-		spec: {group: $NS.test, version: v1, groupPriorityMinimum: 1000, versionPriority: 100, insecureSkipTLSVerify: true, service: {namespace: $NS, name: absent}}`)
+		spec: {group: $NS.test, version: v1, groupPriorityMinimum: 1000, versionPriority: 100,
+		  insecureSkipTLSVerify: true, service: {namespace: $NS, name: absent}}`)
 	s.Patch("apiservice", s.Expand("v1.$NS.test"), `{metadata: {labels: {kube-aggregator.kubernetes.io/automanaged: null}},
 		spec: {insecureSkipTLSVerify: true, service: {namespace: $NS, name: absent}}}`)
 	s.WaitField("apiservice", s.Expand("v1.$NS.test"), harness.Condition("Available", "status"), "False")

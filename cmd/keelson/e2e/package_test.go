@@ -111,7 +111,8 @@ func TestPackageFromACloneInstallsWorksAndLeavesAllBehind(t *testing.T) {
 // installedChart is a HelmChart whose release is the ConfigMap app.
 func installedChart(s *harness.Scene) string {
 	chart := s.Chart("app", "1.0.0", harness.Files{"templates/a.yaml": cm("app", "1")})
-	return "{apiVersion: helm.cattle.io/v1, kind: HelmChart, metadata: {name: app, namespace: $NS}, spec: {chartContent: " + chart.Base64() + "}}"
+	return "{apiVersion: helm.cattle.io/v1, kind: HelmChart, metadata: {name: app, namespace: $NS}, spec: {chartContent: " +
+		chart.Base64() + "}}"
 }
 
 func TestPackagesAreReproducibleAndOrdered(t *testing.T) {

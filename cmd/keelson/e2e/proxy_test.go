@@ -72,7 +72,8 @@ func (p *faultProxy) wrote() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.lastWrite = time.Now()
-	if p.writesLeft--; p.writesLeft == 0 {
+	p.writesLeft--
+	if p.writesLeft == 0 {
 		p.freeze()
 	}
 }
@@ -123,7 +124,8 @@ func (p *faultProxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	refuse := func(code int, reason string) {
 		w.Header().Set("Content-Type", "application/json")
 		w.WriteHeader(code)
-		_, _ = fmt.Fprintf(w, `{"kind": "Status", "apiVersion": "v1", "status": "Failure", "code": %d, "reason": %q, "message": "injected"}`, code, reason)
+		_, _ = fmt.Fprintf(w,
+			`{"kind": "Status", "apiVersion": "v1", "status": "Failure", "code": %d, "reason": %q, "message": "injected"}`, code, reason)
 	}
 	if struck {
 		p.injected.Add(1)

@@ -74,11 +74,13 @@ spec: {type: LoadBalancer, ports: [{port: 80}]}
 	d := s.Run(quickPrune)
 	waitFile(s, "a.yaml", "Applied")
 	waitFile(s, "scaled.yaml", "Applied")
-	s.Apply(strings.Replace(pvc("owned"), "$NS}", "$NS, ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: operator, uid: "+s.UID("cm", "operator")+"}]}", 1))
+	s.Apply(strings.Replace(pvc("owned"), "$NS}",
+		"$NS, ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: operator, uid: "+s.UID("cm", "operator")+"}]}", 1))
 
 	s.Write("a.yaml", "")
 	s.Write("scaled.yaml", set("queue", "0", "whenScaled"))
-	waitFile(s, "a.yaml", "Held", "PersistentVolumeClaim/$NS/data", "Namespace/$NS-held", "CustomResourceDefinition/", "Service/$NS/lb", "StatefulSet/$NS/db",
+	waitFile(s, "a.yaml", "Held", "PersistentVolumeClaim/$NS/data", "Namespace/$NS-held",
+		"CustomResourceDefinition/", "Service/$NS/lb", "StatefulSet/$NS/db",
 		"PersistentVolumeClaim $NS/owned, which it owns", "keelson approve a.yaml")
 	waitFile(s, "scaled.yaml", "Held", "scaling from 1 to 0")
 	s.WantGone("cm", "plain")
@@ -176,7 +178,8 @@ func TestASlipDeletesNothing(t *testing.T) {
 	s.Write("renamed.yaml", cm("New_Name", "1"))
 	s.Write("db.yaml", set(""))
 	s.Write("gateway.yaml", "")
-	s.Keelson("sync", quickPrune).WantExit(1).WantOutput("change apiVersion", "scaling from 2 to 1", "Service "+s.Namespace+"/lb, which it owns")
+	s.Keelson("sync", quickPrune).WantExit(1).
+		WantOutput("change apiVersion", "scaling from 2 to 1", "Service "+s.Namespace+"/lb, which it owns")
 	waitFile(s, "renamed.yaml", "Failed", "may be its replacement")
 
 	s.Write("branch.yaml", many("wrong"))

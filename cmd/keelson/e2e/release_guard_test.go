@@ -57,7 +57,8 @@ func TestGuardKeepsTheAccountOfAJobThatUninstalls(t *testing.T) {
 	node := newLocalKubelet(t, s)
 	s.Apply("{apiVersion: v1, kind: ServiceAccount, metadata: {name: tenant}}")
 	grantTenant(s, "configmaps, secrets, persistentvolumeclaims, services")
-	s.Apply(flowChart("web", api.ClaimAnnotation+": $NS, keelson.io/service-account: tenant", "chartContent: "+echoChart(s, "1.0.0", nil).Base64()))
+	s.Apply(flowChart("web", api.ClaimAnnotation+": $NS, keelson.io/service-account: tenant",
+		"chartContent: "+echoChart(s, "1.0.0", nil).Base64()))
 	s.Keelson("sync", "--require-service-account").WantExit(0)
 
 	s.Patch("helmchart", "web", "{metadata: {annotations: {keelson.io/service-account: null}}}")

@@ -13,12 +13,16 @@ import (
 func TestReleasesAreOrderedByReadiness(t *testing.T) {
 	r := newReleaseScene(t)
 	needs := func(names string) string { return fmt.Sprintf("%s: %q", api.DependsOnAnnotation, names) }
-	db := func(behave string) releaseWish {
-		return releaseWish{name: "db", values: releaseObjects(releaseWorkload("Deployment", "db", "db", behave, ""))}
+	db := func(behave string) helmChartFields {
+		return helmChartFields{name: "db", values: releaseObjects(releaseWorkload("Deployment", "db", "db", behave, ""))}
 	}
-	web := releaseWish{name: "web", annotations: needs("db"), values: releaseObjects("{apiVersion: v1, kind: ConfigMap, metadata: {name: lingers, finalizers: [example.com/wait]}}")}
-	r.wishByHand(db("fail"), web, releaseWish{name: "lost", annotations: needs("nowhere")},
-		releaseWish{name: "hen", annotations: needs("egg")}, releaseWish{name: "egg", annotations: needs("hen")})
+	web := helmChartFields{
+		name:        "web",
+		annotations: needs("db"),
+		values:      releaseObjects("{apiVersion: v1, kind: ConfigMap, metadata: {name: lingers, finalizers: [example.com/wait]}}"),
+	}
+	r.applyCharts(db("fail"), web, helmChartFields{name: "lost", annotations: needs("nowhere")},
+		helmChartFields{name: "hen", annotations: needs("egg")}, helmChartFields{name: "egg", annotations: needs("hen")})
 	r.Run()
 	r.waitApplied("db", 1)
 	r.WaitField("helmchart", "db", harness.Condition("Ready", "reason"), "Progressing")
@@ -27,7 +31,7 @@ func TestReleasesAreOrderedByReadiness(t *testing.T) {
 	r.waitState("hen", api.Waiting, "cycle: HelmChart $NS/hen -> HelmChart $NS/egg -> HelmChart $NS/hen")
 	r.WantHistory("web")
 
-	r.wishByHand(db("succeed"))
+	r.applyCharts(db("succeed"))
 	r.Kubectl("wait", "helmchart/web", "helmchart/db", "--for=condition=Ready", "--timeout=2m").WantExit(0)
 	r.WantField("helmchart", "web", harness.Condition("Ready", "message"), "app 1.0.0, revision 1")
 
@@ -53,8 +57,8 @@ func TestReleaseDriftNeedsNoRevision(t *testing.T) {
 	hooks := func(name string) string {
 		return releaseObjects(releaseMarker(name+"-hook", "pre-install,pre-upgrade,post-upgrade"))
 	}
-	correct := releaseWish{name: "correct", annotations: api.DriftAnnotation + ": correct", values: hooks("correct")}
-	r.wish(releaseWish{name: "warn", values: hooks("warn")}, correct)
+	correct := helmChartFields{name: "correct", annotations: api.DriftAnnotation + ": correct", values: hooks("correct")}
+	r.writeCharts(helmChartFields{name: "warn", values: hooks("warn")}, correct)
 	r.Run()
 	r.waitApplied("warn", 1)
 	r.waitApplied("correct", 1)
@@ -84,7 +88,7 @@ func TestReleaseDriftNeedsNoRevision(t *testing.T) {
 	r.waitState("correct", api.Suspended)
 	writes := r.WritesDuring(func() {
 		correct.values += ", word: new"
-		r.wish(correct)
+		r.writeCharts(correct)
 		r.WaitField("helmchart", "correct", "{.spec.values.word}", "new")
 		r.Patch("cm", "correct", "data: {word: incident}")
 		r.Eventually(func() error {
@@ -105,13 +109,16 @@ func TestReleaseDriftNeedsNoRevision(t *testing.T) {
 func TestReleaseHasOneHelmChart(t *testing.T) {
 	r := newReleaseScene(t)
 	r.Apply("{apiVersion: v1, kind: Namespace, metadata: {name: $NS-other}}")
-	r.wishByHand(releaseWish{name: "web", values: "word: first"})
+	r.applyCharts(helmChartFields{name: "web", values: "word: first"})
 	r.Run()
 	r.waitApplied("web", 1)
 	nothingLost := r.guardData("web")
-	r.Apply(`{apiVersion: helm.cattle.io/v1, kind: HelmChart, metadata: {name: web, namespace: $NS-other, annotations: {helmcharts.cattle.io/managed-by: $NS}},
+	r.Apply(
+		`{apiVersion: helm.cattle.io/v1, kind: HelmChart, metadata: {name: web, namespace: $NS-other,
+		 annotations: {helmcharts.cattle.io/managed-by: $NS}},
 		spec: {targetNamespace: $NS, values: {word: second}, chartContent: ` + r.app.Base64() + `}}`)
-	r.WaitField("helmchart", "$NS-other/web", harness.Condition("Failed", "message"), "release $NS/web is wanted by HelmChart $NS/web too, which has it; rename or remove one of the two")
+	r.WaitField("helmchart", "$NS-other/web", harness.Condition("Failed", "message"),
+		"release $NS/web is wanted by HelmChart $NS/web too, which has it; rename or remove one of the two")
 	r.wantWord("web", "first")
 
 	r.Delete("helmchart", "web")

@@ -34,7 +34,8 @@ func releaseOfEverything(r releaseScene, version string) harness.Chart {
 		return text + "}\n"
 	}
 	files := harness.Files{
-		"Chart.yaml":          "{apiVersion: v2, name: all, version: " + version + ", dependencies: [{name: sub, version: 1.0.0, alias: part}, {name: spare, version: 1.0.0, condition: spare.enabled}]}",
+		"Chart.yaml": "{apiVersion: v2, name: all, version: " + version +
+			", dependencies: [{name: sub, version: 1.0.0, alias: part}, {name: spare, version: 1.0.0, condition: spare.enabled}]}",
 		"values.yaml":         "{word: default, global: {shared: top}, part: {word: parent}, spare: {enabled: false}}",
 		"values.schema.json":  `{"properties": {"word": {"type": "string"}}}`,
 		"templates/NOTES.txt": "revision {{ .Release.Revision }} says {{ .Values.word }}",
@@ -79,7 +80,9 @@ func releaseOfEverything(r releaseScene, version string) harness.Chart {
 	for _, name := range []string{"sub", "spare"} {
 		files["charts/"+name+"/Chart.yaml"] = "{apiVersion: v2, name: " + name + ", version: 1.0.0}"
 		files["charts/"+name+"/values.yaml"] = "{word: own, other: own}"
-		files["charts/"+name+"/templates/a.yaml"] = "{apiVersion: v1, kind: ConfigMap, metadata: {name: {{ .Chart.Name }}}, data: {v: {{ .Values.word }}-{{ .Values.other }}-{{ .Values.global.shared }}}}\n" +
+		files["charts/"+name+
+			"/templates/a.yaml"] = "{apiVersion: v1, kind: ConfigMap, metadata: {name: {{ .Chart.Name }}}, " +
+			"data: {v: {{ .Values.word }}-{{ .Values.other }}-{{ .Values.global.shared }}}}\n" +
 			hook("ConfigMap", name, "pre-install", "3", "")
 	}
 	return r.Chart("all", version, files)
@@ -159,23 +162,29 @@ func TestReleasesEqualHelms(t *testing.T) {
 	r := newReleaseScene(t)
 	v1, v2 := releaseOfEverything(r, "1.0.0"), releaseOfEverything(r, "2.0.0")
 	const ours = "$NS-ours"
-	wish := func(chart harness.Chart, values string) {
-		r.wishByHand(releaseWish{name: "all", chart: chart, values: values, annotations: api.RollbackAnnotation + ": 'true'", spec: "createNamespace: true, targetNamespace: " + ours})
+	writeChart := func(chart harness.Chart, values string) {
+		r.applyCharts(helmChartFields{
+			name:        "all",
+			chart:       chart,
+			values:      values,
+			annotations: api.RollbackAnnotation + ": 'true'",
+			spec:        "createNamespace: true, targetNamespace: " + ours,
+		})
 	}
 	steps := []struct {
 		helm    []string
 		keelson func()
 	}{
 		{[]string{"install", "all", v1.Path, "--set", "word=one,part.other=given"}, func() {
-			wish(v1, "word: one, part: {other: given}")
+			writeChart(v1, "word: one, part: {other: given}")
 			r.WaitHistory(ours+"/all", "deployed")
 		}},
 		{[]string{"upgrade", "all", v2.Path, "--set", "spare.enabled=true"}, func() {
-			wish(v2, "spare: {enabled: true}")
+			writeChart(v2, "spare: {enabled: true}")
 			r.WaitHistory(ours+"/all", "superseded", "deployed")
 		}},
 		{[]string{"upgrade", "all", v1.Path, "--set", "fail=true"}, func() {
-			wish(v1, "fail: true")
+			writeChart(v1, "fail: true")
 			r.WaitHistory(ours+"/all", "superseded", "superseded", "failed", "deployed")
 		}},
 		{[]string{"uninstall", "all"}, func() {
@@ -185,7 +194,8 @@ func TestReleasesEqualHelms(t *testing.T) {
 	}
 	users := map[string]throwaway.User{}
 	for _, name := range []string{"ours", "helm3", "helm4"} {
-		r.Apply("{apiVersion: v1, kind: Namespace, metadata: {name: $NS-" + name + "}}\n---\n{apiVersion: v1, kind: ServiceAccount, metadata: {name: default, namespace: $NS-" + name + "}}")
+		r.Apply("{apiVersion: v1, kind: Namespace, metadata: {name: $NS-" + name +
+			"}}\n---\n{apiVersion: v1, kind: ServiceAccount, metadata: {name: default, namespace: $NS-" + name + "}}")
 		var err error
 		users[name], err = r.Cluster.User(r.Namespace + "-" + name)
 		r.Must(err)
@@ -197,7 +207,9 @@ func TestReleasesEqualHelms(t *testing.T) {
 		do()
 		after, err := r.Cluster.Requests(users[who].Name)
 		r.Must(err)
-		return r.trace(r.Namespace+"-"+who, slices.DeleteFunc(after[len(before):], func(q throwaway.Request) bool { return q.Resource == kube.CRDs.Plural }))
+		return r.trace(r.Namespace+"-"+who, slices.DeleteFunc(after[len(before):], func(q throwaway.Request) bool {
+			return q.Resource == kube.CRDs.Plural
+		}))
 	}
 	r.Run()
 	for _, step := range steps {
@@ -240,8 +252,12 @@ func TestReleasesAreSharedWithHelm(t *testing.T) {
 	r.Run()
 	for name, helm := range releaseHelms {
 		fields := releaseObjects("{apiVersion: v1, kind: ConfigMap, metadata: {name: " + name + "-fields}, data: {new: here}}")
-		wish := releaseWish{name: name, values: "word: ours, " + fields, annotations: api.DriftAnnotation + ": correct, " + api.RollbackAnnotation + ": 'true'"}
-		r.wish(wish)
+		helmChart := helmChartFields{
+			name:        name,
+			values:      "word: ours, " + fields,
+			annotations: api.DriftAnnotation + ": correct, " + api.RollbackAnnotation + ": 'true'",
+		}
+		r.writeCharts(helmChart)
 		r.WaitHistory(name, "superseded", "deployed")
 		r.WantGone("cm", name+"-extra")
 		r.WantField("cm", name+"-fields", "{.data}", `{"new":"here"}`)
@@ -252,8 +268,8 @@ func TestReleasesAreSharedWithHelm(t *testing.T) {
 		r.wantWord(name, "person")
 
 		// Keelson rolls back to a revision of theirs, and they to one of Keelson's.
-		wish.values = "word: broken, port: 70000"
-		r.wish(wish)
+		helmChart.values = "word: broken, port: 70000"
+		r.writeCharts(helmChart)
 		r.waitState(name, api.Failed, "70000", "rolled back")
 		r.wantWord(name, "person")
 		r.Tool(helm, "rollback", name, "2").WantExit(0)
@@ -262,8 +278,8 @@ func TestReleasesAreSharedWithHelm(t *testing.T) {
 		r.Patch("cm", name, "data: {word: edited}")
 		r.WaitField("cm", name, "{.data.word}", "ours")
 
-		wish.values = "word: last"
-		r.wish(wish)
+		helmChart.values = "word: last"
+		r.writeCharts(helmChart)
 		r.waitApplied(name, 7)
 		r.wantWord(name, "last")
 		r.WantGone("cm", name+"-fields")
@@ -274,7 +290,7 @@ func TestReleasesAreSharedWithHelm(t *testing.T) {
 
 func TestReleaseFollowsAPersonsFailureAndUninstall(t *testing.T) {
 	r := newReleaseScene(t)
-	r.wish(releaseWish{name: "web", values: "word: ours"})
+	r.writeCharts(helmChartFields{name: "web", values: "word: ours"})
 	r.Run()
 	r.waitApplied("web", 1)
 	nothingLost := r.guardData("web")

@@ -17,13 +17,16 @@ import (
 func TestReleaseIsUpgradedOnlyWhenItsInputsChange(t *testing.T) {
 	r := newReleaseScene(t)
 	files := harness.Files{
-		"values.yaml":       "{a: default, b: default}",
-		"templates/cm.yaml": `{apiVersion: v1, kind: ConfigMap, metadata: {name: web}, data: {ab: "{{ .Values.a }} {{ .Values.b }}", random: "{{ randAlpha 12 }}"}}`,
+		"values.yaml": "{a: default, b: default}",
+		"templates/cm.yaml": `{apiVersion: v1, kind: ConfigMap, metadata: {name: web}, ` +
+			`data: {ab: "{{ .Values.a }} {{ .Values.b }}", random: "{{ randAlpha 12 }}"}}`,
 	}
 	url := r.Chart("web", "1.0.0", files).Publish()
 	syncWith := func(content string) {
 		t.Helper()
-		r.Write("web.yaml", fmt.Sprintf("{apiVersion: helm.cattle.io/v1, kind: HelmChart, metadata: {name: web, namespace: $NS}, spec: {chart: %q, valuesContent: %q}}", url, content))
+		r.Write("web.yaml",
+			fmt.Sprintf("{apiVersion: helm.cattle.io/v1, kind: HelmChart, metadata: {name: web, "+
+				"namespace: $NS}, spec: {chart: %q, valuesContent: %q}}", url, content))
 		r.Keelson("sync").WantExit(0)
 	}
 	syncWith("a: one\nb: two\n")
@@ -51,14 +54,15 @@ func TestReleaseIsUpgradedOnlyWhenItsInputsChange(t *testing.T) {
 func TestReleaseAndItsConfigMakeOneRevision(t *testing.T) {
 	r := newReleaseScene(t)
 	config := func(name, word string) string {
-		return fmt.Sprintf("apiVersion: helm.cattle.io/v1\nkind: HelmChartConfig\nmetadata: {name: %s, namespace: $NS}\nspec: {valuesContent: 'word: %s'}\n", name, word)
+		return fmt.Sprintf("apiVersion: helm.cattle.io/v1\nkind: HelmChartConfig\n"+
+			"metadata: {name: %s, namespace: $NS}\nspec: {valuesContent: 'word: %s'}\n", name, word)
 	}
 	daemon := r.Run()
 	for i, word := range []string{"first", "second"} {
 		values := fmt.Sprintf("word: chart, port: %d", 80+i)
-		r.Write("one.yaml", r.text(releaseWish{name: "one", values: values})+"---\n"+config("one", word))
+		r.Write("one.yaml", r.text(helmChartFields{name: "one", values: values})+"---\n"+config("one", word))
 		// A folder that is swapped in brings its two files at one moment.
-		r.Write(r.Dir+"/"+word+"/a.yaml", r.text(releaseWish{name: "two-" + word, values: values}))
+		r.Write(r.Dir+"/"+word+"/a.yaml", r.text(helmChartFields{name: "two-" + word, values: values}))
 		r.Write(r.Dir+"/"+word+"/z.yaml", config("two-"+word, word))
 		r.Rename(r.Dir+"/"+word, word)
 		r.waitApplied("one", i+1)
@@ -68,7 +72,7 @@ func TestReleaseAndItsConfigMakeOneRevision(t *testing.T) {
 	}
 	// The pause keeps the two together however slow this test is.
 	daemon.Signal(syscall.SIGSTOP)
-	r.Apply(r.text(releaseWish{name: "kubectl", annotations: api.ClaimAnnotation + ": $NS"}) + "---\n" + config("kubectl", "by-hand"))
+	r.Apply(r.text(helmChartFields{name: "kubectl", annotations: api.ClaimAnnotation + ": $NS"}) + "---\n" + config("kubectl", "by-hand"))
 	daemon.Signal(syscall.SIGCONT)
 	r.waitApplied("kubectl", 1)
 	r.wantWord("kubectl", "by-hand")
@@ -88,16 +92,17 @@ func TestReleaseCRDsAreUpdatedAndNeverDeleted(t *testing.T) {
 		})
 	}
 	asker := r.Chart("asker", "1.0.0", harness.Files{
-		"templates/cm.yaml": `{apiVersion: v1, kind: ConfigMap, metadata: {name: asker}, data: {word: "{{ .Capabilities.APIVersions.Has "` + group + `/v1/Thing" }}"}}`})
-	needy := releaseWish{name: "needy", values: releaseObjects("{apiVersion: " + group + "/v1, kind: Thing, metadata: {name: b}}")}
-	r.wish(releaseWish{name: "asker", chart: asker}, needy)
+		"templates/cm.yaml": `{apiVersion: v1, kind: ConfigMap, metadata: {name: asker}, data: {word: "{{ .Capabilities.APIVersions.Has "` +
+			group + `/v1/Thing" }}"}}`})
+	needy := helmChartFields{name: "needy", values: releaseObjects("{apiVersion: " + group + "/v1, kind: Thing, metadata: {name: b}}")}
+	r.writeCharts(helmChartFields{name: "asker", chart: asker}, needy)
 	r.Run()
 	r.waitApplied("asker", 1)
 	r.wantWord("asker", "false")
 	r.waitState("needy", api.Waiting, "no kind Thing")
 	r.WantHistory("needy")
 
-	r.wishByHand(releaseWish{name: "things", chart: chart("old")})
+	r.applyCharts(helmChartFields{name: "things", chart: chart("old")})
 	r.waitApplied("things", 1)
 	r.waitApplied("asker", 2)
 	r.wantWord("asker", "true")
@@ -106,9 +111,9 @@ func TestReleaseCRDsAreUpdatedAndNeverDeleted(t *testing.T) {
 	before := uids()
 
 	// Objects of a cluster-scoped kind that came with the install outlive the next upgrade.
-	r.wishByHand(releaseWish{name: "things", chart: chart("new")})
+	r.applyCharts(helmChartFields{name: "things", chart: chart("new")})
 	needy.values += ", word: again"
-	r.wish(needy)
+	r.writeCharts(needy)
 	r.waitApplied("things", 2)
 	r.waitApplied("needy", 2)
 	r.WantField("crd", "things."+group, "{.spec.names.categories[0]}", "new")
@@ -125,19 +130,22 @@ func TestReleaseCRDsAreUpdatedAndNeverDeleted(t *testing.T) {
 
 func TestReleaseUninstallKeepsDataUntilApproved(t *testing.T) {
 	r := newReleaseScene(t)
-	const policy = "persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete}, volumeClaimTemplates: [{metadata: {name: v}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]"
-	web := releaseWish{name: "web", values: releaseObjects(
+	const policy = "persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete}, volumeClaimTemplates: [{metadata: {name: v}, " +
+		"spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]"
+	web := helmChartFields{name: "web", values: releaseObjects(
 		"{apiVersion: v1, kind: ConfigMap, metadata: {name: kept, annotations: {helm.sh/resource-policy: keep}}}",
-		"{apiVersion: v1, kind: Service, metadata: {name: lb}, spec: {type: LoadBalancer, allocateLoadBalancerNodePorts: false, ports: [{port: 80}]}}",
+		"{apiVersion: v1, kind: Service, metadata: {name: lb}, spec: {type: LoadBalancer, "+
+			"allocateLoadBalancerNodePorts: false, ports: [{port: 80}]}}",
 		"{apiVersion: v1, kind: ConfigMap, metadata: {name: operator}}",
 		releaseWorkload("StatefulSet", "db", "db", "succeed", policy),
 		releaseMarker("before", "pre-delete"), releaseMarker("after", "post-delete"))}
-	r.wishByHand(web, releaseWish{name: "stays", annotations: api.KeepReleaseAnnotation + ": 'true'"})
+	r.applyCharts(web, helmChartFields{name: "stays", annotations: api.KeepReleaseAnnotation + ": 'true'"})
 	daemon := r.Run()
 	r.waitApplied("web", 1)
 	r.waitApplied("stays", 1)
 	r.WaitExists("pvc", "v-db-0")
-	r.Apply(fmt.Sprintf(`{apiVersion: v1, kind: PersistentVolumeClaim, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}},
+	r.Apply(fmt.Sprintf(
+		`{apiVersion: v1, kind: PersistentVolumeClaim, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}},
 		metadata: {name: owned, ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: operator, uid: %s}]}}`, r.UID("cm", "operator")))
 	claim := r.UID("pvc", "web")
 
@@ -148,7 +156,9 @@ func TestReleaseUninstallKeepsDataUntilApproved(t *testing.T) {
 	r.WantHistory("web")
 	r.WantGone("cm", "web")
 	r.WantGone("svc", "web")
-	for _, object := range []string{"cm kept", "cm before", "cm after", "cm operator", "svc lb", "sts db", "pvc web", "pvc owned", "pvc v-db-0"} {
+	for _, object := range []string{
+		"cm kept", "cm before", "cm after", "cm operator", "svc lb", "sts db", "pvc web", "pvc owned", "pvc v-db-0",
+	} {
 		kind, name, _ := strings.Cut(object, " ")
 		r.WantExists(kind, name)
 	}
@@ -158,7 +168,7 @@ func TestReleaseUninstallKeepsDataUntilApproved(t *testing.T) {
 	r.WantNoWrites(func() { r.Keelson("sync").WantExit(1).WantOutput("held") })
 
 	r.Run()
-	r.wishByHand(web)
+	r.applyCharts(web)
 	r.waitApplied("web", 1)
 	r.WantField("pvc", "web", "{.metadata.uid}", claim)
 
@@ -177,11 +187,12 @@ func TestReleaseGoesWithItsNamespace(t *testing.T) {
 	role := func(name string) string {
 		return "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: $NS-" + name + "}}"
 	}
-	r.wishByHand(releaseWish{name: "web", values: releaseObjects(role("web"), releaseJob("bye", "pre-delete", "hang"))},
-		releaseWish{name: "away", spec: "targetNamespace: $NS-away, createNamespace: true", values: releaseObjects(role("away"))})
-	r.Apply(`{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: tenant}, subjects: [{kind: ServiceAccount, name: default}],
+	r.applyCharts(helmChartFields{name: "web", values: releaseObjects(role("web"), releaseJob("bye", "pre-delete", "hang"))},
+		helmChartFields{name: "away", spec: "targetNamespace: $NS-away, createNamespace: true", values: releaseObjects(role("away"))})
+	r.Apply(`{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: tenant},
+		subjects: [{kind: ServiceAccount, name: default}],
 		roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}}`)
-	r.wishByHand(releaseWish{name: "tenant", annotations: api.ServiceAccountAnnotation + ": default"})
+	r.applyCharts(helmChartFields{name: "tenant", annotations: api.ServiceAccountAnnotation + ": default"})
 	r.Run()
 	for _, name := range []string{"web", "away", "tenant"} {
 		r.waitApplied(name, 1)
@@ -214,28 +225,50 @@ func TestReleaseIsRefusedBeforeAnythingIsApplied(t *testing.T) {
 	r.Apply(`
 		{apiVersion: v1, kind: Service, metadata: {name: nobodys}, spec: {ports: [{port: 1}]}}
 		---
-		{apiVersion: v1, kind: Service, metadata: {name: anothers, annotations: {meta.helm.sh/release-name: other, meta.helm.sh/release-namespace: $NS}}, spec: {ports: [{port: 80}]}}
+		{apiVersion: v1, kind: Service, spec: {ports: [{port: 80}]},
+		 metadata: {name: anothers, annotations: {meta.helm.sh/release-name: other, meta.helm.sh/release-namespace: $NS}}}
 		---
 		{apiVersion: v1, kind: Secret, metadata: {name: tiller.v1, labels: {OWNER: TILLER, NAME: tiller, STATUS: DEPLOYED}}}`)
 	cases := []struct {
-		releaseWish
+		helmChartFields
 		want []string
 	}{
-		{releaseWish{name: "schema", values: "port: http", chart: with(harness.Files{"values.schema.json": `{"properties": {"port": {"type": "number"}}}`})}, []string{"schema.yaml", "port", "number"}},
-		{releaseWish{name: "template", chart: with(harness.Files{"templates/bad.yaml": "a: 1\nb: {{ .Values.no.such }}"})}, []string{"templates/bad.yaml:2"}},
-		{releaseWish{name: "large", chart: with(harness.Files{"templates/large.yaml": "{apiVersion: v1, kind: Secret, metadata: {name: large}, data: {a: {{ randBytes 850000 }}}}"})}, []string{"over the limit of 1 MiB"}},
-		{releaseWish{name: "kubernetes", chart: with(harness.Files{"Chart.yaml": "{apiVersion: v2, name: app, version: 1.0.0, kubeVersion: '>=1.99'}"})}, []string{"wants Kubernetes >=1.99, got v1."}},
-		{releaseWish{name: "helm", chart: with(harness.Files{"Chart.yaml": "{apiVersion: v3, name: app, version: 1.0.0}"})}, []string{"newer Helm", "got Helm v3."}},
-		{releaseWish{name: "old-api", values: releaseObjects("{apiVersion: policy/v1beta1, kind: PodDisruptionBudget, metadata: {name: a}}")}, []string{"serves that kind as policy/v1"}},
-		{releaseWish{name: "nobodys"}, []string{"Service $NS/nobodys", "belongs to nobody", "takeOwnership"}},
-		{releaseWish{name: "anothers"}, []string{"Service $NS/anothers", "belongs to Helm release $NS/other"}},
-		{releaseWish{name: "helm2", spec: "helmVersion: v2"}, []string{"helm 2to3 convert"}},
-		{releaseWish{name: "tiller"}, []string{"Tiller", "helm 2to3 convert"}},
+		{helmChartFields{
+			name:   "schema",
+			values: "port: http",
+			chart:  with(harness.Files{"values.schema.json": `{"properties": {"port": {"type": "number"}}}`}),
+		}, []string{"schema.yaml", "port", "number"}},
+		{helmChartFields{
+			name:  "template",
+			chart: with(harness.Files{"templates/bad.yaml": "a: 1\nb: {{ .Values.no.such }}"}),
+		}, []string{"templates/bad.yaml:2"}},
+		{helmChartFields{
+			name: "large",
+			chart: with(harness.Files{"templates/large.yaml": "{apiVersion: v1, kind: Secret, metadata: {name: large}, " +
+				"data: {a: {{ randBytes 850000 }}}}"}),
+		}, []string{"over the limit of 1 MiB"}},
+		{helmChartFields{
+			name:  "kubernetes",
+			chart: with(harness.Files{"Chart.yaml": "{apiVersion: v2, name: app, version: 1.0.0, kubeVersion: '>=1.99'}"}),
+		}, []string{"wants Kubernetes >=1.99, got v1."}},
+		{helmChartFields{
+			name:  "helm",
+			chart: with(harness.Files{"Chart.yaml": "{apiVersion: v3, name: app, version: 1.0.0}"}),
+		}, []string{"newer Helm", "got Helm v3."}},
+		{helmChartFields{
+			name:   "old-api",
+			values: releaseObjects("{apiVersion: policy/v1beta1, kind: PodDisruptionBudget, metadata: {name: a}}"),
+		}, []string{"serves that kind as policy/v1"}},
+		{helmChartFields{name: "nobodys"}, []string{"Service $NS/nobodys", "belongs to nobody", "takeOwnership"}},
+		{helmChartFields{name: "anothers"}, []string{"Service $NS/anothers", "belongs to Helm release $NS/other"}},
+		{helmChartFields{name: "helm2", spec: "helmVersion: v2"}, []string{"helm 2to3 convert"}},
+		{helmChartFields{name: "tiller"}, []string{"Tiller", "helm 2to3 convert"}},
 	}
 	for _, c := range cases {
-		r.wish(c.releaseWish)
+		r.writeCharts(c.helmChartFields)
 	}
-	r.wish(releaseWish{name: "homeless", spec: "targetNamespace: $NS-none"}, releaseWish{name: "unready", values: releaseObjects(releaseWorkload("Deployment", "unready", "a", "fail", ""))})
+	r.writeCharts(helmChartFields{name: "homeless", spec: "targetNamespace: $NS-none"},
+		helmChartFields{name: "unready", values: releaseObjects(releaseWorkload("Deployment", "unready", "a", "fail", ""))})
 	r.Keelson("sync").WantExit(1)
 	for _, c := range cases {
 		if err := r.checkState(c.name, api.Failed, c.want); err != nil {
@@ -249,7 +282,7 @@ func TestReleaseIsRefusedBeforeAnythingIsApplied(t *testing.T) {
 	r.WantNoWrites(func() { r.Keelson("sync").WantExit(1) })
 
 	uid := r.UID("svc", "anothers")
-	r.wish(releaseWish{name: "anothers", spec: "takeOwnership: true"})
+	r.writeCharts(helmChartFields{name: "anothers", spec: "takeOwnership: true"})
 	r.Keelson("sync").WantExit(1)
 	r.WantHistory("anothers", "deployed")
 	r.WantField("svc", "anothers", `{.metadata.uid} {.metadata.annotations.meta\.helm\.sh/release-name}`, uid+" anothers")
@@ -258,7 +291,8 @@ func TestReleaseIsRefusedBeforeAnythingIsApplied(t *testing.T) {
 func TestReleaseNeverShowsSecretValues(t *testing.T) {
 	r := newReleaseScene(t)
 	const secret = "Hunter2-Very_Secret"
-	r.Apply(`{apiVersion: v1, kind: Secret, metadata: {name: values}, stringData: {v: "password: ` + secret + `", broken: "password: [` + secret + `"}}`)
+	r.Apply(`{apiVersion: v1, kind: Secret, metadata: {name: values}, stringData: {v: "password: ` +
+		secret + `", broken: "password: [` + secret + `"}}`)
 	cases := []struct {
 		name, key string
 		state     api.State
@@ -267,15 +301,23 @@ func TestReleaseNeverShowsSecretValues(t *testing.T) {
 		{"template", "v", api.Failed, harness.Files{"templates/a.yaml": "{{ fail .Values.password }}"}},
 		{"schema", "v", api.Failed, harness.Files{"values.schema.json": `{"properties": {"password": {"pattern": "^a$"}}}`}},
 		{"values", "broken", api.Failed, nil},
-		{"invalid", "v", api.Failed, harness.Files{"templates/a.yaml": "{apiVersion: v1, kind: Service, metadata: {name: a}, spec: {type: {{ .Values.password }}, ports: [{port: 1}]}}"}},
-		{"mistyped", "v", api.Failed, harness.Files{"templates/a.yaml": "{apiVersion: v1, kind: Service, metadata: {name: b}, spec: {ports: [{port: {{ .Values.password | b64enc | quote }}}]}}"}},
-		{"warned", "v", api.Applied, harness.Files{"templates/a.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, {{ .Values.password }}: 1}"}},
+		{"invalid", "v", api.Failed, harness.Files{"templates/a.yaml": "{apiVersion: v1, kind: Service, metadata: {name: a}, " +
+			"spec: {type: {{ .Values.password }}, ports: [{port: 1}]}}"}},
+		{"mistyped", "v", api.Failed, harness.Files{"templates/a.yaml": "{apiVersion: v1, kind: Service, metadata: {name: b}, " +
+			"spec: {ports: [{port: {{ .Values.password | b64enc | quote }}}]}}"}},
+		{"warned", "v", api.Applied,
+			harness.Files{"templates/a.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, {{ .Values.password }}: 1}"}},
 	}
 	for _, c := range cases {
-		r.wish(releaseWish{name: c.name, chart: r.Chart(c.name, "1.0.0", c.files), spec: "valuesSecrets: [{name: values, keys: [" + c.key + "]}]"})
+		r.writeCharts(helmChartFields{
+			name:  c.name,
+			chart: r.Chart(c.name, "1.0.0", c.files),
+			spec:  "valuesSecrets: [{name: values, keys: [" + c.key + "]}]",
+		})
 	}
 	result := r.Keelson("sync", "--debug").WantExit(1).WantOutput("***")
-	shown := result.Stdout + result.Stderr + fmt.Sprint(r.Records("release"), r.Records("manifest"), r.List("events", ""), r.List("helmchart", ""))
+	shown := result.Stdout + result.Stderr + fmt.Sprint(r.Records("release"),
+		r.Records("manifest"), r.List("events", ""), r.List("helmchart", ""))
 	for _, c := range cases {
 		r.wantState(c.name, c.state)
 		for _, revision := range r.History(c.name) {
@@ -305,8 +347,12 @@ func TestReleaseFollowsSecretsPatchesAndRepositories(t *testing.T) {
 	secret := func(name, text string) {
 		r.Apply("{apiVersion: v1, kind: Secret, metadata: {name: " + name + "}, stringData: {v: '" + text + "'}}")
 	}
-	web := releaseWish{name: "web", spec: "chart: app, version: 1.x, repo: '" + repo.URL + "', valuesSecrets: [{name: watched, keys: [v]}, {name: ignored, keys: [v], ignoreUpdates: true}]"}
-	r.wish(web)
+	web := helmChartFields{
+		name: "web",
+		spec: "chart: app, version: 1.x, repo: '" + repo.URL +
+			"', valuesSecrets: [{name: watched, keys: [v]}, {name: ignored, keys: [v], ignoreUpdates: true}]",
+	}
+	r.writeCharts(web)
 	daemon := r.Run()
 	r.waitState("web", api.Waiting, "Secret $NS/watched")
 	secret("watched", "word: first")
@@ -319,12 +365,12 @@ func TestReleaseFollowsSecretsPatchesAndRepositories(t *testing.T) {
 	newest.Store("1.1.0")
 	secret("ignored", "port: 81")
 	web.spec += ", timeout: 9m, failurePolicy: abort"
-	r.wish(web)
+	r.writeCharts(web)
 	r.Keelson("sync").WantExit(0)
 	r.WantHistory("web", "superseded", "deployed")
 
 	web.annotations = api.PatchesAnnotation + `: '[{target: {kind: ConfigMap}, patch: "[{op: replace, path: /data/word, value: patched}]"}]'`
-	r.wish(web)
+	r.writeCharts(web)
 	r.Keelson("sync", "--wait").WantExit(0)
 	r.wantWord("web", "patched")
 	r.WantField("svc", "web", "{.spec.ports[0].port}", "81")
@@ -336,9 +382,13 @@ func TestReleaseFollowsSecretsPatchesAndRepositories(t *testing.T) {
 func TestReleaseThatInsistsOnCRDsFollowsTheirChart(t *testing.T) {
 	r := newReleaseScene(t)
 	const group = "$NS.example.com"
-	strict := r.Chart("strict", "1.0.0", harness.Files{"templates/check.yaml": `{{ if not (has "` + group + `/v1/Thing" .Capabilities.APIVersions) }}{{ fail "install the CRDs first" }}{{ end }}`})
-	r.wish(releaseWish{name: "strict", chart: strict},
-		releaseWish{name: "crds", values: releaseObjects(releaseJob("first", "pre-install", "succeed"), releaseCRD(group, "Namespaced", "a"))})
+	strict := r.Chart("strict", "1.0.0", harness.Files{"templates/check.yaml": `{{ if not (has "` +
+		group + `/v1/Thing" .Capabilities.APIVersions) }}{{ fail "install the CRDs first" }}{{ end }}`})
+	r.writeCharts(helmChartFields{name: "strict", chart: strict},
+		helmChartFields{
+			name:   "crds",
+			values: releaseObjects(releaseJob("first", "pre-install", "succeed"), releaseCRD(group, "Namespaced", "a")),
+		})
 	r.Keelson("sync").WantExit(0)
 	r.WantHistory("strict", "deployed")
 }
@@ -359,7 +409,7 @@ func TestAReleaseWaitsOutANamespaceThatItCannotSeeEnding(t *testing.T) {
 	proxy.mu.Unlock()
 	r.Apply("{apiVersion: v1, kind: Namespace, metadata: {name: $NS-away, finalizers: [example.com/wait]}}")
 	r.Delete("namespace", "$NS-away")
-	r.wishByHand(releaseWish{name: "away", spec: "targetNamespace: $NS-away"})
+	r.applyCharts(helmChartFields{name: "away", spec: "targetNamespace: $NS-away"})
 	r.Run()
 	r.waitState("away", api.Waiting, "namespace $NS-away is being deleted")
 }

@@ -56,36 +56,37 @@ func releaseSceneOf(t *testing.T, s *harness.Scene) releaseScene {
 	return releaseScene{Scene: s, t: t, app: s.Chart("app", "1.0.0", releaseAppFiles)}
 }
 
-// releaseWish is a HelmChart. Its texts are the insides of YAML flow maps.
-type releaseWish struct {
+// helmChartFields is a HelmChart. Its texts are the insides of YAML flow maps.
+type helmChartFields struct {
 	name, values, spec, annotations string
 	// chart is the scene's app unless it is set.
 	chart harness.Chart
 }
 
-func (r releaseScene) text(w releaseWish) string {
+func (r releaseScene) text(w helmChartFields) string {
 	if w.chart.Path == "" {
 		w.chart = r.app
 	}
 	if !strings.Contains(w.spec, "chart: ") {
 		w.spec = "chartContent: " + w.chart.Base64() + ", " + w.spec
 	}
-	return fmt.Sprintf("apiVersion: helm.cattle.io/v1\nkind: HelmChart\nmetadata: {name: %s, namespace: $NS, annotations: {%s}}\nspec: {values: {%s}, %s}\n",
+	return fmt.Sprintf(
+		"apiVersion: helm.cattle.io/v1\nkind: HelmChart\nmetadata: {name: %s, namespace: $NS, annotations: {%s}}\nspec: {values: {%s}, %s}\n",
 		w.name, w.annotations, w.values, w.spec)
 }
 
-// wish writes each HelmChart to a file of its name.
-func (r releaseScene) wish(wishes ...releaseWish) {
+// writeCharts writes each HelmChart to a file of its name.
+func (r releaseScene) writeCharts(helmCharts ...helmChartFields) {
 	r.t.Helper()
-	for _, w := range wishes {
+	for _, w := range helmCharts {
 		r.Write(w.name+".yaml", r.text(w))
 	}
 }
 
-// wishByHand applies each HelmChart as a person.
-func (r releaseScene) wishByHand(wishes ...releaseWish) {
+// applyCharts applies each HelmChart as a person.
+func (r releaseScene) applyCharts(helmCharts ...helmChartFields) {
 	r.t.Helper()
-	for _, w := range wishes {
+	for _, w := range helmCharts {
 		w.annotations = api.ClaimAnnotation + ": $NS, " + w.annotations
 		r.Apply(r.text(w))
 	}
@@ -107,7 +108,9 @@ func (r releaseScene) status(name string) (api.ReleaseStatus, bool) {
 func (r releaseScene) checkState(name string, state api.State, texts []string) error {
 	r.t.Helper()
 	status, _ := r.status(name)
-	if status.State != state || slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(status.Message, r.Expand(text)) }) {
+	if status.State != state || slices.ContainsFunc(texts, func(text string) bool {
+		return !strings.Contains(status.Message, r.Expand(text))
+	}) {
 		return fmt.Errorf("HelmChart %s is %q with the message %q, want %s with %q", name, status.State, status.Message, state, texts)
 	}
 	return nil
@@ -129,7 +132,8 @@ func (r releaseScene) waitApplied(name string, revision int) {
 	r.t.Helper()
 	r.Eventually(func() error {
 		if status, _ := r.status(name); status.State != api.Applied || status.Revision != revision {
-			return fmt.Errorf("HelmChart %s is %q at revision %d (%s), want Applied at %d", name, status.State, status.Revision, status.Message, revision)
+			return fmt.Errorf("HelmChart %s is %q at revision %d (%s), want Applied at %d",
+				name, status.State, status.Revision, status.Message, revision)
 		}
 		return nil
 	})
@@ -175,8 +179,8 @@ func (r releaseScene) count(verb, resource, name string, code int) int {
 	}))
 }
 
-// releaseForgery is a record as some other writer left it.
-type releaseForgery struct {
+// storedRevision is a record as some other writer left it.
+type storedRevision struct {
 	number int
 	status string
 	age    time.Duration
@@ -184,8 +188,8 @@ type releaseForgery struct {
 	manifest, stored string
 }
 
-// forge stores a revision that is modelled on another, in place of any of its number.
-func (r releaseScene) forge(name string, model harness.Revision, f releaseForgery) {
+// storeRevision stores a revision that is modelled on another, in place of any of its number.
+func (r releaseScene) storeRevision(name string, model harness.Revision, f storedRevision) {
 	r.t.Helper()
 	var record map[string]any
 	r.Must(json.Unmarshal(model.Raw, &record))
@@ -206,13 +210,16 @@ func (r releaseScene) forge(name string, model harness.Revision, f releaseForger
 		kind: Secret
 		type: helm.sh/release.v1
 		metadata: {name: %s, labels: {owner: helm, name: %s, status: %s, version: "%d", modifiedAt: "%d"}}
-		stringData: {release: %q}`, secret, name, f.status, f.number, then.Unix(), cmp.Or(f.stored, base64.StdEncoding.EncodeToString(packed.Bytes()))))
+		stringData: {release: %q}`, secret, name, f.status, f.number, then.Unix(),
+		cmp.Or(f.stored, base64.StdEncoding.EncodeToString(packed.Bytes()))))
 }
 
 // releaseJob is a hook for the app's objects, whose pod behaves as "fail", "hang" or "succeed".
 func releaseJob(name, events, behave string) string {
-	return fmt.Sprintf(`{apiVersion: batch/v1, kind: Job, metadata: {name: %s, annotations: {helm.sh/hook: %q}}, spec: {backoffLimit: 0, template: `+
-		`{metadata: {labels: {throwaway.keelson.io/behave: %s}}, spec: {restartPolicy: Never, containers: [{name: c, image: i}]}}}}`, name, events, behave)
+	return fmt.Sprintf(
+		`{apiVersion: batch/v1, kind: Job, metadata: {name: %s, annotations: {helm.sh/hook: %q}}, spec: {backoffLimit: 0, template: `+
+			`{metadata: {labels: {throwaway.keelson.io/behave: %s}}, spec: {restartPolicy: Never, containers: [{name: c, image: i}]}}}}`,
+		name, events, behave)
 }
 
 // releaseMarker is a hook that runs nothing and is made anew each time.
@@ -223,7 +230,8 @@ func releaseMarker(name, events string) string {
 // releaseWorkload is a Deployment or a StatefulSet whose pods have the label app.
 func releaseWorkload(kind, name, app, behave, more string) string {
 	return fmt.Sprintf(`{apiVersion: apps/v1, kind: %s, metadata: {name: %s}, spec: {selector: {matchLabels: {app: %s}}, template: `+
-		`{metadata: {labels: {app: %[3]s, throwaway.keelson.io/behave: %s}}, spec: {containers: [{name: c, image: i}]}}, %s}}`, kind, name, app, behave, more)
+		`{metadata: {labels: {app: %[3]s, throwaway.keelson.io/behave: %s}}, spec: {containers: [{name: c, image: i}]}}, %s}}`,
+		kind, name, app, behave, more)
 }
 
 func releaseObjects(objects ...string) string {
@@ -232,7 +240,8 @@ func releaseObjects(objects ...string) string {
 
 // releaseCRD defines the kind Thing in a group.
 func releaseCRD(group, scope, version string) string {
-	return fmt.Sprintf(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: things.%s}, spec: {group: %[1]s, scope: %s, `+
-		`names: {kind: Thing, plural: things, categories: [%s]}, versions: [{name: v1, served: true, storage: true, `+
-		`schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`, group, scope, version)
+	return fmt.Sprintf(
+		`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: things.%s}, spec: {group: %[1]s, scope: %s, `+
+			`names: {kind: Thing, plural: things, categories: [%s]}, versions: [{name: v1, served: true, storage: true, `+
+			`schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`, group, scope, version)
 }

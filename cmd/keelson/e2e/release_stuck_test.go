@@ -14,9 +14,11 @@ import (
 
 func TestStuckReleasesRecoverInPlace(t *testing.T) {
 	r := newReleaseScene(t)
-	const ingress = "{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: old-api}, spec: {defaultBackend: {service: {name: a, port: {number: 80}}}}}"
+	const ingress = "{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: old-api}, " +
+		"spec: {defaultBackend: {service: {name: a, port: {number: 80}}}}}"
 	service := func(name, annotations string) string {
-		return fmt.Sprintf("{apiVersion: v1, kind: Service, metadata: {name: %s, annotations: {%s}}, spec: {ports: [{port: 80}]}}", name, annotations)
+		return fmt.Sprintf("{apiVersion: v1, kind: Service, metadata: {name: %s, annotations: {%s}}, spec: {ports: [{port: 80}]}}",
+			name, annotations)
 	}
 	marks := func(release string) string {
 		return "meta.helm.sh/release-namespace: $NS, meta.helm.sh/release-name: " + release
@@ -24,23 +26,28 @@ func TestStuckReleasesRecoverInPlace(t *testing.T) {
 	cases := []struct {
 		name          string
 		before, after string
-		left          []releaseForgery
+		left          []storedRevision
 		want          string
 	}{
-		{name: "pending-install", left: []releaseForgery{{number: 1, status: "pending-install"}}, want: "failed deployed"},
-		{name: "pending-upgrade", left: []releaseForgery{{number: 2, status: "pending-upgrade"}}, want: "superseded failed deployed"},
-		{name: "pending-rollback", left: []releaseForgery{{number: 2, status: "pending-rollback"}}, want: "superseded failed deployed"},
-		{name: "uninstalling", left: []releaseForgery{{number: 1, status: "uninstalling"}}, want: "failed deployed"},
-		{name: "uninstalled", left: []releaseForgery{{number: 1, status: "uninstalled"}}, want: "uninstalled deployed"},
-		{name: "all-superseded", left: []releaseForgery{{number: 1, status: "superseded"}}, want: "superseded deployed"},
-		{name: "all-failed", left: []releaseForgery{{number: 1, status: "failed"}, {number: 2, status: "failed"}}, want: "failed failed deployed"},
-		{name: "two-deployed", left: []releaseForgery{{number: 2, status: "deployed"}}, want: "superseded deployed"},
-		{name: "damaged", left: []releaseForgery{{number: 2, status: "deployed", stored: "H4sIAAAA"}}, want: "superseded failed deployed"},
-		{name: "only-damaged", left: []releaseForgery{{number: 1, status: "deployed", stored: "junk"}}, want: "failed deployed"},
-		{name: "orphan", left: []releaseForgery{{number: 2, status: "failed", manifest: "---\n" + service("orphan-of-failure", "")}, {number: 3, status: "failed"}}, want: "superseded failed failed deployed"},
+		{name: "pending-install", left: []storedRevision{{number: 1, status: "pending-install"}}, want: "failed deployed"},
+		{name: "pending-upgrade", left: []storedRevision{{number: 2, status: "pending-upgrade"}}, want: "superseded failed deployed"},
+		{name: "pending-rollback", left: []storedRevision{{number: 2, status: "pending-rollback"}}, want: "superseded failed deployed"},
+		{name: "uninstalling", left: []storedRevision{{number: 1, status: "uninstalling"}}, want: "failed deployed"},
+		{name: "uninstalled", left: []storedRevision{{number: 1, status: "uninstalled"}}, want: "uninstalled deployed"},
+		{name: "all-superseded", left: []storedRevision{{number: 1, status: "superseded"}}, want: "superseded deployed"},
+		{name: "all-failed", left: []storedRevision{{number: 1, status: "failed"}, {number: 2, status: "failed"}},
+			want: "failed failed deployed"},
+		{name: "two-deployed", left: []storedRevision{{number: 2, status: "deployed"}}, want: "superseded deployed"},
+		{name: "damaged", left: []storedRevision{{number: 2, status: "deployed", stored: "H4sIAAAA"}}, want: "superseded failed deployed"},
+		{name: "only-damaged", left: []storedRevision{{number: 1, status: "deployed", stored: "junk"}}, want: "failed deployed"},
+		{name: "orphan", left: []storedRevision{
+			{number: 2, status: "failed", manifest: "---\n" + service("orphan-of-failure", "")}, {number: 3, status: "failed"},
+		}, want: "superseded failed failed deployed"},
 		{name: "unlisted", after: releaseObjects(service("unlisted-too", "")), want: "superseded deployed"},
-		{name: "was-a-hook", before: releaseObjects(service("once-a-hook", "helm.sh/hook: pre-install")), after: releaseObjects(service("once-a-hook", "")), want: "superseded deployed"},
-		{name: "old-api", after: releaseObjects(ingress), want: "superseded deployed", left: []releaseForgery{{number: 1, status: "deployed", manifest: `
+		{name: "was-a-hook", before: releaseObjects(service("once-a-hook", "helm.sh/hook: pre-install")),
+			after: releaseObjects(service("once-a-hook", "")), want: "superseded deployed"},
+		{name: "old-api", after: releaseObjects(ingress), want: "superseded deployed",
+			left: []storedRevision{{number: 1, status: "deployed", manifest: `
 			---
 			{apiVersion: extensions/v1beta1, kind: Ingress, metadata: {name: old-api}}
 			---
@@ -53,24 +60,26 @@ func TestStuckReleasesRecoverInPlace(t *testing.T) {
 	var names []string
 	for _, c := range cases {
 		names = append(names, c.name)
-		r.wish(releaseWish{name: c.name, values: c.before})
+		r.writeCharts(helmChartFields{name: c.name, values: c.before})
 	}
 	r.Keelson("sync").WantExit(0)
 
-	r.Apply(strings.Join([]string{ingress, service("unlisted-too", marks("unlisted")), service("orphan-of-failure", marks("orphan")), service("namesake", marks("old-api")),
+	r.Apply(strings.Join([]string{
+		ingress, service("unlisted-too", marks("unlisted")), service("orphan-of-failure", marks("orphan")), service("namesake", marks("old-api")),
 		`{apiVersion: batch/v1, kind: CronJob, metadata: {name: dropped, annotations: {` + marks("old-api") + `}}, spec: {schedule: "@yearly", ` +
-			`jobTemplate: {spec: {template: {spec: {restartPolicy: Never, containers: [{name: c, image: i}]}}}}}}`}, "\n---\n"))
+			`jobTemplate: {spec: {template: {spec: {restartPolicy: Never, containers: [{name: c, image: i}]}}}}}}`,
+	}, "\n---\n"))
 	adopted := func() string {
 		return r.UID("ingress", "old-api") + r.UID("svc", "unlisted-too") + r.UID("svc", "once-a-hook") + r.UID("svc", "namesake")
 	}
 	nothingLost, before := r.guardData(names...), adopted()
 	for _, c := range cases {
 		model := r.History(c.name)[0]
-		for _, forgery := range c.left {
-			forgery.age = time.Hour
-			r.forge(c.name, model, forgery)
+		for _, revision := range c.left {
+			revision.age = time.Hour
+			r.storeRevision(c.name, model, revision)
 		}
-		r.wish(releaseWish{name: c.name, values: c.after})
+		r.writeCharts(helmChartFields{name: c.name, values: c.after})
 	}
 	r.Keelson("sync").WantExit(0)
 	for _, c := range cases {
@@ -93,9 +102,10 @@ func TestStuckReleasesRecoverInPlace(t *testing.T) {
 
 func TestStuckReleaseOfOursResumesAtOnce(t *testing.T) {
 	r := newReleaseScene(t)
-	migration := strings.Replace(releaseJob("migrate", "pre-upgrade", "manual"), "annotations: {", "annotations: {helm.sh/hook-weight: '1', ", 1)
-	web := releaseWish{name: "web", spec: "timeout: 1h", values: releaseObjects(releaseMarker("earlier", "pre-upgrade"), migration)}
-	r.wish(web, releaseWish{name: "theirs", spec: "timeout: 1h"})
+	migration := strings.Replace(releaseJob("migrate", "pre-upgrade", "manual"),
+		"annotations: {", "annotations: {helm.sh/hook-weight: '1', ", 1)
+	web := helmChartFields{name: "web", spec: "timeout: 1h", values: releaseObjects(releaseMarker("earlier", "pre-upgrade"), migration)}
+	r.writeCharts(web, helmChartFields{name: "theirs", spec: "timeout: 1h"})
 	daemon := r.Run()
 	r.waitApplied("web", 1)
 	r.waitApplied("theirs", 1)
@@ -103,12 +113,12 @@ func TestStuckReleaseOfOursResumesAtOnce(t *testing.T) {
 
 	// A person's upgrade is left to finish.
 	model := r.History("theirs")[0]
-	r.forge("theirs", model, releaseForgery{number: 2, status: "pending-upgrade"})
+	r.storeRevision("theirs", model, storedRevision{number: 2, status: "pending-upgrade"})
 	r.waitState("theirs", api.Waiting, "revision 2 is pending-upgrade by someone else")
-	r.wish(releaseWish{name: "theirs", spec: "timeout: 1h", values: "word: new"})
+	r.writeCharts(helmChartFields{name: "theirs", spec: "timeout: 1h", values: "word: new"})
 
 	web.values += ", word: new"
-	r.wish(web)
+	r.writeCharts(web)
 	r.WaitHistory("web", "deployed", "pending-upgrade")
 	r.waitState("web", api.Applying, "upgrade under way")
 	r.Eventually(func() error {
@@ -135,7 +145,7 @@ func TestStuckReleaseOfOursResumesAtOnce(t *testing.T) {
 	}
 
 	r.WantHistory("theirs", "deployed", "pending-upgrade")
-	r.wish(releaseWish{name: "theirs", spec: "timeout: 1s", values: "word: new"})
+	r.writeCharts(helmChartFields{name: "theirs", spec: "timeout: 1s", values: "word: new"})
 	r.WaitHistory("theirs", "superseded", "failed", "deployed")
 	nothingLost()
 }
@@ -145,27 +155,30 @@ func TestReleaseReplacesOnlyWhatHoldsNoData(t *testing.T) {
 	objects := func(word, secretType string) string {
 		return releaseObjects(releaseWorkload("Deployment", "web", word, "succeed", ""),
 			"{apiVersion: v1, kind: Secret, metadata: {name: web}, type: "+secretType+"}",
-			releaseWorkload("StatefulSet", "db", "db", "succeed", "serviceName: db, revisionHistoryLimit: 3, podManagementPolicy: "+map[string]string{"a": "OrderedReady", "b": "Parallel"}[word]+
-				", volumeClaimTemplates: [{metadata: {name: v}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]"))
+			releaseWorkload("StatefulSet", "db", "db", "succeed",
+				"serviceName: db, revisionHistoryLimit: 3, podManagementPolicy: "+map[string]string{"a": "OrderedReady", "b": "Parallel"}[word]+
+					", volumeClaimTemplates: [{metadata: {name: v}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]"))
 	}
 	scaled := func(replicas int) string {
-		return releaseObjects(releaseWorkload("StatefulSet", "scaled", "scaled", "succeed", fmt.Sprintf("replicas: %d, persistentVolumeClaimRetentionPolicy: {whenScaled: Delete}, ", replicas)+
-			"volumeClaimTemplates: [{metadata: {name: v}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]"))
+		return releaseObjects(releaseWorkload("StatefulSet", "scaled", "scaled", "succeed",
+			fmt.Sprintf("replicas: %d, persistentVolumeClaimRetentionPolicy: {whenScaled: Delete}, ", replicas)+
+				"volumeClaimTemplates: [{metadata: {name: v}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]"))
 	}
 	claim := func(name, annotations string) string {
-		return "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: " + name + ", annotations: {" + annotations + "}}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}"
+		return "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: " + name + ", annotations: {" +
+			annotations + "}}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}"
 	}
 	hooks := claim("hook", "helm.sh/hook: 'pre-install,pre-upgrade', helm.sh/hook-delete-policy: 'before-hook-creation,hook-succeeded'")
-	r.wish(releaseWish{name: "web", values: objects("a", "Opaque")}, releaseWish{name: "data"}, releaseWish{name: "moved"},
-		releaseWish{name: "scaled", values: scaled(1)}, releaseWish{name: "dropped", values: releaseObjects(hooks, claim("extra", ""))})
+	r.writeCharts(helmChartFields{name: "web", values: objects("a", "Opaque")}, helmChartFields{name: "data"}, helmChartFields{name: "moved"},
+		helmChartFields{name: "scaled", values: scaled(1)}, helmChartFields{name: "dropped", values: releaseObjects(hooks, claim("extra", ""))})
 	r.Keelson("sync").WantExit(0)
 	r.WaitExists("pod", "db-0")
 	kept := func() string { return r.UID("pod", "db-0") + r.UID("pvc", "v-db-0") + r.UID("pvc", "hook") }
 	nothingLost, before := r.guardData("web", "data", "moved", "scaled", "dropped"), kept()
 
-	r.wish(releaseWish{name: "web", values: objects("b", "example.com/other")}, releaseWish{name: "data", values: "size: 2Gi"},
-		releaseWish{name: "moved", spec: "targetNamespace: $NS-new, createNamespace: true"},
-		releaseWish{name: "scaled", values: scaled(0)}, releaseWish{name: "dropped", values: releaseObjects(hooks)})
+	r.writeCharts(helmChartFields{name: "web", values: objects("b", "example.com/other")}, helmChartFields{name: "data", values: "size: 2Gi"},
+		helmChartFields{name: "moved", spec: "targetNamespace: $NS-new, createNamespace: true"},
+		helmChartFields{name: "scaled", values: scaled(0)}, helmChartFields{name: "dropped", values: releaseObjects(hooks)})
 	r.Keelson("sync").WantExit(1)
 	r.wantState("web", api.Applied)
 	r.WantField("deploy", "web", "{.spec.selector.matchLabels.app}", "b")
@@ -197,7 +210,7 @@ func TestReleaseReplacesOnlyWhatHoldsNoData(t *testing.T) {
 
 	// A selector that is invalid is not one that merely can't be changed.
 	uid := r.UID("deploy", "web")
-	r.wish(releaseWish{name: "web", values: releaseObjects(releaseWorkload("Deployment", "web", "'not a label'", "succeed", ""))})
+	r.writeCharts(helmChartFields{name: "web", values: releaseObjects(releaseWorkload("Deployment", "web", "'not a label'", "succeed", ""))})
 	r.waitState("web", api.Failed, "Deployment $NS/web", "not a label")
 	r.WantField("deploy", "web", "{.metadata.uid}", uid)
 	r.WantExists("sts", "db")
@@ -207,11 +220,11 @@ func TestReleaseHistoryIsCapped(t *testing.T) {
 	// More than one page of a list.
 	const revisions = 520
 	r := newReleaseScene(t)
-	r.wish(releaseWish{name: "long"}, releaseWish{name: "short", annotations: api.HistoryAnnotation + ": '2'"})
+	r.writeCharts(helmChartFields{name: "long"}, helmChartFields{name: "short", annotations: api.HistoryAnnotation + ": '2'"})
 	r.Keelson("sync").WantExit(0)
 	nothingLost, model := r.guardData("long", "short"), r.History("long")[0]
 	for number := 2; number <= revisions; number++ {
-		r.forge("long", model, releaseForgery{number: number, status: "failed"})
+		r.storeRevision("long", model, storedRevision{number: number, status: "failed"})
 	}
 	r.Run()
 	r.waitApplied("long", revisions+1)
@@ -227,7 +240,7 @@ func TestReleaseHistoryIsCapped(t *testing.T) {
 	}
 
 	for i := range 3 {
-		r.wish(releaseWish{name: "short", annotations: api.HistoryAnnotation + ": '2'", values: fmt.Sprintf("port: %d", 70000+i)})
+		r.writeCharts(helmChartFields{name: "short", annotations: api.HistoryAnnotation + ": '2'", values: fmt.Sprintf("port: %d", 70000+i)})
 		r.waitState("short", api.Failed, fmt.Sprint(70000+i))
 	}
 	r.WaitHistory("short", "deployed", "failed")
@@ -238,21 +251,22 @@ func TestReleaseFailurePolicies(t *testing.T) {
 	r := newReleaseScene(t)
 	r.Apply("{apiVersion: v1, kind: ResourceQuota, metadata: {name: q}, spec: {hard: {services.nodeports: '0'}}}")
 	r.WaitField("quota", "q", `{.status.used.services\.nodeports}`, "0")
-	wishes := []releaseWish{{name: "abort", spec: "failurePolicy: abort"}, {name: "retry", spec: "failurePolicy: retry"},
+	helmCharts := []helmChartFields{{name: "abort", spec: "failurePolicy: abort"}, {name: "retry", spec: "failurePolicy: retry"},
 		{name: "reinstall", spec: "failurePolicy: reinstall"}, {name: "back", annotations: api.RollbackAnnotation + ": 'true'"}, {name: "person"}}
 	hooks := func(name string) string {
-		return releaseMarker(name+"-upgrade", "pre-upgrade") + ", " + releaseMarker(name+"-rollback", "post-rollback") + ", " + releaseMarker(name+"-delete", "pre-delete")
+		return releaseMarker(name+"-upgrade", "pre-upgrade") + ", " + releaseMarker(name+"-rollback",
+			"post-rollback") + ", " + releaseMarker(name+"-delete", "pre-delete")
 	}
-	for _, w := range wishes {
+	for _, w := range helmCharts {
 		w.values = releaseObjects(hooks(w.name))
-		r.wish(w)
+		r.writeCharts(w)
 	}
 	r.Keelson("sync").WantExit(0)
 	nothingLost := r.guardData("abort", "retry", "reinstall", "back", "person")
-	for _, w := range wishes {
+	for _, w := range helmCharts {
 		w.values = "word: new, " + releaseObjects(hooks(w.name), "{apiVersion: v1, kind: ConfigMap, metadata: {name: "+w.name+"-new}}",
 			"{apiVersion: v1, kind: Service, metadata: {name: "+w.name+"-denied}, spec: {type: NodePort, ports: [{port: 80}]}}")
-		r.wish(w)
+		r.writeCharts(w)
 	}
 	r.Keelson("sync").WantExit(1)
 	r.wantState("abort", api.Failed, "exceeded quota", "failurePolicy is abort")
@@ -296,10 +310,11 @@ func TestReleaseFailurePolicies(t *testing.T) {
 func TestReleaseRetryKeepsWhatItMadeUp(t *testing.T) {
 	r := newReleaseScene(t)
 	chart := r.Chart("db", "1.0.0", harness.Files{"templates/db.yaml": `
-		{apiVersion: v1, kind: ConfigMap, metadata: {name: {{ .Release.Name }}}, data: {word: {{ randAlpha 12 }}, install: "{{ .Release.IsInstall }}"}}
+		{apiVersion: v1, kind: ConfigMap, metadata: {name: {{ .Release.Name }}},
+		 data: {word: {{ randAlpha 12 }}, install: "{{ .Release.IsInstall }}"}}
 		---
 		{apiVersion: v1, kind: Service, metadata: {name: {{ .Release.Name }}}, spec: {ports: [{port: {{ .Values.port | default 70000 }}}]}}`})
-	r.wish(releaseWish{name: "db", chart: chart, spec: "valuesSecrets: [{name: late, keys: [v], ignoreUpdates: true}]"})
+	r.writeCharts(helmChartFields{name: "db", chart: chart, spec: "valuesSecrets: [{name: late, keys: [v], ignoreUpdates: true}]"})
 	r.Keelson("sync").WantExit(1)
 	password := r.Field("cm", "db", "{.data.word}")
 	r.Keelson("sync").WantExit(1)

@@ -53,8 +53,8 @@ func newServiceManager(t *testing.T, s *harness.Scene) *serviceManager {
 	return m
 }
 
-// hears waits for lines that start with each text in turn, and forgets all up to them.
-func (m *serviceManager) hears(texts ...string) {
+// waitMessage waits for lines that start with each text in turn, and forgets all up to them.
+func (m *serviceManager) waitMessage(texts ...string) {
 	for _, text := range texts {
 		m.scene.Eventually(func() error {
 			m.mu.Lock()
@@ -84,7 +84,7 @@ func TestServiceFromBootToStop(t *testing.T) {
 	}
 
 	d := s.Run("--config", config)
-	systemd.hears("READY=1", "STATUS=waiting for the cluster: no kubeconfig is at "+s.Dir+"/late.yaml", "WATCHDOG=1")
+	systemd.waitMessage("READY=1", "STATUS=waiting for the cluster: no kubeconfig is at "+s.Dir+"/late.yaml", "WATCHDOG=1")
 	wantServing()
 	stale, err := clientcmd.LoadFromFile(s.User.Kubeconfig)
 	s.Must(err)
@@ -94,13 +94,13 @@ func TestServiceFromBootToStop(t *testing.T) {
 	s.Must(clientcmd.WriteToFile(*stale, s.Dir+"/late.yaml"))
 	d.WaitLog("waiting for the cluster", "Unauthorized")
 	s.Write(s.Dir+"/late.yaml", s.Read(s.User.Kubeconfig))
-	systemd.hears("STATUS=1 file, 0 charts: 1 applied", "WATCHDOG=1")
+	systemd.waitMessage("STATUS=1 file, 0 charts: 1 applied", "WATCHDOG=1")
 	s.WantExists("configmap", "a")
 
 	reload := func(text, status string) {
 		s.Write(dropIn, text)
 		d.Signal(syscall.SIGHUP)
-		systemd.hears("RELOADING=1", "MONOTONIC_USEC=", "READY=1", "STATUS="+status)
+		systemd.waitMessage("RELOADING=1", "MONOTONIC_USEC=", "READY=1", "STATUS="+status)
 	}
 	taken, err := net.Listen("tcp", "127.0.0.1:0")
 	s.Must(err)
@@ -109,7 +109,7 @@ func TestServiceFromBootToStop(t *testing.T) {
 	s.Eventually(func() error {
 		// Events trail the record that the status line counts.
 		before := len(s.Writes())
-		systemd.hears("WATCHDOG=1", "WATCHDOG=1")
+		systemd.waitMessage("WATCHDOG=1", "WATCHDOG=1")
 		if len(s.Writes()) > before {
 			return errors.New("it is still writing")
 		}
@@ -127,15 +127,15 @@ func TestServiceFromBootToStop(t *testing.T) {
 			wantServing()
 		}
 		reload("", "1 file, 0 charts: 1 applied")
-		systemd.hears("WATCHDOG=1", "WATCHDOG=1")
+		systemd.waitMessage("WATCHDOG=1", "WATCHDOG=1")
 	})
 	reload("sources: [{name: more, manifests-dir: ../more}]", "2 files, 0 charts: 2 applied")
 	s.WantExists("configmap", "b")
 
 	s.Write("c.yaml", "a: [")
-	systemd.hears("STATUS=3 files, 0 charts: 1 failed, 2 applied; c.yaml")
+	systemd.waitMessage("STATUS=3 files, 0 charts: 1 failed, 2 applied; c.yaml")
 	d.Stop()
-	systemd.hears("STOPPING=1")
+	systemd.waitMessage("STOPPING=1")
 }
 
 func TestServiceOutlivesAReloadWithADamagedSecretFile(t *testing.T) {
@@ -155,7 +155,7 @@ func TestServiceOutlivesAReloadWithADamagedSecretFile(t *testing.T) {
 		s.Write(file.path, "")
 		d.Signal(syscall.SIGHUP)
 		d.WaitLog("the old settings stay in force", file.logged)
-		systemd.hears("RELOADING=1", "STATUS=reload refused")
+		systemd.waitMessage("RELOADING=1", "STATUS=reload refused")
 		s.Write(file.path, file.sound)
 	}
 	d.Signal(syscall.SIGHUP)

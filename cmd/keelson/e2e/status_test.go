@@ -21,10 +21,15 @@ func TestStatusWithNoDaemon(t *testing.T) {
 	s := harness.New(t)
 	s.Keelson("status").WantExit(1).WantOutput("has no record of a Keelson named")
 
-	chart := s.Chart("web", "1.2.3", harness.Files{"templates/all.yaml": troubleDeployment("web", troubleUnscheduled), "values.yaml": "{colour: blue, size: 0, db: {key: none}}"})
+	chart := s.Chart("web", "1.2.3", harness.Files{
+		"templates/all.yaml": troubleDeployment("web", troubleUnscheduled),
+		"values.yaml":        "{colour: blue, size: 0, db: {key: none}}",
+	})
 	s.Apply("{apiVersion: v1, kind: Secret, metadata: {name: web}, stringData: {values.yaml: 'db: {key: " + troubleSecret + "}'}}")
-	s.Write("web.yaml", troubleHelmChart("web", "", "chartContent: "+chart.Base64()+", values: {colour: red, size: 1}, valuesSecrets: [{name: web, keys: [values.yaml]}]"))
-	s.Write("site/web-config.yaml", "{apiVersion: helm.cattle.io/v1, kind: HelmChartConfig, metadata: {name: web, namespace: $NS}, spec: {valuesContent: 'size: 2'}}")
+	s.Write("web.yaml", troubleHelmChart("web", "",
+		"chartContent: "+chart.Base64()+", values: {colour: red, size: 1}, valuesSecrets: [{name: web, keys: [values.yaml]}]"))
+	s.Write("site/web-config.yaml",
+		"{apiVersion: helm.cattle.io/v1, kind: HelmChartConfig, metadata: {name: web, namespace: $NS}, spec: {valuesContent: 'size: 2'}}")
 	s.Keelson("sync").WantExit(0).WantNoOutput("\x1b")
 
 	watch := s.Start(harness.Binary(t), "status", "--watch", "-o", "json")
@@ -50,7 +55,8 @@ func TestStatusWithNoDaemon(t *testing.T) {
 	detail := s.Keelson("status", "web.yaml").WantExit(0).WantNoOutput(troubleSecret)
 	for _, want := range []string{
 		`File web.yaml: ready`, `Deployment $NS/web`, `installed web 1.2.3 as revision 1`, `1 .* deployed +web 1.2.3 +by keelson`,
-		`colour +web.yaml: HelmChart web values`, `size +site/web-config.yaml: HelmChartConfig web valuesContent`, `db.key +Secret web key values.yaml`,
+		`colour +web.yaml: HelmChart web values`,
+		`size +site/web-config.yaml: HelmChartConfig web valuesContent`, `db.key +Secret web key values.yaml`,
 	} {
 		if !regexp.MustCompile(s.Expand(want)).MatchString(detail.Stdout) {
 			t.Errorf("no %q in:\n%s", want, detail.Stdout)
@@ -96,7 +102,8 @@ func TestSyncShowsProgressOnATerminal(t *testing.T) {
 	shows("1 of 2 done")
 	statusPodReady(s, "web", "True")
 	shown := strings.Join(statusTerminal(sync.Wait().WantExit(0).Stdout), "\n")
-	if strings.Contains(shown, " done") || !strings.Contains(shown, "INF created ConfigMap") || !strings.Contains(shown, "\n2 files, 0 charts: 2 applied\n") {
+	if strings.Contains(shown, " done") || !strings.Contains(shown, "INF created ConfigMap") ||
+		!strings.Contains(shown, "\n2 files, 0 charts: 2 applied\n") {
 		t.Errorf("the terminal is left with:\n%s", shown)
 	}
 }

@@ -17,20 +17,25 @@ func troubleChart(name, template, spec string) func(*harness.Scene) {
 }
 
 func troubleHelmChart(name, metadata, spec string) string {
-	return "{apiVersion: helm.cattle.io/v1, kind: HelmChart, metadata: {name: " + name + ", namespace: $NS" + metadata + "}, spec: {" + spec + "}}"
+	return "{apiVersion: helm.cattle.io/v1, kind: HelmChart, metadata: {name: " +
+		name + ", namespace: $NS" + metadata + "}, spec: {" + spec + "}}"
 }
 
 // troubleUnscheduled keeps a pod off the simulated node, for the test to play its kubelet.
 const troubleUnscheduled = "schedulerName: nobody"
 
 func troubleHook(name string) string {
-	return "{apiVersion: batch/v1, kind: Job, metadata: {name: " + name + ", annotations: {helm.sh/hook: pre-install}}, spec: {backoffLimit: 0, template: " +
-		"{metadata: {labels: {app: " + name + "}}, spec: {" + troubleUnscheduled + ", restartPolicy: Never, containers: [{name: main, image: app}]}}}}"
+	return "{apiVersion: batch/v1, kind: Job, metadata: {name: " + name +
+		", annotations: {helm.sh/hook: pre-install}}, spec: {backoffLimit: 0, template: " +
+		"{metadata: {labels: {app: " + name + "}}, spec: {" + troubleUnscheduled +
+		", restartPolicy: Never, containers: [{name: main, image: app}]}}}}"
 }
 
 func troubleDeployment(name, podSpec string) string {
-	return "{apiVersion: apps/v1, kind: Deployment, metadata: {name: " + name + ", namespace: $NS}, spec: {selector: {matchLabels: {app: " + name + "}}, template: " +
-		"{metadata: {labels: {app: " + name + "}}, spec: {" + podSpec + ", containers: [{name: main, image: app, envFrom: [{secretRef: {name: mounted, optional: true}}]}]}}}}"
+	return "{apiVersion: apps/v1, kind: Deployment, metadata: {name: " + name +
+		", namespace: $NS}, spec: {selector: {matchLabels: {app: " + name + "}}, template: " +
+		"{metadata: {labels: {app: " + name + "}}, spec: {" + podSpec +
+		", containers: [{name: main, image: app, envFrom: [{secretRef: {name: mounted, optional: true}}]}]}}}}"
 }
 
 // troublePodStatus reports on the app's pod as a kubelet would.
@@ -44,7 +49,8 @@ func troublePodStatus(app, phase, container string) func(*harness.Scene) {
 			}
 			return fmt.Errorf("%s has no pod", app)
 		})
-		s.Patch("pod", name, "status: {phase: "+phase+", containerStatuses: [{name: main, image: 'app:typo', imageID: '', ready: false, "+container+"}]}", "status")
+		s.Patch("pod", name, "status: {phase: "+phase+
+			", containerStatuses: [{name: main, image: 'app:typo', imageID: '', ready: false, "+container+"}]}", "status")
 	}
 }
 
@@ -72,11 +78,13 @@ var chartTroubles = troubles{
 			s.Apply("{apiVersion: v1, kind: Secret, metadata: {name: migrate}, stringData: {values.yaml: 'db: " + troubleSecret + "'}}")
 			troubleChart("migrate", troubleHook("migrate"), ", failurePolicy: abort, valuesSecrets: [{name: migrate, keys: [values.yaml]}]")(s)
 		},
-		after: troublePodStatus("migrate", "Failed", "restartCount: 0, state: {terminated: {exitCode: 3, message: login with "+troubleSecret+" refused}}")},
+		after: troublePodStatus("migrate", "Failed",
+			"restartCount: 0, state: {terminated: {exitCode: 3, message: login with "+troubleSecret+" refused}}")},
 	"A hook can't start": {want: []string{"slow.yaml", "Job $NS/slow", "can't pull image app:typo"},
 		before: troubleChart("slow", troubleHook("slow"), ", timeout: 1h"), after: troublePodStatus("slow", "Pending", troubleCannotPull)},
 	"k3s has claimed a HelmChart": {want: []string{"theirs.yaml", "keelson adopt"},
-		before: troubleFile("theirs.yaml", troubleHelmChart("theirs", ", annotations: {helmcharts.cattle.io/managed-by: helm-controller}", "chart: 'https://%{KUBERNETES_API}%/static/charts/theirs-1.0.0.tgz'"))},
+		before: troubleFile("theirs.yaml", troubleHelmChart("theirs", ", annotations: {helmcharts.cattle.io/managed-by: helm-controller}",
+			"chart: 'https://%{KUBERNETES_API}%/static/charts/theirs-1.0.0.tgz'"))},
 	"k3s ignores Keelson's claim": {want: []string{"HelmChart $NS/both", "helm-install-both", "--disable-helm-controller"},
 		before: troubleChart("both", troubleMap("both", ""), ""),
 		after: func(s *harness.Scene) {
@@ -98,7 +106,8 @@ var chartTroubles = troubles{
 
 var workloadTroubles = troubles{
 	"An image can't be pulled": {want: []string{"the chart's values in pull.yaml", "Deployment $NS/pull", "app:typo", "manifest unknown"},
-		before: troubleChart("pull", troubleDeployment("pull", troubleUnscheduled), ""), after: troublePodStatus("pull", "Pending", troubleCannotPull)},
+		before: troubleChart("pull", troubleDeployment("pull", troubleUnscheduled), ""),
+		after:  troublePodStatus("pull", "Pending", troubleCannotPull)},
 	"A pod fits no node": {want: []string{"fussy.yaml", "didn't match Pod's node affinity/selector"},
 		before: troubleFile("fussy.yaml", troubleDeployment("fussy", "nodeSelector: {disk: imaginary}"))},
 	"A container keeps crashing": {want: []string{"crash.yaml", "status 2", "| bad key ***", "--previous"},
@@ -106,14 +115,18 @@ var workloadTroubles = troubles{
 			s.Apply("{apiVersion: v1, kind: Secret, metadata: {name: mounted}, stringData: {KEY: " + troubleSecret + "-too}}")
 			s.Write("crash.yaml", troubleDeployment("crash", troubleUnscheduled))
 		},
-		after: troublePodStatus("crash", "Running", "restartCount: 4, state: {waiting: {reason: CrashLoopBackOff}}, lastState: {terminated: {exitCode: 2, message: bad key "+troubleSecret+"-too}}")},
+		after: troublePodStatus("crash", "Running", "restartCount: 4, state: {waiting: {reason: CrashLoopBackOff}}, "+
+			"lastState: {terminated: {exitCode: 2, message: bad key "+troubleSecret+"-too}}")},
 	"A container runs out of memory": {want: []string{"greedy.yaml", "resources.limits.memory"},
 		before: troubleFile("greedy.yaml", troubleDeployment("greedy", troubleUnscheduled)),
-		after:  troublePodStatus("greedy", "Running", "restartCount: 1, state: {waiting: {reason: CrashLoopBackOff}}, lastState: {terminated: {exitCode: 137, reason: OOMKilled}}")},
+		after: troublePodStatus("greedy", "Running",
+			"restartCount: 1, state: {waiting: {reason: CrashLoopBackOff}}, lastState: {terminated: {exitCode: 137, reason: OOMKilled}}")},
 	"A container's configuration is missing": {want: []string{"bare.yaml", "configmap settings not found"},
 		before: troubleFile("bare.yaml", troubleDeployment("bare", troubleUnscheduled)),
-		after:  troublePodStatus("bare", "Pending", "restartCount: 0, state: {waiting: {reason: CreateContainerConfigError, message: configmap settings not found}}")},
+		after: troublePodStatus("bare", "Pending",
+			"restartCount: 0, state: {waiting: {reason: CreateContainerConfigError, message: configmap settings not found}}")},
 	"Pods can't be made": {want: []string{"account.yaml", `serviceaccount "absent" not found`},
 		before: troubleFile("account.yaml", troubleDeployment("account", "serviceAccountName: absent"))},
-	"A volume claim doesn't bind": {want: []string{"claim.yaml", "StorageClass imaginary doesn't exist"}, before: troubleFile("claim.yaml", troubleClaim("unbound", "imaginary"))},
+	"A volume claim doesn't bind": {want: []string{"claim.yaml", "StorageClass imaginary doesn't exist"},
+		before: troubleFile("claim.yaml", troubleClaim("unbound", "imaginary"))},
 }

@@ -27,7 +27,13 @@ import (
 func troubleCertificate(s *harness.Scene, end time.Time) []byte {
 	public, private, err := ed25519.GenerateKey(rand.Reader)
 	s.Must(err)
-	template := &x509.Certificate{SerialNumber: big.NewInt(1), NotBefore: end.AddDate(-1, 0, 0), NotAfter: end, IsCA: true, BasicConstraintsValid: true}
+	template := &x509.Certificate{
+		SerialNumber:          big.NewInt(1),
+		NotBefore:             end.AddDate(-1, 0, 0),
+		NotAfter:              end,
+		IsCA:                  true,
+		BasicConstraintsValid: true,
+	}
 	der, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
 	s.Must(err)
 	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})
@@ -56,7 +62,9 @@ var accessTroubles = troubles{
 	"The credentials are refused": {before: troubleKubeconfig(func(_ *harness.Scene, _ *clientapi.Cluster, user *clientapi.AuthInfo) {
 		*user = clientapi.AuthInfo{Token: "revoked"}
 	})},
-	"Keelson lacks rights": {want: []string{"user $NS-weak", "may not get, list, watch, create, patch, delete manifests.keelson.io", "kubectl create clusterrolebinding"},
+	"Keelson lacks rights": {want: []string{
+		"user $NS-weak", "may not get, list, watch, create, patch, delete manifests.keelson.io", "kubectl create clusterrolebinding",
+	},
 		before: func(s *harness.Scene) {
 			user, err := s.Cluster.UnprivilegedUser(s.Namespace + "-weak")
 			s.Must(err)
@@ -127,13 +135,15 @@ func TestTroubleshootingServers(t *testing.T) {
 	config := filepath.Join(s.Dir, "config.yaml")
 	s.Write(config, "sources: [{name: extra, manifests-dir: "+filepath.Join(s.Dir, "no-such-directory")+"}]")
 	s.Setenv("KEELSON_CONFIG", config)
-	stoppedTroubles.provoke(s)
+	stoppedTroubles.cause(s)
 	stoppedTroubles.diagnose(t, s, s.Keelson)
 }
 
 func troubleCRD(group, version, kind, schema string) string {
-	return fmt.Sprintf("{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: %[3]ss.%[1]s}, spec: {group: %[1]s, scope: Namespaced, "+
-		"names: {kind: %[4]s, plural: %[3]ss}, versions: [{name: %[2]s, served: true, storage: true, schema: {openAPIV3Schema: {type: object, %[5]s}}}]}}",
+	return fmt.Sprintf("{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, "+
+		"metadata: {name: %[3]ss.%[1]s}, spec: {group: %[1]s, scope: Namespaced, "+
+		"names: {kind: %[4]s, plural: %[3]ss}, versions: [{name: %[2]s, served: true, "+
+		"storage: true, schema: {openAPIV3Schema: {type: object, %[5]s}}}]}}",
 		group, version, strings.ToLower(kind), kind, schema)
 }
 
@@ -141,12 +151,14 @@ const troubleOpenSchema = "x-kubernetes-preserve-unknown-fields: true"
 
 var clusterTroubles = troubles{
 	"A CRD is old": {want: []string{"helmchartconfigs.helm.cattle.io", "spec.valuesSecrets", "upgrade k3s"}, before: func(s *harness.Scene) {
-		s.Apply(troubleCRD("helm.cattle.io", "v1", "HelmChartConfig", "properties: {spec: {type: object, properties: {valuesContent: {type: string}}}}"))
+		s.Apply(troubleCRD("helm.cattle.io", "v1", "HelmChartConfig",
+			"properties: {spec: {type: object, properties: {valuesContent: {type: string}}}}"))
 	}},
 	"k3s reads the same directory": {want: []string{"shared.yaml is Addon shared", "--manifests-dir"}, before: func(s *harness.Scene) {
 		s.Write("shared.yaml", troubleMap("shared", ""))
 		s.Apply(troubleCRD("k3s.cattle.io", "v1", "Addon", troubleOpenSchema))
-		s.Apply("{apiVersion: k3s.cattle.io/v1, kind: Addon, metadata: {name: shared, namespace: kube-system}, spec: {source: " + s.Path("shared.yaml") + "}}")
+		s.Apply("{apiVersion: k3s.cattle.io/v1, kind: Addon, metadata: {name: shared, namespace: kube-system}, spec: {source: " +
+			s.Path("shared.yaml") + "}}")
 	}},
 	"Flux has the same release": {want: []string{"HelmChart $NS/wanted", "suspend helmrelease wanted"}, before: func(s *harness.Scene) {
 		troubleChart("wanted", troubleMap("wanted", ""), "")(s)
@@ -173,7 +185,8 @@ func troubleKubelet(t *testing.T, s *harness.Scene, pod, log string) {
 	address, err := url.Parse(kubelet.URL)
 	s.Must(err)
 	s.Apply("{apiVersion: v1, kind: Node, metadata: {name: logs}}")
-	s.Patch("node", "logs", "status: {addresses: [{type: InternalIP, address: '"+address.Hostname()+"'}], daemonEndpoints: {kubeletEndpoint: {Port: "+address.Port()+"}}}", "status")
+	s.Patch("node", "logs", "status: {addresses: [{type: InternalIP, address: '"+address.Hostname()+
+		"'}], daemonEndpoints: {kubeletEndpoint: {Port: "+address.Port()+"}}}", "status")
 }
 
 func TestTroubleshootingCluster(t *testing.T) {
@@ -188,7 +201,8 @@ func TestTroubleshootingCluster(t *testing.T) {
 	// This hook's last words come from its log, by way of the API server.
 	running["A hook fails"] = trouble{want: []string{"| step 4\n", "| psql: password *** is wrong\n", "| \ufffd[2Jdone\n"},
 		before: func(s *harness.Scene) {
-			troubleKubelet(t, s, "setup", "step 1\nstep 2\nstep 3\n"+strings.Repeat("step 4\n", 8)+"psql: password "+troubleSecret+" is wrong\n\x1b[2Jdone\n")
+			troubleKubelet(t, s, "setup",
+				"step 1\nstep 2\nstep 3\n"+strings.Repeat("step 4\n", 8)+"psql: password "+troubleSecret+" is wrong\n\x1b[2Jdone\n")
 			s.Apply("{apiVersion: v1, kind: ServiceAccount, metadata: {name: default}}")
 			troubleChart("setup", `
 				{apiVersion: v1, kind: Secret, metadata: {name: made}, stringData: {key: `+troubleSecret+`}}
@@ -201,7 +215,7 @@ func TestTroubleshootingCluster(t *testing.T) {
 		after: troublePodStatus("setup", "Failed", "restartCount: 0, state: {terminated: {exitCode: 1}}")}
 	running.prepare(s)
 	daemon := s.Run()
-	running.provoke(s)
+	running.cause(s)
 	if printed := running.diagnose(t, s, s.Keelson); strings.Contains(printed, troubleSecret) || strings.Contains(printed, "step 3") {
 		t.Error("a secret, or more than the last ten lines, is shown")
 	}
@@ -216,7 +230,8 @@ func TestTroubleshootingCluster(t *testing.T) {
 	for _, check := range report.Checks {
 		results[check.Name] = check.Result
 	}
-	if report.Healthy || results["cluster"] != doctor.Problem || results["releases"] != doctor.Skipped || results["certificates"] != doctor.OK {
+	if report.Healthy || results["cluster"] != doctor.Problem ||
+		results["releases"] != doctor.Skipped || results["certificates"] != doctor.OK {
 		t.Errorf("with no cluster, the checks came out as %v", results)
 	}
 }

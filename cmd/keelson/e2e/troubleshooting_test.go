@@ -53,7 +53,9 @@ func troubleRows(t *testing.T) map[string]troubleRow {
 
 func TestTroubleshootingPageHasACaseForEachRow(t *testing.T) {
 	rows := troubleRows(t)
-	for _, group := range []troubles{accessTroubles, hostTroubles, serverTroubles, stoppedTroubles, clusterTroubles, fileTroubles, chartTroubles, workloadTroubles} {
+	for _, group := range []troubles{
+		accessTroubles, hostTroubles, serverTroubles, stoppedTroubles, clusterTroubles, fileTroubles, chartTroubles, workloadTroubles,
+	} {
 		for name := range group {
 			if _, ok := rows[name]; !ok {
 				t.Errorf("the page has no row %q, or two cases have that name", name)
@@ -74,7 +76,7 @@ func (all troubles) prepare(s *harness.Scene) {
 	}
 }
 
-func (all troubles) provoke(s *harness.Scene) {
+func (all troubles) cause(s *harness.Scene) {
 	for _, name := range slices.Sorted(maps.Keys(all)) {
 		if all[name].after != nil {
 			all[name].after(s)
@@ -120,7 +122,8 @@ func (all troubles) diagnose(t *testing.T, s *harness.Scene, run func(args ...st
 			if _, ran := said[row.command]; !ran {
 				output := run(row.command, "--all").Stdout
 				printed += output
-				if said[row.command] = strings.Split(output, "\n"); row.command == "doctor" {
+				said[row.command] = strings.Split(output, "\n")
+				if row.command == "doctor" {
 					said[row.command] = troubleFindings(t, output)
 				} else {
 					// A heading belongs to the line below it.
@@ -150,7 +153,7 @@ func TestTroubleshootingFilesChartsAndWorkloads(t *testing.T) {
 	}
 	all.prepare(s)
 	s.Run("--prune-delay=200ms")
-	all.provoke(s)
+	all.cause(s)
 	printed := all.diagnose(t, s, func(args ...string) *harness.Result { return s.Keelson(args...).WantExit(1) })
 	if strings.Contains(printed, troubleSecret) {
 		t.Errorf("a secret is shown")
@@ -168,14 +171,17 @@ func troubleFile(name, text string) func(*harness.Scene) {
 }
 
 var fileTroubles = troubles{
-	"A file isn't valid YAML": {before: troubleFile("syntax.yaml", "kind: ConfigMap\nmetadata:\n\tname: a\n"), want: []string{"syntax.yaml:3"}},
+	"A file isn't valid YAML": {before: troubleFile("syntax.yaml", "kind: ConfigMap\nmetadata:\n\tname: a\n"),
+		want: []string{"syntax.yaml:3"}},
 	"The API server refuses an object": {want: []string{"refused.yaml:1", "spec.ports[0].port"},
-		before: troubleFile("refused.yaml", "{apiVersion: v1, kind: Service, metadata: {name: refused, namespace: $NS}, spec: {ports: [{port: 99999}]}}")},
+		before: troubleFile("refused.yaml",
+			"{apiVersion: v1, kind: Service, metadata: {name: refused, namespace: $NS}, spec: {ports: [{port: 99999}]}}")},
 	"A kind is unknown": {want: []string{"kind.yaml", "Gadget"},
 		before: troubleFile("kind.yaml", "{apiVersion: $NS.example.com/v1, kind: Gadget, metadata: {name: a, namespace: $NS}}")},
 	"A namespace is missing": {want: []string{"nowhere.yaml", "namespace $NS-absent"},
 		before: troubleFile("nowhere.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: a, namespace: $NS-absent}}")},
-	"Two files state one object": {want: []string{"first.yaml", "second.yaml", "ConfigMap $NS/twice"}, before: troubleFile("first.yaml", troubleMap("twice", "")),
+	"Two files state one object": {want: []string{"first.yaml", "second.yaml", "ConfigMap $NS/twice"},
+		before: troubleFile("first.yaml", troubleMap("twice", "")),
 		after: func(s *harness.Scene) {
 			waitFile(s, "first.yaml", "Applied")
 			s.Write("second.yaml", troubleMap("twice", ", labels: {other: one}"))
@@ -205,7 +211,8 @@ var fileTroubles = troubles{
 			waitFile(s, "data.yaml", "Applied")
 			s.Write("data.yaml", troubleMap("beside", ""))
 		}},
-	"An object was edited by hand": {want: []string{"edited.yaml", "ConfigMap $NS/edited", "data.k"}, before: troubleFile("edited.yaml", troubleMap("edited", "")),
+	"An object was edited by hand": {want: []string{"edited.yaml", "ConfigMap $NS/edited", "data.k"},
+		before: troubleFile("edited.yaml", troubleMap("edited", "")),
 		after: func(s *harness.Scene) {
 			waitFile(s, "edited.yaml", "Applied")
 			s.Patch("configmap", "edited", "data: {k: mine}")
@@ -220,7 +227,8 @@ var fileTroubles = troubles{
 			}
 		},
 		again: func(s *harness.Scene) { s.Patch("configmap", "contested", "data: {k: theirs}") }},
-	"A removed file's objects stay": {want: []string{"removed.yaml", "--prune-removed"}, before: troubleFile("removed.yaml", troubleMap("removed", "")),
+	"A removed file's objects stay": {want: []string{"removed.yaml", "--prune-removed"},
+		before: troubleFile("removed.yaml", troubleMap("removed", "")),
 		after: func(s *harness.Scene) {
 			waitFile(s, "removed.yaml", "Applied")
 			s.Remove("removed.yaml")

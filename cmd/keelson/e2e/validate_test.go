@@ -19,7 +19,8 @@ var validatedChart = harness.Files{
 		kind: ConfigMap
 		metadata: {name: "{{ .Release.Name }}"}
 		data:
-		  says: "{{ .Values.replicas }} {{ .Values.image.tag }} {{ .Values.colour }} {{ .Release.Namespace }} {{ .Capabilities.KubeVersion.Minor }}"
+		  says: "{{ .Values.replicas }} {{ .Values.image.tag }} {{ .Values.colour }}
+		    {{ .Release.Namespace }} {{ .Capabilities.KubeVersion.Minor }}"
 		{{ if eq .Values.colour "bad" }}{{ fail "that colour won't do" }}{{ end }}`,
 }
 
@@ -28,10 +29,12 @@ func TestValidateFindsEachFaultAtItsPlace(t *testing.T) {
 	url := s.Chart("app", "1.0.0", validatedChart).Publish()
 	// The spec's further fields start on line 6.
 	chart := func(name, spec string) string {
-		return "apiVersion: helm.cattle.io/v1\nkind: HelmChart\nmetadata: {name: " + name + ", namespace: x}\nspec:\n  chart: " + url + "\n" + spec
+		return "apiVersion: helm.cattle.io/v1\nkind: HelmChart\nmetadata: {name: " +
+			name + ", namespace: x}\nspec:\n  chart: " + url + "\n" + spec
 	}
 	config := func(namespace, name, spec string) string {
-		return "apiVersion: helm.cattle.io/v1\nkind: HelmChartConfig\nmetadata: {name: " + name + ", namespace: " + namespace + "}\nspec:\n" + spec
+		return "apiVersion: helm.cattle.io/v1\nkind: HelmChartConfig\nmetadata: {name: " +
+			name + ", namespace: " + namespace + "}\nspec:\n" + spec
 	}
 	annotated := func(name, annotation string) string {
 		return "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: " + name + "\n  annotations:\n    " + annotation + "\n"
@@ -80,13 +83,15 @@ func TestValidateFindsEachFaultAtItsPlace(t *testing.T) {
 	}
 	for _, c := range cases {
 		got, want := found[c.situation+".yaml"], strings.SplitN(c.want, " ", 3)
-		if len(got) != min(1, len(c.want)) || len(got) == 1 && (!strings.HasPrefix(got[0], want[0]+" "+want[1]) || !strings.Contains(got[0], want[2])) {
+		if len(got) != min(1, len(c.want)) || len(got) == 1 && (!strings.HasPrefix(got[0], want[0]+" "+want[1]) ||
+			!strings.Contains(got[0], want[2])) {
 			t.Errorf("%s: got %q, want %q", c.situation, got, c.want)
 		}
 	}
 
 	s.Write("a\x1b[2J.yaml", chart("a", "  set: {colur: red}"))
-	s.Keelson("validate").WantExit(0).WantNoOutput("\x1b").WantOutput(".yaml:6:9: warning: chart app 1.0.0 has no value named colur", "1 file, 1 object: 0 faults, 1 warning")
+	s.Keelson("validate").WantExit(0).WantNoOutput("\x1b").
+		WantOutput(".yaml:6:9: warning: chart app 1.0.0 has no value named colur", "1 file, 1 object: 0 faults, 1 warning")
 }
 
 func TestValidateUsesTheNetworkOnlyIfAsked(t *testing.T) {
@@ -120,7 +125,8 @@ func TestRenderGivesOneClustersObjects(t *testing.T) {
 		metadata: {name: web, namespace: $NS}
 		spec: {valuesContent: "{replicas: 2, colour: red}"}`)
 	s.Write("all.yaml", diffedObject("ConfigMap", "all", "data: {big: '9007199254740993'}"))
-	s.Keelson("render", "--cluster-label", "tier=core").WantExit(0).WantOutput("# Source: all.yaml:1", `big: "9007199254740993"`).WantNoOutput("HelmChart")
+	s.Keelson("render", "--cluster-label", "tier=core").WantExit(0).
+		WantOutput("# Source: all.yaml:1", `big: "9007199254740993"`).WantNoOutput("HelmChart")
 	s.Keelson("render", "--cluster-label", "tier=edge", "--charts", "--kube-version", "1.31.2").WantExit(0).
 		WantOutput("kind: HelmChartConfig", "# Source: app/templates/a.yaml, of HelmChart $NS/web", "says: 3 b red there 31")
 
@@ -130,10 +136,12 @@ func TestRenderGivesOneClustersObjects(t *testing.T) {
 		s.Exec("git", append(git, args...)...).WantExit(0)
 	}
 	s.Remove("edge/slip.yaml")
-	s.Keelson("validate", "--manifests-dir=", "--git-url", s.ManifestsDir, "--cluster-label", "tier=edge").WantExit(1).WantOutput("edge/slip.yaml:2:1: ConfigMap $NS/all is also in all.yaml:1")
+	s.Keelson("validate", "--manifests-dir=", "--git-url", s.ManifestsDir, "--cluster-label", "tier=edge").
+		WantExit(1).WantOutput("edge/slip.yaml:2:1: ConfigMap $NS/all is also in all.yaml:1")
 
 	s.Write("broken.yaml", "apiVersion: v1\nkind: [\n")
-	if result := s.Keelson("render", "--cluster-label", "tier=core").WantExit(1); !strings.Contains(result.Stdout, "name: all") || !strings.HasPrefix(result.Stderr, "broken.yaml:") {
+	if result := s.Keelson("render", "--cluster-label", "tier=core").
+		WantExit(1); !strings.Contains(result.Stdout, "name: all") || !strings.HasPrefix(result.Stderr, "broken.yaml:") {
 		t.Errorf("want the sound object on stdout and the fault on stderr, got %q and %q", result.Stdout, result.Stderr)
 	}
 	s.Write("keelson.yaml", "targest: []\n")

@@ -50,10 +50,12 @@ func main() {
 }
 
 func (d *demo) run(ctx context.Context) (err error) {
-	if d.keelson, err = filepath.Abs(d.keelson); err != nil {
+	d.keelson, err = filepath.Abs(d.keelson)
+	if err != nil {
 		return err
 	}
-	if d.dir, err = os.MkdirTemp("", "keelson-fleet-"); err != nil {
+	d.dir, err = os.MkdirTemp("", "keelson-fleet-")
+	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(d.dir)) }()
@@ -71,12 +73,12 @@ func (d *demo) run(ctx context.Context) (err error) {
 	var sites sync.WaitGroup
 	defer sites.Wait()
 	defer cancel(nil)
-	if err := d.furnish(ctx); err != nil {
+	if err := d.populate(ctx); err != nil {
 		return err
 	}
 	started := make(chan struct{}, len(clusters))
 	for _, name := range clusters {
-		sites.Go(func() { cancel(d.runSite(ctx, name, started)) })
+		sites.Go(func() { cancel(d.runCluster(ctx, name, started)) })
 	}
 	for range clusters {
 		select {
@@ -94,10 +96,12 @@ func (d *demo) run(ctx context.Context) (err error) {
 func (d *demo) path(names ...string) string { return filepath.Join(d.dir, filepath.Join(names...)) }
 
 func (d *demo) makeRepos(server *gitserver.Server) (err error) {
-	if d.source, err = server.NewRepo("fleet"); err != nil {
+	d.source, err = server.NewRepo("fleet")
+	if err != nil {
 		return err
 	}
-	if d.status, err = server.NewRepo("status"); err != nil {
+	d.status, err = server.NewRepo("status")
+	if err != nil {
 		return err
 	}
 	if err := os.CopyFS(d.source.Work, os.DirFS(d.files)); err != nil {
@@ -117,8 +121,8 @@ func (d *demo) makeRepos(server *gitserver.Server) (err error) {
 	return nil
 }
 
-// furnish writes the file that a shell sources, and links to programs.
-func (d *demo) furnish(ctx context.Context) error {
+// populate writes the file that a shell sources, and links to programs.
+func (d *demo) populate(ctx context.Context) error {
 	kubectl, err := toolbox.Path(ctx, toolbox.Kubectl)
 	if err != nil {
 		return err
@@ -133,8 +137,8 @@ func (d *demo) furnish(ctx context.Context) error {
 	)
 }
 
-// runSite runs one cluster and its Keelson, until ctx ends or Keelson does.
-func (d *demo) runSite(ctx context.Context, name string, started chan<- struct{}) (err error) {
+// runCluster runs one cluster and its Keelson, until ctx ends or Keelson does.
+func (d *demo) runCluster(ctx context.Context, name string, started chan<- struct{}) (err error) {
 	cluster, err := throwaway.Start(ctx, throwaway.Options{Bare: true})
 	if err != nil {
 		return err

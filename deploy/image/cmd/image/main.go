@@ -23,7 +23,9 @@ import (
 )
 
 // rootFiles are where Debian, Fedora, SUSE and macOS keep their CA roots.
-var rootFiles = []string{"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}
+var rootFiles = []string{
+	"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem",
+}
 
 func main() {
 	if err := run(); err != nil {
@@ -43,7 +45,8 @@ func run() error {
 
 	options := image.Options{Version: *version, Binaries: map[string][]byte{}}
 	var err error
-	if options.Roots, err = readRoots(*roots); err != nil {
+	options.Roots, err = readRoots(*roots)
+	if err != nil {
 		return err
 	}
 	for _, arg := range flag.Args() {
@@ -51,7 +54,8 @@ func run() error {
 		if !ok {
 			return fmt.Errorf("%q is not GOARCH=file", arg)
 		}
-		if options.Binaries[arch], err = readStatic(path); err != nil {
+		options.Binaries[arch], err = readStatic(path)
+		if err != nil {
 			return err
 		}
 	}

@@ -12,31 +12,32 @@ import (
 	"time"
 )
 
-// site is a namespace, a Keelson instance of the same name, and their folders.
-type site struct {
+// instance is a Keelson instance with its folders and a namespace of the same name.
+type instance struct {
 	*bench
 	name, root string
 	kubeconfig string
 }
 
-func (b *bench) newSite() *site {
-	b.sites++
-	s := &site{bench: b, name: fmt.Sprintf("site%03d", b.sites), kubeconfig: b.cluster.Kubeconfig}
+func (b *bench) newInstance() *instance {
+	b.instances++
+	s := &instance{bench: b, name: fmt.Sprintf("instance%03d", b.instances), kubeconfig: b.cluster.Kubeconfig}
 	s.root = filepath.Join(b.dir, s.name)
 	check(os.MkdirAll(s.path("manifests"), 0o755))
 	check(b.send(create("/api/v1/namespaces", fmt.Sprintf(`{"metadata": {"name": %q}}`, s.name))))
 	return s
 }
 
-func (s *site) path(parts ...string) string {
+func (s *instance) path(parts ...string) string {
 	return filepath.Join(append([]string{s.root}, parts...)...)
 }
 
-func (s *site) command(program string, args ...string) *exec.Cmd {
+func (s *instance) command(program string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(s.ctx, program, args...)
 	cmd.Env = []string{"HOME=" + s.root, "PATH=" + os.Getenv("PATH"), "KUBECONFIG=" + s.kubeconfig, "HELM_NAMESPACE=" + s.name,
 		"KEELSON_CONFIG=" + os.DevNull, "KEELSON_KUBECONFIG=" + s.kubeconfig, "KEELSON_INSTANCE=" + s.name, "KEELSON_TIMEOUT=1h",
-		"KEELSON_MANIFESTS_DIR=" + s.path("manifests"), "KEELSON_STATIC_DIR=" + filepath.Join(s.dir, "static"), "KEELSON_STATE_DIR=" + s.path("state")}
+		"KEELSON_MANIFESTS_DIR=" + s.path("manifests"),
+		"KEELSON_STATIC_DIR=" + filepath.Join(s.dir, "static"), "KEELSON_STATE_DIR=" + s.path("state")}
 	return cmd
 }
 
@@ -52,7 +53,7 @@ func (u usage) plus(other usage) usage {
 	return usage{took: u.took + other.took, cpu: u.cpu + other.cpu, served: u.served + other.served, peak: max(u.peak, other.peak)}
 }
 
-func (s *site) exec(program string, args ...string) usage {
+func (s *instance) exec(program string, args ...string) usage {
 	cmd := s.command(program, args...)
 	var output bytes.Buffer
 	cmd.Stdout, cmd.Stderr = &output, &output
@@ -69,9 +70,9 @@ func (s *site) exec(program string, args ...string) usage {
 		served: cpuOf(s.controlPlane...) - served, peak: float64(p.peak.Load())}
 }
 
-func (s *site) sync() usage { return s.exec(s.keelson, "sync") }
+func (s *instance) sync() usage { return s.exec(s.keelson, "sync") }
 
-func (s *site) run(flags ...string) *process {
+func (s *instance) run(flags ...string) *process {
 	cmd := s.command(s.keelson, append([]string{"run"}, flags...)...)
 	check(cmd.Start())
 	p := sample(cmd.Process.Pid)
@@ -86,8 +87,8 @@ func (s *site) run(flags ...string) *process {
 	return p
 }
 
-// awaitApplied waits until that many of the site's records of a kind are applied.
-func (s *site) awaitApplied(kind string, want int) {
+// awaitApplied waits until that many of the instance's records of a kind are applied.
+func (s *instance) awaitApplied(kind string, want int) {
 	for deadline := time.Now().Add(time.Hour); time.Now().Before(deadline); {
 		applied := 0
 		took := timed(func() {
@@ -106,10 +107,12 @@ func (s *site) awaitApplied(kind string, want int) {
 	check(fmt.Errorf("%s has fewer than %d %s applied", s.name, want, kind))
 }
 
-// endState is the site's objects and deployed releases, with its name taken out.
-func (s *site) endState() map[string]string {
+// endState is the instance's objects and deployed releases, with its name taken out.
+func (s *instance) endState() map[string]string {
 	state := map[string]string{}
-	for _, kind := range []string{"/api/v1/namespaces/%s/configmaps", "/apis/apps/v1/namespaces/%s/deployments", "/api/v1/namespaces/%s/serviceaccounts"} {
+	for _, kind := range []string{
+		"/api/v1/namespaces/%s/configmaps", "/apis/apps/v1/namespaces/%s/deployments", "/api/v1/namespaces/%s/serviceaccounts",
+	} {
 		for _, o := range s.list(fmt.Sprintf(kind, s.name)) {
 			state[kind+"/"+o.Metadata.Name] = strings.ReplaceAll(fmt.Sprint(o.Data, string(o.Spec)), s.name, "")
 		}
@@ -125,7 +128,7 @@ func (s *site) endState() map[string]string {
 	return state
 }
 
-func sameEndState(a, b *site) {
+func sameEndState(a, b *instance) {
 	if x, y := a.endState(), b.endState(); len(x) == 0 || !maps.Equal(x, y) {
 		check(fmt.Errorf("%s and %s ended differently, with %d and %d objects", a.name, b.name, len(x), len(y)))
 	}
