@@ -76,7 +76,8 @@ func objectEdits(before, after *snapshot.Snapshot) ([]Edit, error) {
 		m := masker{redact.New(secrets...)}
 		edit.Object = path.Join(m.name(id.kind), m.name(id.namespace), m.name(id.name))
 		var err error
-		if edit.Detail, err = m.diff(a.json, b.json, id.group == "." && id.kind == "Secret"); err != nil {
+		edit.Detail, err = m.diff(a.json, b.json, id.group == "." && id.kind == "Secret")
+		if err != nil {
 			return nil, fmt.Errorf("%s: %w", edit.Path, err)
 		}
 		edits = append(edits, edit)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"keelson.io/keelson/apply/redact"
 	"keelson.io/keelson/apply/wakeup"
 	"keelson.io/keelson/source/git"
 	"keelson.io/keelson/source/snapshot"
@@ -180,7 +181,7 @@ func (g *Gate) faults(v *view) []snapshot.Fault {
 
 // Report tells the gate how the cluster fares. It never blocks.
 func (g *Gate) Report(health Health) {
-	health.FirstError = plain(health.FirstError, maxError)
+	health.FirstError = plain(redact.New().Message(health.FirstError), maxError)
 	g.inbox.add(timedHealth{health, g.now()})
 	wakeup.Send(g.wakeStepper)
 }

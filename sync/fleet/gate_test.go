@@ -325,3 +325,16 @@ func TestBadOptions(t *testing.T) {
 		}
 	}
 }
+
+func TestAPushedErrorHoldsNoCredentials(t *testing.T) {
+	f := newFixture(t, gitserver.Options{})
+	f.commit("keelson.yaml", twoWaves)
+	lab := f.cluster("lab", f.status.URL)
+	lab.tick()
+	lab.settle("fetch https://me:hunter2@host/chart.tgz")
+	notes, err := lab.statusRepo.Read(t.Context(), statusRef("lab"))
+	f.check(err)
+	if note := string(notes[statusRef("lab")]); strings.Contains(note, "hunter2") || !strings.Contains(note, "//***@host") {
+		t.Errorf("pushed %s", note)
+	}
+}

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"keelson.io/keelson/apply/redact"
 	"keelson.io/keelson/apply/wakeup"
 	"keelson.io/keelson/source/git"
 	"keelson.io/keelson/source/snapshot"
@@ -245,7 +246,7 @@ func (s *stepper) describe(problem error) *report {
 	status := r.report(s.policy, s.name, s.labels)
 	status.Heartbeat = s.options.Heartbeat
 	if status.Error == "" && problem != nil {
-		status.Error = plain(problem.Error(), maxError)
+		status.Error = plain(redact.New().Message(problem.Error()), maxError)
 	}
 	return &status
 }

@@ -21,12 +21,22 @@ type Facts struct {
 
 // Report works out the report. It reads nothing.
 func (f Facts) Report() *Report {
-	r := &Report{Instance: f.Instance, Problems: append([]string{}, f.Problems...), Leader: f.leader(),
+	r := &Report{Instance: f.Instance, Problems: append([]string{}, allRedacted(f.Problems)...), Leader: f.leader(),
 		Sources: []Source{}, Files: []File{}, Releases: []Release{}, Disagreements: disagreements(&f.View)}
 	for _, record := range f.View.Sources {
 		s := &record.Status
-		r.Sources = append(r.Sources, Source{Name: s.Name, Type: s.Type, Location: s.Location, Server: s.Server, KeelsonVersion: s.Version,
-			Revision: s.Revision, Error: s.Error, Warnings: s.Warnings, Changed: s.Changed.UTC(), Record: record.Name})
+		r.Sources = append(r.Sources, Source{
+			Name:           s.Name,
+			Type:           s.Type,
+			Location:       s.Location,
+			Server:         s.Server,
+			KeelsonVersion: s.Version,
+			Revision:       s.Revision,
+			Error:          redacted(s.Error),
+			Warnings:       allRedacted(s.Warnings),
+			Changed:        s.Changed.UTC(),
+			Record:         record.Name,
+		})
 	}
 	for _, record := range f.View.Manifests {
 		r.Files = append(r.Files, fileOf(&record.Status))
@@ -54,8 +64,18 @@ func releaseOf(s *api.ReleaseStatus) Release {
 }
 
 func itemOf(name string, r *api.Report, objects int) Item {
-	item := Item{Name: name, State: stateName(r.State), Health: healthOf(r), Message: r.Message, Problems: r.Problems, Warnings: r.Warnings,
-		Drift: remarksOf(r.Drift), Unready: remarksOf(r.Unready), DependsOn: r.DependsOn, Objects: objects}
+	item := Item{
+		Name:      name,
+		State:     stateName(r.State),
+		Health:    healthOf(r),
+		Message:   redacted(r.Message),
+		Problems:  allRedacted(r.Problems),
+		Warnings:  allRedacted(r.Warnings),
+		Drift:     remarksOf(r.Drift),
+		Unready:   remarksOf(r.Unready),
+		DependsOn: r.DependsOn,
+		Objects:   objects,
+	}
 	if r.State.Settled() && len(r.Unready) > 0 {
 		item.Message = item.Unready[0].String()
 	}
@@ -65,7 +85,12 @@ func itemOf(name string, r *api.Report, objects int) Item {
 	}
 	for _, e := range r.History {
 		item.Changed = e.Time.UTC()
-		item.History = append(item.History, Event{Time: item.Changed, Revision: e.Revision, State: stateName(e.State), Message: e.Message})
+		item.History = append(item.History, Event{
+			Time:     item.Changed,
+			Revision: e.Revision,
+			State:    stateName(e.State),
+			Message:  redacted(e.Message),
+		})
 	}
 	return item
 }
@@ -86,7 +111,7 @@ func healthOf(r *api.Report) Health {
 func remarksOf(remarks []api.Remark) []Remark {
 	var all []Remark
 	for _, r := range remarks {
-		all = append(all, Remark{Object: objectOf(r.Ref), Message: r.What, Failing: r.Failing})
+		all = append(all, Remark{Object: objectOf(r.Ref), Message: redacted(r.What), Failing: r.Failing})
 	}
 	return all
 }

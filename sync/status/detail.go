@@ -104,7 +104,7 @@ func (r Reader) releaseDetail(ctx context.Context, s *api.ReleaseStatus) Release
 		return d
 	}
 	if err := r.addRevisions(ctx, &d, s.Target); err != nil {
-		d.RevisionsError = err.Error()
+		d.RevisionsError = redacted(err.Error())
 	}
 	return d
 }
@@ -137,7 +137,7 @@ func (r Reader) addRevisions(ctx context.Context, d *ReleaseDetail, target relea
 			}
 			// The helm CLI's account of a failure may quote values, unmasked.
 			if h.Ours() || revision.Status == "deployed" {
-				revision.Description = summary.Description
+				revision.Description = redacted(summary.Description)
 			}
 		}
 		d.Revisions = append(d.Revisions, revision)

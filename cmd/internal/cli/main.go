@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"keelson.io/keelson/apply/kube"
+	"keelson.io/keelson/apply/redact"
 	"keelson.io/keelson/cmd/internal/config"
 	"keelson.io/keelson/cmd/internal/logging"
 	"keelson.io/keelson/cmd/internal/screen"
@@ -74,7 +75,7 @@ func Main(version string, args []string) int {
 	case errors.As(err, &status):
 		return int(status)
 	}
-	for line := range strings.Lines(err.Error()) {
+	for line := range strings.Lines(redact.New().Message(err.Error())) {
 		_, _ = fmt.Fprintln(a.errOut, prefix, screen.Printable(strings.ReplaceAll(strings.TrimRight(line, "\n"), "\t", "  ")))
 	}
 	return exitError

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"keelson.io/keelson/apply/kube"
+	"keelson.io/keelson/apply/redact"
 	"keelson.io/keelson/cmd/internal/screen"
 	"keelson.io/keelson/cmd/internal/systemd"
 	"keelson.io/keelson/sync/api"
@@ -76,7 +77,7 @@ func serviceStatus(liveness engine.Liveness, summary string, refusal error) stri
 		first, _, _ := strings.Cut(refusal.Error(), "\n")
 		line = "reload refused (" + first + "); " + line
 	}
-	return line
+	return redact.New().Message(line)
 }
 
 // summaryLine counts the records by state, and names the first that has a problem.

@@ -50,12 +50,14 @@ func TestTheWatchdogStarvesOnlyWhenWorkIsStalled(t *testing.T) {
 	ctx, end := context.WithCancel(t.Context())
 	go func() {
 		supervise(ctx, manager, &livenessScript{end: end, left: []engine.Liveness{
-			{Waiting: errors.New("down"), Leading: true, Stalled: true}, {}, {Leading: true}, {Leading: true, Stalled: true},
+			{Waiting: errors.New("https://me:hunter2@api is down"), Leading: true, Stalled: true}, {}, {Leading: true},
+			{Leading: true, Stalled: true},
 		}}, nil, nil)
 		manager.Ready()
 	}()
 	const tally = "2 files, 0 charts: 1 failed, 1 held; b.yaml: bad READY=1"
-	want := []string{"STATUS=waiting for the cluster: down", "WATCHDOG=1", "STATUS=standing by; " + tally, "WATCHDOG=1",
+	want := []string{"STATUS=waiting for the cluster: https://***@api is down", "WATCHDOG=1", "STATUS=standing by; " + tally,
+		"WATCHDOG=1",
 		"STATUS=" + tally, "WATCHDOG=1", "STATUS=stalled; " + tally, "READY=1"}
 	var got []string
 	_ = socket.SetReadDeadline(time.Now().Add(time.Minute))

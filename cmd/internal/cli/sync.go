@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"keelson.io/keelson/apply/redact"
 	"keelson.io/keelson/cmd/internal/screen"
 	"keelson.io/keelson/sync/api"
 	"keelson.io/keelson/sync/engine"
@@ -96,7 +97,7 @@ func (a *app) summarize(outcome engine.Outcome, opened sources, wait bool) error
 			lines = []string{report.Message}
 		}
 		for _, line := range lines {
-			a.printf("%-9s %s\n", strings.ToLower(string(report.State)), screen.Printable(screen.About(name, line)))
+			a.printf("%-9s %s\n", strings.ToLower(string(report.State)), screen.Printable(screen.About(name, redact.New().Message(line))))
 		}
 	}
 	files := 0
@@ -110,7 +111,7 @@ func (a *app) summarize(outcome engine.Outcome, opened sources, wait bool) error
 		show("HelmChart "+release.Status.HelmChart, &release.Status.Report)
 	}
 	for _, problem := range problems {
-		a.printf("%-9s %s\n", "error", screen.Printable(problem))
+		a.printf("%-9s %s\n", "error", screen.Printable(redact.New().Message(problem)))
 	}
 	order := []api.State{api.Applied, api.Applying, api.Waiting, api.Held, api.Failed, api.Orphaned, api.Skipped, api.Suspended}
 	a.printf("%s\n", countStates(files, len(outcome.Releases), states, order))

@@ -37,7 +37,8 @@ func (h host) load(t *testing.T) (*Settings, error) {
 	s := &Settings{root: t.TempDir()}
 	t.Chdir(s.root)
 	for _, pair := range os.Environ() {
-		if name, _, _ := strings.Cut(pair, "="); strings.HasPrefix(name, "KEELSON_") || strings.HasPrefix(name, "KUBE") || name == "CREDENTIALS_DIRECTORY" {
+		if name, _, _ := strings.Cut(pair, "="); strings.HasPrefix(name, "KEELSON_") || strings.HasPrefix(name, "KUBE") ||
+			name == "CREDENTIALS_DIRECTORY" {
 			t.Setenv(name, "")
 		}
 	}
@@ -92,24 +93,33 @@ func TestLoad(t *testing.T) {
 			env: map[string]string{"KEELSON_CONTEXT": "variable", "KEELSON_INSTANCE": "variable"}, args: []string{"--context=flag"}},
 			"context=flag git-ref=file instance=variable"},
 		"drop-ins replace, append and reset": {host{files: map[string]string{
-			mainFile: "{disable: [a], tls-san: a, context: a, debug: true}", dropIn + "1.YAML": "{disable+: 'b, c', tls-san: b}", dropIn + "2.yml": "{disable+: [d], debug: }",
+			mainFile: "{disable: [a], tls-san: a, context: a, debug: true}", dropIn + "1.YAML": "{disable+: 'b, c', tls-san: b}",
+			dropIn + "2.yml":      "{disable+: [d], debug: }",
 			dropIn + "3.yaml.bak": "context: old", dropIn + ".4.yaml": "context: hidden"}},
 			"context=a disable=[a,b,c,d] tls-san=[b]"},
 		"drop-ins with no main file": {host{files: map[string]string{dropIn + "a.yaml": "debug: true"}}, "debug=true"},
 		"appending to a default":     {config("trusted-namespaces+: ops"), "trusted-namespaces=[kube-system,ops]"},
 		"emptying a default":         {config("trusted-namespaces: []"), "trusted-namespaces=[]"},
-		"a flag replaces a list":     {host{files: map[string]string{mainFile: "disable+: a"}, args: []string{"--disable=b"}}, "disable=[b]"},
-		"scalars stay as written":    {config("{git-ref: 1.10, drift: off, cluster-label: {rack: 007}}"), "cluster-label=[rack=007] drift=off git-ref=1.10"},
-		"paths start at the file":    {config("{manifests-dir: m, git-url: ../r, age-key-file: ~/k}"), "age-key-file=/home/k git-url=/etc/r manifests-dir=/etc/keelson/m"},
-		"another file":               {host{files: map[string]string{mainFile: "context: a", "b": "context: b"}, args: []string{"--config=b"}}, "config=b context=b"},
-		"no file":                    {host{files: map[string]string{mainFile: "nonsense"}, args: []string{"--config=/dev/null"}}, "config=/dev/null"},
-		"a Service's variables":      {host{env: map[string]string{"KEELSON_PORT": "tcp://127.0.0.1:1", "KEELSON_SERVICE_HOST": "127.0.0.1"}}, ""},
+		"a flag replaces a list": {host{files: map[string]string{mainFile: "disable+: a"}, args: []string{"--disable=b"}},
+			"disable=[b]"},
+		"scalars stay as written": {config("{git-ref: 1.10, drift: off, cluster-label: {rack: 007}}"),
+			"cluster-label=[rack=007] drift=off git-ref=1.10"},
+		"paths start at the file": {config("{manifests-dir: m, git-url: ../r, age-key-file: ~/k}"),
+			"age-key-file=/home/k git-url=/etc/r manifests-dir=/etc/keelson/m"},
+		"another file": {host{files: map[string]string{mainFile: "context: a", "b": "context: b"},
+			args: []string{"--config=b"}}, "config=b context=b"},
+		"no file": {host{files: map[string]string{mainFile: "nonsense"}, args: []string{"--config=/dev/null"}},
+			"config=/dev/null"},
+		"a Service's variables": {host{env: map[string]string{"KEELSON_PORT": "tcp://127.0.0.1:1",
+			"KEELSON_SERVICE_HOST": "127.0.0.1"}}, ""},
 		"URLs keep their secrets": {config("{git-url: 'https://u:p@ss@h/r?t=x', git-proxy: 'u:p@h:1', git-status-url: 'git@h:r'}"),
 			"git-proxy=u:***@h:1 git-status-url=git@h:r git-url=https://***@h/r?***"},
 		"credentials fill what is unset": {host{env: map[string]string{"CREDENTIALS_DIRECTORY": "c"}, files: map[string]string{
-			mainFile: "{token-file: /t, sources: [{name: a, git-url: /a}, {name: b, git-url: /b}]}", "c/token": "", "c/age-key": "", "c/a.git-token": ""}},
+			mainFile: "{token-file: /t, sources: [{name: a, git-url: /a}, {name: b, git-url: /b}]}", "c/token": "", "c/age-key": "",
+			"c/a.git-token": ""}},
 			"age-key-file=c/age-key token-file=/t a.git-token-file=c/a.git-token a.git-url=/a b.git-url=/b"},
-		"a command sees the service's credentials": {host{files: map[string]string{serviceCredentials + "/git-token": ""}}, "git-token-file=" + serviceCredentials + "/git-token"},
+		"a command sees the service's credentials": {host{files: map[string]string{serviceCredentials + "/git-token": ""}},
+			"git-token-file=" + serviceCredentials + "/git-token"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s, err := row.load(t)
@@ -125,7 +135,8 @@ func TestMistakes(t *testing.T) {
 		host
 		want string
 	}{
-		"mistyped key":        {config("debug: true\nmanifest-dir: /a"), `config.yaml:2: "manifest-dir" is no setting; did you mean manifests-dir?`},
+		"mistyped key": {config("debug: true\nmanifest-dir: /a"),
+			`config.yaml:2: "manifest-dir" is no setting; did you mean manifests-dir?`},
 		"camel case":          {config("gitURL: /a"), "did you mean git-url?"},
 		"a secret in place":   {config("git-token: hunter2"), "did you mean git-token-file?"},
 		"k3s's key":           {config("disable-helm-controller: true"), "did you mean claim-charts?"},
@@ -142,11 +153,13 @@ func TestMistakes(t *testing.T) {
 		"tab":                 {config("disable:\n\t- a"), "config.yaml:2:1: invalid YAML: the line is indented with a tab"},
 		"value with a star":   {config("context: *hunter2"), `config.yaml:1:10: invalid YAML: a value that starts with "*"`},
 		"UTF-16 with no mark": {config(inUTF16("debug: true", true)), "UTF-16 with no byte order mark"},
-		"pasted flag":         {config("debug: true\n--git-url=https://u:hunter2@h\ncontext: a"), "config.yaml:2: write each setting as key: value"},
-		"no mapping":          {config("git-url=https://u:hunter2@h"), "config.yaml:1: write each setting as key: value"},
-		"curly quotes":        {config("context: “a”"), "type plain quotes"},
-		"too large":           {config(strings.Repeat("#", maxFileSize+1)), "up to 1 MiB"},
-		"in a drop-in":        {host{files: map[string]string{dropIn + "a.yaml": "debug: maybe"}}, `a.yaml:1: debug is "maybe"; use true or false`},
+		"pasted flag": {config("debug: true\n--git-url=https://u:hunter2@h\ncontext: a"),
+			"config.yaml:2: write each setting as key: value"},
+		"no mapping":   {config("git-url=https://u:hunter2@h"), "config.yaml:1: write each setting as key: value"},
+		"curly quotes": {config("context: “a”"), "type plain quotes"},
+		"too large":    {config(strings.Repeat("#", maxFileSize+1)), "up to 1 MiB"},
+		"in a drop-in": {host{files: map[string]string{dropIn + "a.yaml": "debug: maybe"}},
+			`a.yaml:1: debug is "maybe"; use true or false`},
 		"wrong extension":     {host{files: map[string]string{"etc/keelson/config.yml": ""}}, "rename it to config.yaml"},
 		"named file missing":  {host{args: []string{"--config=a.yaml"}}, "--config names a.yaml, which does not exist"},
 		"mistyped variable":   {host{env: map[string]string{"KEELSON_MANIFEST_DIR": "a"}}, "did you mean KEELSON_MANIFESTS_DIR?"},
@@ -154,7 +167,8 @@ func TestMistakes(t *testing.T) {
 		"sources as mapping":  {config("sources: {a: {git-url: /a}}"), "must be a list"},
 		"source with no name": {config("sources:\n- git-url: /a"), "config.yaml:2: the source has no name"},
 		"colon in a name":     {config("sources: [{name: 'a:b', git-url: /a}]"), "no colon"},
-		"two of a name":       {config("sources:\n- {name: a, git-url: /a}\n- {name: a, git-url: /b}"), "config.yaml:3: there is already a source named a"},
+		"two of a name": {config("sources:\n- {name: a, git-url: /a}\n- {name: a, git-url: /b}"),
+			"config.yaml:3: there is already a source named a"},
 		"the top one's name":  {config("{git-url: /a, sources: [{name: git, git-url: /b}]}"), "already a source named git"},
 		"one directory twice": {config("{manifests-dir: /a/, sources: [{name: b, manifests-dir: /a}]}"), "the same directory"},
 		"both kinds":          {config("sources: [{name: a, git-url: /a, manifests-dir: /b}]"), "needs either"},
@@ -164,7 +178,8 @@ func TestMistakes(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, err := row.load(t)
-			if err == nil || !strings.Contains(err.Error(), row.want) || strings.Contains(err.Error(), "hunter2") || strings.Contains(err.Error(), "\n") {
+			if err == nil || !strings.Contains(err.Error(), row.want) || strings.Contains(err.Error(), "hunter2") ||
+				strings.Contains(err.Error(), "\n") {
 				t.Errorf("got %v\nwant one line with %q", err, row.want)
 			}
 		})
@@ -180,7 +195,8 @@ func TestSourcesInheritPolicyAndNoAccess(t *testing.T) {
 	}
 	var got []string
 	for _, c := range s.Sources() {
-		got = append(got, strings.Join([]string{c.Name, c.Dir + c.Git.URL, c.Drift, strings.Join(c.Disable, "+"), c.Git.TokenFile, c.Git.Interval.String()}, " "))
+		got = append(got, strings.Join([]string{c.Name, c.Dir + c.Git.URL, c.Drift, strings.Join(c.Disable, "+"), c.Git.TokenFile,
+			c.Git.Interval.String()}, " "))
 	}
 	if diff := cmp.Diff([]string{"b /b off x  1m0s", "git /top warn x /t 1m0s", "a /a warn x+y  1m0s"}, got); diff != "" {
 		t.Error(diff)

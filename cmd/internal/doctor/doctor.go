@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"keelson.io/keelson/apply/kube"
+	"keelson.io/keelson/apply/redact"
 	"keelson.io/keelson/cmd/internal/config"
 	"keelson.io/keelson/source/dir"
 	"keelson.io/keelson/sync/status"
@@ -161,6 +162,7 @@ func (e *checker) run(ctx context.Context, c check) (Check, []Finding) {
 	}
 	for i := range found {
 		found[i].Check = c.name
+		found[i].Message = redact.New().Message(found[i].Message)
 		if outcome.Result != Problem {
 			outcome.Result = found[i].Severity
 		}

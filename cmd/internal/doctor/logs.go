@@ -4,7 +4,6 @@ import (
 	"context"
 	"net/http"
 	"net/url"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,7 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"keelson.io/keelson/apply/kube"
-	"keelson.io/keelson/apply/object"
+	"keelson.io/keelson/apply/redact"
 )
 
 const (
@@ -67,18 +66,15 @@ func (e *checker) redactorFor(ctx context.Context, o owner, p *corev1.Pod) func(
 	}
 }
 
-var urlPassword = regexp.MustCompile(`(://[^/\s:@]*:)[^/\s]+@`)
-
 func maskedTail(text string, secrets []string) []string {
-	// The tail may begin in the middle of a secret that has many lines.
+	// The tail may begin in the middle of a secret that has many lines, even short ones.
 	forms := slices.Clone(secrets)
 	for _, secret := range secrets {
-		forms = append(forms, url.QueryEscape(secret))
 		for line := range strings.Lines(secret) {
 			forms = append(forms, strings.TrimSpace(line))
 		}
 	}
-	lines := strings.Split(strings.TrimSpace(urlPassword.ReplaceAllString(object.Mask(text, forms), "$1***@")), "\n")
+	lines := strings.Split(strings.TrimSpace(redact.New(forms...).Message(text)), "\n")
 	lines = lines[max(len(lines)-logLines, 0):]
 	for i, line := range lines {
 		if len(line) > logLineLength {

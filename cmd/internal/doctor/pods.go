@@ -66,7 +66,10 @@ func (e *checker) causeInContainer(ctx context.Context, o owner, p *corev1.Pod, 
 	if ended == nil || ended.ExitCode == 0 && (c.RestartCount == 0 || c.Ready) {
 		return cause{}
 	}
-	found := cause{what: fmt.Sprintf("%s exited with status %d", who, ended.ExitCode), log: e.logTail(ctx, o, p, c.Name, previous, ended.Message)}
+	found := cause{
+		what: fmt.Sprintf("%s exited with status %d", who, ended.ExitCode),
+		log:  e.logTail(ctx, o, p, c.Name, previous, ended.Message),
+	}
 	if c.RestartCount > 0 {
 		found.what = fmt.Sprintf("%s is in a crash loop, and last exited with status %d", who, ended.ExitCode)
 		found.fix = fmt.Sprintf("correct what its log complains of, in %s; all of it is in %s --container %s --previous", o.place,

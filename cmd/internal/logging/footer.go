@@ -22,12 +22,13 @@ type Footer struct {
 // write. Call it before the logger is shared, and only on a terminal.
 func (l *Logs) Footer() *Footer {
 	f := &Footer{out: l.out}
-	l.Logger = l.Output(zerolog.ConsoleWriter{
+	console := zerolog.ConsoleWriter{
 		Out:           f,
 		TimeFormat:    time.TimeOnly,
 		NoColor:       os.Getenv("NO_COLOR") != "",
 		FormatPrepare: flattenMessage,
-	})
+	}
+	l.Logger = l.Output(redacting(console))
 	return f
 }
 

@@ -39,7 +39,7 @@ func Start(debug bool) *Logs {
 			FormatPrepare: flattenMessage,
 		}
 	}
-	logs.Logger = zerolog.New(out).With().Timestamp().Logger()
+	logs.Logger = zerolog.New(redacting(out)).With().Timestamp().Logger()
 	logs.out.onDropped = func(lines int64) {
 		logs.Warn().Int64("lines", lines).Msg("log lines were dropped, as nothing was reading them")
 	}

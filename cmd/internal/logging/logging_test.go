@@ -70,3 +70,21 @@ func TestABlockedReaderBlocksNoWriter(t *testing.T) {
 	}
 	t.Errorf("the loss was never told: %v", lines.Err())
 }
+
+func TestCredentialsInURLsAreHidden(t *testing.T) {
+	for name, journal := range map[string]bool{"as JSON": false, "in the journal": true} {
+		t.Run(name, func(t *testing.T) {
+			logs, lines := startPiped(t, journal)
+			const url = "https://me:hunter2@host/repo"
+			logs.Warn().Str("a", "https://host").Str("b", "me@host").Str("url", url).Msg("fetch " + url)
+			fmt.Fprintln(os.Stderr, "a plugin can't reach", url)
+			for _, kept := range []string{"me@host", "a plugin"} {
+				lines.Scan()
+				line := lines.Text()
+				if strings.Contains(line, "hunter2") || !strings.Contains(line, "//***@host/repo") || !strings.Contains(line, kept) {
+					t.Errorf("got %q", line)
+				}
+			}
+		})
+	}
+}

@@ -25,7 +25,7 @@ func TestEachChangeOfStateIsToldOnce(t *testing.T) {
 		"removed while failing":          {"failed gone gone", "FAILED REMOVED"},
 	} {
 		var state announced
-		var logged []string
+		var sent []string
 		for i, label := range strings.Fields(c.labels) {
 			report := &status.Report{}
 			if label != "gone" {
@@ -38,10 +38,10 @@ func TestEachChangeOfStateIsToldOnce(t *testing.T) {
 			var lines []string
 			lines, state = changes(state, report)
 			for _, line := range lines {
-				logged = append(logged, line[:strings.Index(line, ":")])
+				sent = append(sent, line[:strings.Index(line, ":")])
 			}
 		}
-		if got := strings.Join(logged, " "); got != c.want {
+		if got := strings.Join(sent, " "); got != c.want {
 			t.Errorf("%s: announced %q, want %q", name, got, c.want)
 		}
 	}
