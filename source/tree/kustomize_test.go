@@ -134,6 +134,8 @@ func TestKustomizeFaults(t *testing.T) {
 		{"missing file", "resources:\n- y.yaml", "", `kustomization.yaml:2:3: "y.yaml" is neither`},
 		{"misspelt field", "namespace: a\nresource: [x.yaml]", "",
 			`kustomization.yaml:2:1: invalid Kustomization: unknown field "resource"; did you mean resources`},
+		{"misspelt kind", "resources: []\nkind: KUSTOMIZATION", "", `kustomization.yaml:2:7: "KUSTOMIZATION" is not the kind`},
+		{"wrong apiVersion", "apiVersion: v1\nresources: []", "", "write kustomize.config.k8s.io/v1beta1"},
 		{"wrong type", "resources: x.yaml", "", "resources can't be a JSON string"},
 		{"resource that does not parse", "resources: [x.yaml]", secret + "\tx: 1", "x.yaml:5:1: invalid YAML"},
 		{"resource with no name", "resources: [x.yaml]",

@@ -41,7 +41,24 @@ func parseKustomization(data []byte) (*document.Value, []snapshot.Fault) {
 	if !root.Is(document.Map) {
 		return nil, append(faults, document.Position{}.Fault(`list its resources, or write "resources: []"`, "the kustomization has no fields"))
 	}
-	return root, append(faults, checkFields(root)...)
+	return root, slices.Concat(faults, checkType(root), checkFields(root))
+}
+
+// checkType refuses the kind or apiVersion that kustomize would, whose own error has no line.
+func checkType(root *document.Value) []snapshot.Fault {
+	kind, version := root.Get("kind"), root.Get("apiVersion")
+	wantedVersion := types.KustomizationVersion
+	switch kind.Str() {
+	case "", types.KustomizationKind:
+	case types.ComponentKind:
+		wantedVersion = types.ComponentVersion
+	default:
+		return []snapshot.Fault{kind.Fault("write Kustomization or Component", "%.80q is not the kind of a kustomization", kind.Text)}
+	}
+	if version.Str() != "" && version.Text != wantedVersion {
+		return []snapshot.Fault{version.Fault("write "+wantedVersion, "%.80q is not the apiVersion of this kind", version.Text)}
+	}
+	return nil
 }
 
 // checkFields decodes each field alone, so that a fault has a line.
