@@ -107,7 +107,7 @@ func BenchmarkFleet(b *testing.B) {
 	soakEarlyWaves()
 	take := round("poll, read the wave, take, report twice", adopt)
 
-	// A commit that waits three hours is looked at 42 times; see lookout.decide.
+	// A commit that waits three hours is looked at 42 times; see historyCache.decide.
 	idleDay := cost{}.plus(1440, poll).plus(25, heartbeat)
 	commit := fetch.plus(1, take).plus(-2, poll).plus(42, waiting)
 	b.ReportMetric(idleDay.bytes/1e6, "MB/site/idle-day")

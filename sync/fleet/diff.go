@@ -149,7 +149,7 @@ func byPath(s *snapshot.Snapshot) map[string]snapshot.File {
 	return files
 }
 
-// fileEdits gives what changes beside objects.
+// fileEdits gives the changes other than to objects.
 func fileEdits(before, after *snapshot.Snapshot) []Edit {
 	var edits []Edit
 	old := byPath(before)
@@ -174,7 +174,7 @@ func fileEdits(before, after *snapshot.Snapshot) []Edit {
 	}
 	now := byPath(after)
 	for _, file := range before.Files {
-		// A file that can't be read, as with no age key, has no objects to speak for it.
+		// A file that can't be read, as with no age key, has no objects in which the change would show.
 		if file.State != snapshot.Broken || after.Hides(file.Path) {
 			continue
 		}

@@ -33,19 +33,19 @@ func TestSeatNeverGoesBackBetweenTerms(t *testing.T) {
 	defer func() { f.check(source.Close()) }()
 	cluster := &records{changes: make(chan struct{}, 1)}
 	cluster.inForce.Store("")
-	seat, err := NewLeaderSource(source, Options{InForce: func() string { return cluster.inForce.Load().(string) }})
+	leader, err := NewLeaderSource(source, Options{InForce: func() string { return cluster.inForce.Load().(string) }})
 	f.check(err)
 	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
 	var running sync.WaitGroup
 	defer running.Wait()
 	defer cancel()
-	running.Go(func() { seat.Run(ctx, cluster) })
+	running.Go(func() { leader.Run(ctx, cluster) })
 	// term gives the commit with which a term begins, or the error, and the file served then.
 	term := func() (string, string) {
 		term, end := context.WithCancel(ctx)
 		defer end()
-		seat.Lead(term)
-		taken, err := seat.Snapshot(ctx)
+		leader.Lead(term)
+		taken, err := leader.Snapshot(ctx)
 		note, _ := fs.ReadFile(source.Files(), "note.txt")
 		if err != nil {
 			return err.Error(), string(note)

@@ -27,7 +27,7 @@ const maxRuns = 16
 // run is a cluster's experience of one commit.
 type run struct {
 	Commit string `json:"commit"`
-	// Since is when it became healthy. It has stayed so, on this commit or on
+	// Since is when the cluster became healthy. It has stayed so, on this commit or on
 	// later ones, up to Until, or to the present if that is zero.
 	Since  time.Time `json:"since,omitzero"`
 	Until  time.Time `json:"until,omitzero"`
@@ -51,7 +51,7 @@ type record struct {
 	Error  string    `json:"error,omitempty"`
 	// Unwell is when the cluster was last healthy; zero while it is.
 	Unwell time.Time `json:"unwell,omitzero"`
-	// Good is the last commit that it left while healthy.
+	// Good is the last commit that the cluster left while healthy.
 	Good string `json:"good,omitempty"`
 	// RollbackAfter is fixed when a commit is taken, so the commit can't lift it.
 	RollbackAfter time.Duration `json:"rollbackAfter,omitempty"`
@@ -62,7 +62,7 @@ type record struct {
 	Runs []run `json:"runs,omitempty"`
 }
 
-// take moves on to a commit. To leave one that is not healthy is its failure.
+// take moves on to a commit. A commit that is left while not healthy counts as failed.
 func (r record) take(commit string, t terms, now time.Time) record {
 	switch {
 	case r.Commit == "":
