@@ -87,7 +87,8 @@ func TestAFailedSyncIsReportedAndTriedAgain(t *testing.T) {
 		if err := os.Rename(dir, dir+".away"); err != nil {
 			t.Fatal(err)
 		}
-		if disk.Sync() == nil || disk.Sync() == nil {
+		first, second := disk.Sync(), disk.Sync()
+		if first == nil || second == nil {
 			t.Errorf("%d objects passed for flushed while their folder was gone", count)
 		}
 		if err := os.Rename(dir+".away", dir); err != nil {
