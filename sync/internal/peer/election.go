@@ -3,48 +3,40 @@ package peer
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/rs/zerolog"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/leaderelection"
 
 	"keelson.io/keelson/apply/kube"
+	"keelson.io/keelson/apply/wakeup"
 )
 
-type lease struct {
-	metav1.TypeMeta   `json:",inline"`
-	metav1.ObjectMeta `json:"metadata"`
-	Spec              struct {
-		Holder  Writer           `json:"holderIdentity"`
-		Seconds int              `json:"leaseDurationSeconds"`
-		Renewed metav1.MicroTime `json:"renewTime"`
-	} `json:"spec"`
-	// seen is when this version reached us.
-	seen time.Time
-}
+const (
+	// headStart is how long a newcomer leaves the Lease to a daemon that was at work before it.
+	headStart = 3 * time.Second
+	// longestRetry bounds the elector's period, so that a long Lease doesn't slow recovery from an outage.
+	longestRetry = 3 * time.Second
+)
 
-// Election picks one daemon to write. A daemon that wasn't told to elect
-// leads with no Lease for as long as it seems to be alone.
+// Election picks the one daemon that writes. A daemon that wasn't told to elect leads with no Lease for
+// as long as it seems to be alone.
 //
-// It is not client-go's, which polls and doesn't fence: this one follows the
-// Lease by watch, and refuses writes as soon as a renewal is late.
+// client-go's elector acquires and renews the Lease. Election adds a fence for writes, and a watch,
+// so that a standby takes over, and a deposed leader stops, without waiting for the next poll.
 type Election struct {
-	client   *kube.Client
-	key      kube.Key
-	self     Writer
-	duration time.Duration
-	log      zerolog.Logger
-	mirror   *kube.Cache[*lease]
-	changed  chan struct{}
+	options ElectionOptions
+	client  *kube.Client
+	cache   *kube.Cache[observedLease]
+	changed chan struct{}
 
-	shared   atomic.Bool
-	onShared func()
-	mu       sync.Mutex
-	leading  bool
-	// safeUntil ends before anyone else may take the Lease.
-	safeUntil time.Time
+	mu      sync.Mutex
+	shared  bool
+	leading bool
+	// lock is that of the current term, or nil for a daemon that leads alone.
+	lock      *leaseLock
 	notBefore time.Time
 }
 
@@ -62,108 +54,99 @@ type ElectionOptions struct {
 
 // NewElection follows the Lease until ctx ends.
 func NewElection(ctx context.Context, client *kube.Client, o ElectionOptions) *Election {
-	e := &Election{client: client.Unfenced(), key: o.Lease, self: o.Self, duration: o.Duration, log: o.Log,
-		onShared: o.OnShared, changed: make(chan struct{}, 1)}
-	e.shared.Store(o.Elect)
+	e := &Election{options: o, client: client.Unfenced(), shared: o.Elect, changed: make(chan struct{}, 1)}
 	selection := kube.Selection{Resource: kube.Leases, Namespace: o.Lease.Namespace, Fields: "metadata.name=" + o.Lease.Name}
-	e.mirror = kube.NewCache(ctx, e.client, selection, func(o *kube.Object) (*lease, bool) {
-		l := &lease{seen: time.Now()}
-		return l, o.Into(l) == nil
-	}, func(kube.Change[*lease]) { e.poke() })
+	digest := func(o *kube.Object) (observedLease, bool) {
+		lease, err := observe(o)
+		return lease, err == nil
+	}
+	e.cache = kube.NewCache(ctx, e.client, selection, digest, func(kube.Change[observedLease]) { wakeup.Send(e.changed) })
 	return e
 }
 
-func (e *Election) poke() {
-	select {
-	case e.changed <- struct{}{}:
-	default:
-	}
+// Shared reports whether there are, or may be, several daemons.
+func (e *Election) Shared() bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.shared
 }
 
-// Shared reports whether there are, or may be, several daemons.
-func (e *Election) Shared() bool { return e.shared.Load() }
-
-// Leading reports whether this daemon is the one at work.
+// Leading reports whether this daemon is the leader.
 func (e *Election) Leading() bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	return e.leading
 }
 
-// Notice is told of another daemon at work. If that one was there first, it
-// gets a moment to take the Lease.
+// Notice makes a daemon that leads alone start to elect, because another daemon is at work.
+// senior says that the other was there first, and so gets a head start.
 func (e *Election) Notice(other Writer, senior bool) {
-	if other == e.self || !other.IsDaemon() || e.shared.Swap(true) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if other == e.options.Self || !other.IsDaemon() || e.shared {
 		return
 	}
+	e.shared = true
 	if senior {
-		e.mu.Lock()
-		e.notBefore = time.Now().Add(3 * time.Second)
-		e.mu.Unlock()
+		e.notBefore = time.Now().Add(headStart)
 	}
-	e.log.Warn().Str("other", string(other)).Msg("another Keelson is working on this cluster, so the two now elect a leader; " +
+	e.options.Log.Warn().Str("other", string(other)).Msg("another Keelson is working on this cluster, so the two now elect a leader; " +
 		"set --leader-elect on both if they are meant as a pair, or give each an --instance of its own")
-	e.poke()
-	go e.onShared()
+	wakeup.Send(e.changed)
+	go e.options.OnShared()
 }
 
 // errNotLeading refuses a write by a daemon that doesn't hold the Lease.
 var errNotLeading = errors.New("this server is not the leader, or can't confirm that it is")
 
-// Fence is nil while this daemon may write.
+// Fence returns nil while this daemon may write.
 func (e *Election) Fence() error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.leading && (e.safeUntil.IsZero() || time.Now().Before(e.safeUntil)) {
+	if e.leading && (e.lock == nil || e.lock.safeFor() > 0) {
 		return nil
 	}
 	return &kube.UnreachableError{Host: e.client.Host(), Err: errNotLeading}
 }
 
-// rival returns who else holds the Lease, and for how long yet.
-func (e *Election) rival() (Writer, time.Duration) {
-	l, ok := e.mirror.Get(e.key)
-	if !ok || l.Spec.Holder == "" || l.Spec.Holder == e.self {
-		return "", 0
-	}
-	duration := time.Duration(l.Spec.Seconds) * time.Second
-	// By the API server's clock, which has only seconds.
-	left := min(duration-time.Since(l.seen), l.Spec.Renewed.Add(duration+2*time.Second).Sub(e.client.Now()))
-	if left <= 0 {
-		return "", 0
-	}
-	return l.Spec.Holder, left
-}
-
-// Holder returns the daemon that holds the Lease, if it is another.
+// Holder returns the daemon that holds the Lease, if that is another one.
 func (e *Election) Holder() Writer {
-	holder, _ := e.rival()
+	holder, _ := e.otherHolder()
 	return holder
 }
 
-// Run calls lead for each term of this daemon's, until ctx ends.
+// otherHolder is Holder, with the time that the holder has left.
+func (e *Election) otherHolder() (Writer, time.Duration) {
+	lease, _ := e.cache.Get(e.options.Lease)
+	holder := Writer(lease.record.HolderIdentity)
+	left := lease.remaining(time.Now(), e.client.Now())
+	if holder == e.options.Self || left == 0 {
+		return "", 0
+	}
+	return holder, left
+}
+
+// Run calls lead for each of this daemon's terms, until ctx ends.
 func (e *Election) Run(ctx context.Context, lead func(context.Context)) error {
-	if err := e.mirror.Wait(ctx); err != nil && e.Shared() {
+	if err := e.cache.Wait(ctx); err != nil && e.Shared() {
 		return err
 	}
-	if e.alone() {
-		e.term(ctx, time.Time{}, lead, func(term context.Context) {
-			for e.alone() && term.Err() == nil {
-				e.pause(term, time.Hour)
+	if e.isAlone() {
+		e.term(ctx, nil, lead, func(term context.Context) {
+			for e.isAlone() && term.Err() == nil {
+				e.awaitChange(term, time.Hour)
 			}
 		})
 	}
-	for ctx.Err() == nil {
-		if safeUntil, ok := e.campaign(ctx); ok {
-			e.log.Info().Msg("this server is now the leader")
-			e.term(ctx, safeUntil, lead, e.renew)
-			e.resign(ctx)
+	for e.standBy(ctx) {
+		if err := e.campaign(ctx, lead); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-func (e *Election) alone() bool {
+func (e *Election) isAlone() bool {
 	if holder := e.Holder(); holder != "" {
 		if alive, known := holder.Alive(); alive || !known {
 			e.Notice(holder, false)
@@ -172,119 +155,95 @@ func (e *Election) alone() bool {
 	return !e.Shared()
 }
 
-// pause waits for news or for d, and reports whether ctx goes on.
-func (e *Election) pause(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
+// awaitChange waits until the Lease changes, another daemon is noticed, the limit passes or ctx ends.
+func (e *Election) awaitChange(ctx context.Context, limit time.Duration) {
 	select {
 	case <-e.changed:
-	case <-timer.C:
+	case <-time.After(limit):
 	case <-ctx.Done():
 	}
-	return ctx.Err() == nil
 }
 
-// term leads until keep returns, and then waits for the work to stop.
-func (e *Election) term(ctx context.Context, safeUntil time.Time, lead, keep func(context.Context)) {
-	set := func(leading bool) {
+// standBy waits until the Lease is free, and returns false if ctx ends first.
+func (e *Election) standBy(ctx context.Context) bool {
+	var logged Writer
+	for ctx.Err() == nil {
+		holder, left := e.otherHolder()
+		if holder != "" && holder != logged {
+			logged = holder
+			e.options.Log.Info().Str("leader", string(holder)).Msg("standing by")
+		}
 		e.mu.Lock()
-		defer e.mu.Unlock()
-		e.leading, e.safeUntil = leading, safeUntil
+		left = max(left, time.Until(e.notBefore))
+		e.mu.Unlock()
+		if left <= 0 {
+			return true
+		}
+		e.awaitChange(ctx, left)
 	}
-	set(true)
-	defer set(false)
+	return false
+}
+
+// campaign runs an elector until another daemon wins the Lease, or until this daemon's term is over.
+func (e *Election) campaign(ctx context.Context, lead func(context.Context)) error {
+	o := e.options
+	lock := &leaseLock{client: e.client, cache: e.cache, key: o.Lease, self: o.Self, duration: o.Duration}
+	electing, stop := context.WithCancel(ctx)
+	defer stop()
+	retry := min(o.Duration/5, longestRetry)
+	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
+		Lock:          lock,
+		LeaseDuration: o.Duration,
+		RetryPeriod:   retry,
+		// The deadline counts from the first try, which is one period after the last renewal.
+		RenewDeadline: safeSpan(o.Duration) - retry,
+		Callbacks: leaderelection.LeaderCallbacks{
+			OnStartedLeading: func(context.Context) { wakeup.Send(e.changed) },
+			OnStoppedLeading: stop,
+		},
+	})
+	if err != nil {
+		return fmt.Errorf("elect a leader: %w", err)
+	}
+	var running sync.WaitGroup
+	running.Go(func() { elector.Run(electing) })
+	for !lock.wasWon() && e.Holder() == "" && electing.Err() == nil {
+		e.awaitChange(electing, time.Hour)
+	}
+	if lock.safeFor() > 0 {
+		o.Log.Info().Msg("this server is now the leader")
+		e.term(electing, lock, lead, func(term context.Context) {
+			for e.Holder() == "" && lock.safeFor() > 0 && term.Err() == nil {
+				e.awaitChange(term, lock.safeFor())
+			}
+			if ctx.Err() == nil {
+				lock.setSafeUntil(time.Now())
+				o.Log.Warn().Msg("lost the Lease; this server has stopped writing")
+			}
+		})
+	}
+	stop()
+	running.Wait()
+	if ctx.Err() != nil {
+		lock.release(ctx)
+	}
+	return nil
+}
+
+// term runs lead until hold returns, and then waits for lead to stop.
+func (e *Election) term(ctx context.Context, lock *leaseLock, lead, hold func(context.Context)) {
+	e.setLeading(true, lock)
+	defer e.setLeading(false, nil)
 	term, end := context.WithCancel(ctx)
 	var work sync.WaitGroup
 	work.Go(func() { lead(term) })
-	keep(term)
+	hold(term)
 	end()
 	work.Wait()
 }
 
-func (e *Election) campaign(ctx context.Context) (safeUntil time.Time, ok bool) {
-	var told Writer
-	for {
-		holder, left := e.rival()
-		e.mu.Lock()
-		left = max(left, time.Until(e.notBefore))
-		e.mu.Unlock()
-		if holder != "" && holder != told {
-			told = holder
-			e.log.Info().Str("leader", string(holder)).Msg("standing by")
-		}
-		if left <= 0 {
-			safeUntil, err := e.write(ctx, e.self)
-			if err == nil {
-				return safeUntil, true
-			}
-			e.log.Debug().Err(err).Msg("the Lease was not won")
-			left = time.Second
-		}
-		if !e.pause(ctx, left) {
-			return time.Time{}, false
-		}
-	}
-}
-
-func (e *Election) renew(ctx context.Context) {
-	due := time.Now().Add(e.duration / 5)
-	for e.pause(ctx, time.Until(due)) {
-		if e.Holder() != "" || e.Fence() != nil {
-			e.mu.Lock()
-			e.safeUntil = time.Now()
-			e.mu.Unlock()
-			e.log.Warn().Msg("lost the Lease; this server has stopped writing")
-			return
-		}
-		if time.Now().Before(due) {
-			continue
-		}
-		due = time.Now().Add(e.duration / 15)
-		if safeUntil, err := e.write(ctx, e.self); err == nil {
-			e.mu.Lock()
-			e.safeUntil = safeUntil
-			e.mu.Unlock()
-			due = time.Now().Add(e.duration / 5)
-		}
-	}
-}
-
-// resign hands the Lease on at once after a clean stop.
-func (e *Election) resign(ctx context.Context) {
-	if ctx.Err() == nil {
-		return
-	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 3*time.Second)
-	defer cancel()
-	// The mirror has stopped, perhaps in the middle of a renewal.
-	if live, err := e.client.Get(ctx, kube.Leases, e.key.Namespace, e.key.Name, kube.Whole); err == nil && live != nil {
-		e.mirror.Put(live)
-	}
-	if l, ok := e.mirror.Get(e.key); ok && l.Spec.Holder == e.self {
-		_, _ = e.write(ctx, "") // If this fails the Lease runs out.
-	}
-}
-
-// write sets the holder, unless the Lease has changed or another has it.
-func (e *Election) write(ctx context.Context, holder Writer) (safeUntil time.Time, err error) {
-	ctx, cancel := context.WithTimeout(ctx, e.duration/3)
-	defer cancel()
-	safeUntil = time.Now().Add(e.duration * 2 / 3)
-	next := lease{ObjectMeta: metav1.ObjectMeta{Name: e.key.Name}}
-	next.Spec.Holder, next.Spec.Seconds, next.Spec.Renewed = holder, int(e.duration/time.Second), metav1.NewMicroTime(e.client.Now())
-	old, exists := e.mirror.Get(e.key)
-	if e.Holder() != "" {
-		return safeUntil, errNotLeading
-	}
-	var result *kube.Object
-	if exists {
-		next.ResourceVersion = old.ResourceVersion
-		result, err = e.client.Update(ctx, kube.Leases, e.key.Namespace, e.key.Name, next, kube.Whole)
-	} else {
-		result, err = e.client.Create(ctx, kube.Leases, e.key.Namespace, next, kube.Whole)
-	}
-	if err == nil {
-		e.mirror.Put(result)
-	}
-	return safeUntil, err
+func (e *Election) setLeading(leading bool, lock *leaseLock) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.leading, e.lock = leading, lock
 }
