@@ -3,25 +3,30 @@ package job
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"keelson.io/keelson/apply/kube"
 	"keelson.io/keelson/apply/object"
 	"keelson.io/keelson/apply/slots"
+	"keelson.io/keelson/apply/wakeup"
 )
 
 // placeTimeout is how long a pod may lack a node before that is reported.
 const placeTimeout = time.Minute
 
-// hopeless are the reasons for which a container waits until someone helps.
-var hopeless = []string{"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "CreateContainerConfigError", "CreateContainerError"}
+// stuckReasons are the reasons for which a container waits until someone helps.
+var stuckReasons = []string{
+	"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "CreateContainerConfigError", "CreateContainerError",
+}
 
 // Exit is how a Job's container ended.
 type Exit struct {
@@ -31,8 +36,6 @@ type Exit struct {
 	Message string `json:"message"`
 }
 
-type condition struct{ Type, Status, Reason, Message string }
-
 type jobState struct {
 	uid                 types.UID
 	finished, suspended bool
@@ -40,18 +43,11 @@ type jobState struct {
 }
 
 func jobStateOf(o *kube.Object) (jobState, bool) {
-	var job struct {
-		Spec struct {
-			Suspend bool `json:"suspend"`
-		} `json:"spec"`
-		Status struct {
-			Conditions []condition `json:"conditions"`
-		} `json:"status"`
-	}
-	err := json.Unmarshal(o.JSON, &job)
-	state := jobState{uid: o.UID, suspended: job.Spec.Suspend}
+	var job batchv1.Job
+	err := o.Into(&job)
+	state := jobState{uid: o.UID, suspended: ptr.Deref(job.Spec.Suspend, false)}
 	for _, c := range job.Status.Conditions {
-		if c.Status == "True" && (c.Type == "Complete" || c.Type == "Failed") {
+		if c.Status == corev1.ConditionTrue && (c.Type == batchv1.JobComplete || c.Type == batchv1.JobFailed) {
 			state.finished, state.failure = true, c.Message
 		}
 	}
@@ -61,41 +57,29 @@ func jobStateOf(o *kube.Object) (jobState, bool) {
 type podState struct {
 	placed, running bool
 	exit            *Exit
-	// reason and why say what it waits for.
+	// reason and why say what the pod waits for.
 	reason, why string
 }
 
 func podStateOf(o *kube.Object, job *kube.Object) (podState, bool) {
-	var pod struct {
-		Spec struct {
-			NodeName string `json:"nodeName"`
-		} `json:"spec"`
-		Status struct {
-			Conditions []condition `json:"conditions"`
-			Containers []struct {
-				Name  string `json:"name"`
-				State struct {
-					Waiting    *condition `json:"waiting"`
-					Running    *struct{}  `json:"running"`
-					Terminated *Exit      `json:"terminated"`
-				} `json:"state"`
-			} `json:"containerStatuses"`
-		} `json:"status"`
-	}
-	if !metav1.IsControlledBy(o, job) || json.Unmarshal(o.JSON, &pod) != nil {
+	var pod corev1.Pod
+	if !metav1.IsControlledBy(o, job) || o.Into(&pod) != nil {
 		return podState{}, false
 	}
 	state := podState{placed: pod.Spec.NodeName != ""}
 	for _, c := range pod.Status.Conditions {
-		if c.Type == "PodScheduled" && c.Status == "False" {
+		if c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse {
 			state.why = c.Message
 		}
 	}
-	for _, c := range pod.Status.Containers {
+	for _, c := range pod.Status.ContainerStatuses {
 		if c.Name != containerName {
 			continue
 		}
-		state.running, state.exit = c.State.Running != nil, c.State.Terminated
+		state.running = c.State.Running != nil
+		if ended := c.State.Terminated; ended != nil {
+			state.exit = &Exit{Code: int(ended.ExitCode), Reason: ended.Reason, Message: ended.Message}
+		}
 		if waiting := c.State.Waiting; waiting != nil {
 			state.reason, state.why = waiting.Reason, strings.TrimSuffix(waiting.Reason+": "+waiting.Message, ": ")
 		}
@@ -115,15 +99,9 @@ func (r Runner) watch(ctx context.Context, job *kube.Object) (*watch, error) {
 	slots.Yield(ctx)
 	context.AfterFunc(ctx, slots.Waiting(ctx)) // The Job has a deadline of its own.
 	w := &watch{changed: make(chan struct{}, 1)}
-	signal := func() {
-		select {
-		case w.changed <- struct{}{}:
-		default:
-		}
-	}
-	w.job = kube.NewCache(ctx, r.Client, r.selection(kube.Jobs), jobStateOf, func(kube.Change[jobState]) { signal() })
+	w.job = kube.NewCache(ctx, r.Client, r.selection(kube.Jobs), jobStateOf, func(kube.Change[jobState]) { wakeup.Send(w.changed) })
 	w.pods = kube.NewCache(ctx, r.Client, r.selection(kube.Pods), func(o *kube.Object) (podState, bool) { return podStateOf(o, job) },
-		func(kube.Change[podState]) { signal() })
+		func(kube.Change[podState]) { wakeup.Send(w.changed) })
 	return w, cmp.Or(w.job.Wait(ctx), w.pods.Wait(ctx))
 }
 
@@ -157,11 +135,13 @@ func (r Runner) follow(ctx context.Context, job *kube.Object, startTimeout time.
 			return r.lastExit(ctx, job, state.failure)
 		case pod.running:
 			began = time.Now()
-		case slices.Contains(hopeless, pod.reason):
-			return Exit{}, fmt.Errorf("the pod of Job %s can't start: %s; check --job-image and the HelmChart's security contexts", job.Name, pod.why)
+		case slices.Contains(stuckReasons, pod.reason):
+			const hint = "check --job-image and the HelmChart's security contexts"
+			return Exit{}, fmt.Errorf("the pod of Job %s can't start: %s; %s", job.Name, pod.why, hint)
 		case waited > startTimeout, !pod.placed && waited > placeTimeout:
-			return Exit{}, &object.WaitingError{For: fmt.Sprintf("the pod of Job %s has not started: %s; a chart that the cluster's network depends on needs bootstrap: true",
-				job.Name, cmp.Or(pod.why, r.refusal(ctx, job), "no node has run it"))}
+			const hint = "a chart that the cluster's network depends on needs bootstrap: true"
+			why := cmp.Or(pod.why, r.refusal(ctx, job), "no node has run it")
+			return Exit{}, &object.WaitingError{For: fmt.Sprintf("the pod of Job %s has not started: %s; %s", job.Name, why, hint)}
 		}
 		select {
 		case <-w.changed:
@@ -194,9 +174,10 @@ func (r Runner) lastExit(ctx context.Context, job *kube.Object, failure string) 
 
 // refusal is why the Job controller could not make a pod, such as a quota.
 func (r Runner) refusal(ctx context.Context, job *kube.Object) string {
-	events, err := r.Client.List(ctx, kube.Selection{Resource: kube.Events, Namespace: job.Namespace, Fields: "reason=FailedCreate,involvedObject.uid=" + string(job.UID)})
-	var event condition
-	if err != nil || len(events) == 0 || json.Unmarshal(events[len(events)-1].JSON, &event) != nil {
+	selector := "reason=FailedCreate,involvedObject.uid=" + string(job.UID)
+	events, err := r.Client.List(ctx, kube.Selection{Resource: kube.Events, Namespace: job.Namespace, Fields: selector})
+	var event corev1.Event
+	if err != nil || len(events) == 0 || events[len(events)-1].Into(&event) != nil {
 		return ""
 	}
 	return event.Message
@@ -237,6 +218,6 @@ func (w *watch) atWork(found Found) bool {
 	}
 	state, exists := w.job.Get(kube.Key{Namespace: found.object.Namespace, Name: found.Name})
 	return found.K3s && exists && !state.finished && !state.suspended && !slices.ContainsFunc(pods, func(p podState) bool {
-		return p.exit != nil || p.reason == "CrashLoopBackOff" || slices.Contains(hopeless, p.reason)
+		return p.exit != nil || p.reason == "CrashLoopBackOff" || slices.Contains(stuckReasons, p.reason)
 	})
 }

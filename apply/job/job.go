@@ -117,7 +117,8 @@ func (r Runner) start(ctx context.Context, spec Spec) (*kube.Object, error) {
 			return nil, err
 		}
 		if account == nil {
-			return nil, &object.WaitingError{For: fmt.Sprintf("the Job's ServiceAccount %s/%s doesn't exist yet; create it", r.Chart.Namespace, spec.Account)}
+			key := kube.Key{Namespace: r.Chart.Namespace, Name: spec.Account}
+			return nil, &object.WaitingError{For: fmt.Sprintf("the Job's ServiceAccount %s doesn't exist yet; create it", key)}
 		}
 	}
 	parts, err := r.parts(spec)
@@ -164,7 +165,8 @@ func (r Runner) Find(ctx context.Context) ([]Found, error) {
 		purpose, ours := o.Annotations[purposeAnnotation]
 		if ours || r.isK3s(o) {
 			state, _ := jobStateOf(o)
-			found = append(found, Found{Name: o.Name, K3s: !ours, Purpose: purpose, Finished: state.finished, Created: o.CreationTimestamp.Time, object: o})
+			found = append(found, Found{Name: o.Name, K3s: !ours, Purpose: purpose, Finished: state.finished,
+				Created: o.CreationTimestamp.Time, object: o})
 		}
 	}
 	return found, nil
@@ -195,7 +197,8 @@ func (r Runner) Remove(ctx context.Context) error {
 }
 
 func (r Runner) stop(ctx context.Context, job *kube.Object) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, stopTimeout, fmt.Errorf("its pods have not gone in %s; see whether their node is down", stopTimeout))
+	late := fmt.Errorf("its pods have not gone in %s; see whether their node is down", stopTimeout)
+	ctx, cancel := context.WithTimeoutCause(ctx, stopTimeout, late)
 	defer cancel()
 	err := r.Client.Delete(ctx, kube.Jobs, job.Namespace, job.Name,
 		metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationForeground), Preconditions: &metav1.Preconditions{UID: &job.UID}})

@@ -13,9 +13,11 @@ import (
 
 func TestLongNamesFitALabelAndStayApart(t *testing.T) {
 	var names []string
-	for _, chart := range []string{strings.Repeat("a", 53), strings.Repeat("a", 52) + "b", strings.Repeat("a", 40) + "." + strings.Repeat("a", 12)} {
+	charts := []string{strings.Repeat("a", 53), strings.Repeat("a", 52) + "b", strings.Repeat("a", 40) + "." + strings.Repeat("a", 12)}
+	for _, chart := range charts {
 		name := Runner{Chart: kube.Key{Name: chart}}.Name(false)
-		if faults := slices.Concat(validation.IsValidLabelValue(name), validation.IsDNS1123Subdomain(name)); len(faults) > 0 || slices.Contains(names, name) {
+		faults := slices.Concat(validation.IsValidLabelValue(name), validation.IsDNS1123Subdomain(name))
+		if len(faults) > 0 || slices.Contains(names, name) {
 			t.Errorf("%s is named %s: %v", chart, name, faults)
 		}
 		names = append(names, name)

@@ -44,7 +44,8 @@ func (r Runner) parts(spec Spec) ([]part, error) {
 	}
 	labels := map[string]string{chartLabel: r.Chart.Name}
 	meta := func(name string) metav1.ObjectMeta { return metav1.ObjectMeta{Name: name, Labels: labels} }
-	parts := []part{{kube.Secrets, corev1.Secret{ObjectMeta: meta(r.ownName()), Immutable: new(true), Data: map[string][]byte{orderFile: order.Bytes()}}}}
+	secret := corev1.Secret{ObjectMeta: meta(r.ownName()), Immutable: new(true), Data: map[string][]byte{orderFile: order.Bytes()}}
+	parts := []part{{kube.Secrets, secret}}
 	if spec.Account == "" {
 		parts = append(parts, part{accounts, corev1.ServiceAccount{ObjectMeta: meta(r.ownName()), AutomountServiceAccountToken: new(false)}},
 			part{bindings, rbacv1.ClusterRoleBinding{ObjectMeta: meta(r.bindingName()),
@@ -55,11 +56,12 @@ func (r Runner) parts(spec Spec) ([]part, error) {
 	if err != nil {
 		return nil, err
 	}
+	nonZero := &batchv1.PodFailurePolicyOnExitCodesRequirement{Operator: batchv1.PodFailurePolicyOnExitCodesOpNotIn, Values: []int32{0}}
 	job := batchv1.Job{ObjectMeta: meta(r.Name(spec.Uninstall)), Spec: batchv1.JobSpec{
 		BackoffLimit: cmp.Or(spec.BackOffLimit, new(int32(defaultBackOffs))), ActiveDeadlineSeconds: new(int64(spec.Deadline.Seconds())),
 		// After a failure the daemon decides afresh, so only a pod that was lost is replaced.
 		PodFailurePolicy: &batchv1.PodFailurePolicy{Rules: []batchv1.PodFailurePolicyRule{{Action: batchv1.PodFailurePolicyActionFailJob,
-			OnExitCodes: &batchv1.PodFailurePolicyOnExitCodesRequirement{Operator: batchv1.PodFailurePolicyOnExitCodesOpNotIn, Values: []int32{0}}}}},
+			OnExitCodes: nonZero}}},
 		Template: corev1.PodTemplateSpec{ObjectMeta: meta(""), Spec: pod}}}
 	job.Annotations = map[string]string{purposeAnnotation: spec.Purpose}
 	if spec.Uninstall {
@@ -82,6 +84,11 @@ func (r Runner) pod(spec Spec) (corev1.PodSpec, error) {
 	if err != nil {
 		return corev1.PodSpec{}, err
 	}
+	files := &corev1.ProjectedVolumeSource{Sources: []corev1.VolumeProjection{
+		{Secret: &corev1.SecretProjection{LocalObjectReference: corev1.LocalObjectReference{Name: r.ownName()}}},
+		{ConfigMap: &corev1.ConfigMapProjection{LocalObjectReference: corev1.LocalObjectReference{Name: "kube-root-ca.crt"}}},
+		{ServiceAccountToken: &corev1.ServiceAccountTokenProjection{Path: tokenFile}},
+	}}
 	pod := corev1.PodSpec{
 		RestartPolicy: corev1.RestartPolicyNever, ServiceAccountName: cmp.Or(spec.Account, r.ownName()), SecurityContext: podContext,
 		AutomountServiceAccountToken: new(false), EnableServiceLinks: new(false), NodeSelector: map[string]string{corev1.LabelOSStable: "linux"},
@@ -93,11 +100,7 @@ func (r Runner) pod(spec Spec) (corev1.PodSpec, error) {
 			Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{
 				corev1.ResourceCPU: resource.MustParse("50m"), corev1.ResourceMemory: resource.MustParse("64Mi")}},
 		}},
-		Volumes: []corev1.Volume{{Name: "keelson", VolumeSource: corev1.VolumeSource{Projected: &corev1.ProjectedVolumeSource{Sources: []corev1.VolumeProjection{
-			{Secret: &corev1.SecretProjection{LocalObjectReference: corev1.LocalObjectReference{Name: r.ownName()}}},
-			{ConfigMap: &corev1.ConfigMapProjection{LocalObjectReference: corev1.LocalObjectReference{Name: "kube-root-ca.crt"}}},
-			{ServiceAccountToken: &corev1.ServiceAccountTokenProjection{Path: tokenFile}},
-		}}}}},
+		Volumes: []corev1.Volume{{Name: "keelson", VolumeSource: corev1.VolumeSource{Projected: files}}},
 	}
 	if spec.Bootstrap {
 		err = bootstrap(&pod, r.Client.Host())
@@ -133,8 +136,9 @@ func bootstrap(pod *corev1.PodSpec, apiServer string) error {
 	}
 	if host == "localhost" || net.ParseIP(host).IsLoopback() {
 		// The label's value is "true" on k3s and empty on kubeadm.
+		onControlPlane := corev1.NodeSelectorRequirement{Key: controlPlane, Operator: corev1.NodeSelectorOpExists}
 		pod.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{
-			NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchExpressions: []corev1.NodeSelectorRequirement{{Key: controlPlane, Operator: corev1.NodeSelectorOpExists}}}}}}}
+			NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchExpressions: []corev1.NodeSelectorRequirement{onControlPlane}}}}}}
 	}
 	return nil
 }

@@ -22,13 +22,13 @@ func (k Key) String() string {
 	return k.Namespace + "/" + k.Name
 }
 
-// Change is one step of a mirror. Old and New are zero where Had and Has say
+// Change is one step of a cache. Old and New are zero where Had and Has say
 // that there is nothing.
 type Change[T any] struct {
 	Key      Key
 	Old, New T
 	Had, Has bool
-	// Initial marks what was there when the mirror was first filled.
+	// Initial marks what was there when the cache was first filled.
 	Initial bool
 	// Local marks what came through Put or Remove and not by watch.
 	Local bool
@@ -51,13 +51,13 @@ type Mirror[T any] struct {
 	// order keeps changes reaching the listener as they were stored.
 	order   sync.Mutex
 	mu      sync.RWMutex
-	items   map[Key]mirrored[T]
+	items   map[Key]cached[T]
 	lastErr error
 	// listed is when the fill now under way began.
 	listed time.Time
 }
 
-type mirrored[T any] struct {
+type cached[T any] struct {
 	value   T
 	version uint64
 	// removed hides an object that we deleted until the watch catches up.
@@ -77,10 +77,12 @@ func NewCache[T any](ctx context.Context, c *Client, s Selection, digest func(*O
 
 // NewLazyCache is NewCache, but knows only what it is told until follow is
 // called, which returns when its context ends.
-func NewLazyCache[T any](c *Client, s Selection, digest func(*Object) (T, bool), changed func(Change[T])) (_ *Cache[T], follow func(context.Context)) {
-	m := &Cache[T]{digest: digest, changed: changed, items: map[Key]mirrored[T]{},
+func NewLazyCache[T any](
+	c *Client, s Selection, digest func(*Object) (T, bool), changed func(Change[T]),
+) (_ *Cache[T], follow func(context.Context)) {
+	m := &Cache[T]{digest: digest, changed: changed, items: map[Key]cached[T]{},
 		synced: make(chan struct{}), attempted: make(chan struct{}, 1)}
-	reflector := cache.NewReflectorWithOptions(m.listWatch(c, s), &digested[T]{}, mirrorStore[T]{m}, cache.ReflectorOptions{
+	reflector := cache.NewReflectorWithOptions(m.listWatch(c, s), &digested[T]{}, reflectorStore[T]{m}, cache.ReflectorOptions{
 		Name: s.Resource.Plural,
 		// The default of up to a minute would hide changes long after an outage.
 		Backoff: &wait.Backoff{Duration: 200 * time.Millisecond, Factor: 2, Jitter: 0.5, Steps: 5, Cap: 3 * time.Second},
@@ -88,7 +90,7 @@ func NewLazyCache[T any](c *Client, s Selection, digest func(*Object) (T, bool),
 	return m, reflector.RunWithContext
 }
 
-// Filled reports whether the mirror has been filled.
+// Filled reports whether the cache has been filled.
 func (m *Mirror[T]) Filled() bool {
 	select {
 	case <-m.synced:
@@ -98,7 +100,7 @@ func (m *Mirror[T]) Filled() bool {
 	}
 }
 
-// Wait returns once the mirror has been filled, or with what keeps it from
+// Wait returns once the cache has been filled, or with what keeps it from
 // that: at once for a lasting fault, else when ctx ends.
 func (m *Mirror[T]) Wait(ctx context.Context) error {
 	for !m.Filled() {
@@ -119,7 +121,7 @@ func (m *Mirror[T]) Wait(ctx context.Context) error {
 	return nil
 }
 
-// Err is why the last attempt to list failed, or nil if the mirror is connected.
+// Err is why the last attempt to list failed, or nil if the cache is connected.
 func (m *Mirror[T]) Err() error {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
@@ -153,7 +155,7 @@ func (m *Mirror[T]) All() []T {
 // Put stores the answer to a request of ours, unless the watch is ahead of it.
 func (m *Mirror[T]) Put(o *Object) {
 	d := m.reduce(o)
-	m.store(d.key(), mirrored[T]{value: d.value, version: d.version(), removed: !d.kept, put: time.Now()}, false)
+	m.store(d.key(), cached[T]{value: d.value, version: d.version(), removed: !d.kept, put: time.Now()}, false)
 }
 
 // Remove hides an object that we have deleted.
@@ -162,14 +164,14 @@ func (m *Mirror[T]) Remove(key Key) {
 	item, ok := m.items[key]
 	m.mu.RUnlock()
 	if ok {
-		m.store(key, mirrored[T]{version: item.version, removed: true, put: time.Now()}, false)
+		m.store(key, cached[T]{version: item.version, removed: true, put: time.Now()}, false)
 	}
 }
 
 // tombstoneLife outlasts any answer that is still on its way to Put.
 const tombstoneLife = 2 * requestTimeout
 
-func (m *Mirror[T]) store(key Key, next mirrored[T], force bool) {
+func (m *Mirror[T]) store(key Key, next cached[T], force bool) {
 	m.order.Lock()
 	defer m.order.Unlock()
 	m.mu.Lock()
@@ -185,7 +187,7 @@ func (m *Mirror[T]) store(key Key, next mirrored[T], force bool) {
 	m.items[key] = next
 	m.mu.Unlock()
 	if next.removed {
-		time.AfterFunc(tombstoneLife, func() { m.bury(key, next.version) })
+		time.AfterFunc(tombstoneLife, func() { m.dropTombstone(key, next.version) })
 	}
 	change := Change[T]{Key: key, Old: old.value, Had: known && !old.removed, New: next.value, Has: !next.removed, Local: !next.put.IsZero()}
 	change.Initial = !change.Local && !m.Filled()
@@ -194,7 +196,7 @@ func (m *Mirror[T]) store(key Key, next mirrored[T], force bool) {
 	}
 }
 
-func (m *Mirror[T]) bury(key Key, version uint64) {
+func (m *Mirror[T]) dropTombstone(key Key, version uint64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if item := m.items[key]; item.removed && item.version == version {

@@ -31,7 +31,7 @@ func TestAListUndoesOnlyTheWritesThatItHasSeen(t *testing.T) {
 				for _, o := range objects {
 					items = append(items, m.reduce(o))
 				}
-				if err := (mirrorStore[string]{m}).Replace(items, version); err != nil {
+				if err := (reflectorStore[string]{m}).Replace(items, version); err != nil {
 					t.Fatal(err)
 				}
 			}
@@ -41,7 +41,7 @@ func TestAListUndoesOnlyTheWritesThatItHasSeen(t *testing.T) {
 			m.Put(object("a", "10"))
 			fill(c.listed, c.listVersion)
 			if got := slices.Sorted(slices.Values(m.All())); !slices.Equal(got, c.want) {
-				t.Errorf("the mirror has %v, want %v", got, c.want)
+				t.Errorf("the cache has %v, want %v", got, c.want)
 			}
 		})
 	}

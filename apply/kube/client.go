@@ -1,5 +1,5 @@
 // Package kube is the process's one way to the API server: requests with
-// deadlines and bounded concurrency, discovery, and mirrors kept by watch.
+// deadlines and bounded concurrency, discovery, and caches kept by watch.
 package kube
 
 import (

@@ -13,12 +13,13 @@ var (
 	afterOutage = []time.Duration{time.Second, 2 * time.Second, 5 * time.Second, 15 * time.Second}
 )
 
-func (k *Mapper) doubt(pauses []time.Duration) {
+// scheduleRefresh has Follow refresh after each of the pauses. Of two schedules, the longer one wins.
+func (k *Mapper) scheduleRefresh(pauses []time.Duration) {
 	for {
 		select {
-		case k.doubts <- pauses:
+		case k.refreshDelays <- pauses:
 			return
-		case waiting := <-k.doubts:
+		case waiting := <-k.refreshDelays:
 			if len(waiting) > len(pauses) {
 				pauses = waiting
 			}
@@ -28,7 +29,7 @@ func (k *Mapper) doubt(pauses []time.Duration) {
 
 func (k *Mapper) answered() {
 	if k.outage.Load() && k.outage.Swap(false) {
-		k.doubt(afterOutage)
+		k.scheduleRefresh(afterOutage)
 	}
 }
 
@@ -39,9 +40,9 @@ func (k *Mapper) Follow(ctx context.Context) {
 			func(*Object) (struct{}, bool) { return struct{}{}, true },
 			func(c Change[struct{}]) {
 				if c.Initial {
-					k.doubt(afterStart)
+					k.scheduleRefresh(afterStart)
 				} else {
-					k.doubt(afterChange)
+					k.scheduleRefresh(afterChange)
 				}
 			})
 	}
@@ -50,7 +51,7 @@ func (k *Mapper) Follow(ctx context.Context) {
 	var due time.Time
 	for {
 		select {
-		case asked := <-k.doubts:
+		case asked := <-k.refreshDelays:
 			// A stream of changes doesn't put the next look off.
 			if next == nil || asked[0] < time.Until(due) {
 				next, due = time.After(asked[0]), time.Now().Add(asked[0])
@@ -62,7 +63,8 @@ func (k *Mapper) Follow(ctx context.Context) {
 			if k.RefreshIfOlder(ctx, 50*time.Millisecond) != nil {
 				pauses = afterOutage
 			}
-			if next = nil; len(pauses) > 0 {
+			next = nil
+			if len(pauses) > 0 {
 				next, due, pauses = time.After(pauses[0]), time.Now().Add(pauses[0]), pauses[1:]
 			}
 		case <-ctx.Done():

@@ -13,6 +13,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	apiversion "k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/discovery"
 )
 
@@ -30,8 +31,8 @@ type Kinds struct {
 
 	// outage is set from a request that got no answer until one that does.
 	outage atomic.Bool
-	// doubts has the pauses after which to look again.
-	doubts chan []time.Duration
+	// refreshDelays has the pauses after which to look again.
+	refreshDelays chan []time.Duration
 
 	refreshing chan struct{}
 	mu         sync.Mutex
@@ -50,7 +51,7 @@ type catalog struct {
 }
 
 func newMapper(c *Client) *Mapper {
-	k := &Mapper{client: c, refreshing: make(chan struct{}, 1), doubts: make(chan []time.Duration, 1)}
+	k := &Mapper{client: c, refreshing: make(chan struct{}, 1), refreshDelays: make(chan []time.Duration, 1)}
 	k.catalog.Store(&catalog{})
 	return k
 }
@@ -241,9 +242,7 @@ func (c *Client) serverVersion(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	var info struct {
-		GitVersion string `json:"gitVersion"`
-	}
+	var info apiversion.Info
 	err = o.Into(&info)
 	return info.GitVersion, err
 }

@@ -26,7 +26,7 @@ func (m *Mirror[T]) noteAttempt(err error, filling bool) {
 	wakeup.Send(m.attempted)
 }
 
-// listWatch is how the reflector reads the selection for a mirror.
+// listWatch is how the reflector reads the selection for a cache.
 func (m *Mirror[T]) listWatch(c *Client, s Selection) *cache.ListWatch {
 	return &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
@@ -59,17 +59,17 @@ func (m *Mirror[T]) listWatch(c *Client, s Selection) *cache.ListWatch {
 				return nil, err
 			}
 			m.noteAttempt(nil, false)
-			return watch.NewStreamWatcher(mirrorDecoder[T]{events, m}, brokenWatch{}), nil
+			return watch.NewStreamWatcher(digestDecoder[T]{events, m}, brokenWatch{}), nil
 		},
 	}
 }
 
-type mirrorDecoder[T any] struct {
+type digestDecoder[T any] struct {
 	*stream
-	mirror *Cache[T]
+	cache *Cache[T]
 }
 
-func (d mirrorDecoder[T]) Decode() (watch.EventType, runtime.Object, error) {
+func (d digestDecoder[T]) Decode() (watch.EventType, runtime.Object, error) {
 	kind, o, status, err := d.next()
 	switch {
 	case err != nil:
@@ -79,7 +79,7 @@ func (d mirrorDecoder[T]) Decode() (watch.EventType, runtime.Object, error) {
 	case kind == watch.Bookmark || kind == watch.Deleted:
 		return kind, &digested[T]{ObjectMeta: o.ObjectMeta}, nil
 	}
-	return kind, d.mirror.reduce(o), nil
+	return kind, d.cache.reduce(o), nil
 }
 
 type brokenWatch struct{}
@@ -88,28 +88,28 @@ func (brokenWatch) AsObject(err error) runtime.Object {
 	return &metav1.Status{Status: metav1.StatusFailure, Code: http.StatusInternalServerError, Message: err.Error()}
 }
 
-// mirrorStore is the reflector's side of a mirror.
-type mirrorStore[T any] struct{ m *Cache[T] }
+// reflectorStore is the reflector's side of a cache.
+type reflectorStore[T any] struct{ m *Cache[T] }
 
-func (s mirrorStore[T]) Add(item any) error    { return s.Update(item) }
-func (s mirrorStore[T]) Delete(item any) error { return s.Update(item) }
-func (s mirrorStore[T]) Resync() error         { return nil }
+func (s reflectorStore[T]) Add(item any) error    { return s.Update(item) }
+func (s reflectorStore[T]) Delete(item any) error { return s.Update(item) }
+func (s reflectorStore[T]) Resync() error         { return nil }
 
-func (s mirrorStore[T]) Update(item any) error {
+func (s reflectorStore[T]) Update(item any) error {
 	if d, ok := item.(*digested[T]); ok {
-		s.m.store(d.key(), mirrored[T]{value: d.value, version: d.version(), removed: !d.kept}, false)
+		s.m.store(d.key(), cached[T]{value: d.value, version: d.version(), removed: !d.kept}, false)
 	}
 	return nil
 }
 
-// Replace makes the mirror equal to a full list, but for our writes since.
-func (s mirrorStore[T]) Replace(items []any, version string) error {
+// Replace makes the cache equal to a full list, but for our writes since.
+func (s reflectorStore[T]) Replace(items []any, version string) error {
 	m := s.m
 	listVersion, _ := strconv.ParseUint(version, 10, 64)
-	next := make(map[Key]mirrored[T], len(items))
+	next := make(map[Key]cached[T], len(items))
 	for _, item := range items {
 		if d, ok := item.(*digested[T]); ok && d.kept {
-			next[d.key()] = mirrored[T]{value: d.value, version: d.version()}
+			next[d.key()] = cached[T]{value: d.value, version: d.version()}
 		}
 	}
 	m.mu.RLock()
@@ -121,7 +121,7 @@ func (s mirrorStore[T]) Replace(items []any, version string) error {
 		case ahead && listed.version <= old.version, ok && !old.removed && listed.version == old.version && old.version != 0:
 			delete(next, key)
 		case !ok && !old.removed:
-			next[key] = mirrored[T]{removed: true}
+			next[key] = cached[T]{removed: true}
 		}
 	}
 	m.mu.RUnlock()

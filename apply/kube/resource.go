@@ -24,16 +24,17 @@ type Resource struct {
 
 // Resources that every cluster has.
 var (
-	Namespaces      = Resource{Version: "v1", Kind: "Namespace", Plural: "namespaces"}
-	Secrets         = Resource{Version: "v1", Kind: "Secret", Plural: "secrets", Namespaced: true}
-	ConfigMaps      = Resource{Version: "v1", Kind: "ConfigMap", Plural: "configmaps", Namespaced: true}
-	Pods            = Resource{Version: "v1", Kind: "Pod", Plural: "pods", Namespaced: true}
-	Services        = Resource{Version: "v1", Kind: "Service", Plural: "services", Namespaced: true}
-	Events          = Resource{Version: "v1", Kind: "Event", Plural: "events", Namespaced: true}
-	Claims          = Resource{Version: "v1", Kind: "PersistentVolumeClaim", Plural: "persistentvolumeclaims", Namespaced: true}
-	Jobs            = Resource{Group: "batch", Version: "v1", Kind: "Job", Plural: "jobs", Namespaced: true}
-	Leases          = Resource{Group: "coordination.k8s.io", Version: "v1", Kind: "Lease", Plural: "leases", Namespaced: true}
-	CRDs            = Resource{Group: "apiextensions.k8s.io", Version: "v1", Kind: "CustomResourceDefinition", Plural: "customresourcedefinitions"}
+	Namespaces = Resource{Version: "v1", Kind: "Namespace", Plural: "namespaces"}
+	Secrets    = Resource{Version: "v1", Kind: "Secret", Plural: "secrets", Namespaced: true}
+	ConfigMaps = Resource{Version: "v1", Kind: "ConfigMap", Plural: "configmaps", Namespaced: true}
+	Pods       = Resource{Version: "v1", Kind: "Pod", Plural: "pods", Namespaced: true}
+	Services   = Resource{Version: "v1", Kind: "Service", Plural: "services", Namespaced: true}
+	Events     = Resource{Version: "v1", Kind: "Event", Plural: "events", Namespaced: true}
+	Claims     = Resource{Version: "v1", Kind: "PersistentVolumeClaim", Plural: "persistentvolumeclaims", Namespaced: true}
+	Jobs       = Resource{Group: "batch", Version: "v1", Kind: "Job", Plural: "jobs", Namespaced: true}
+	Leases     = Resource{Group: "coordination.k8s.io", Version: "v1", Kind: "Lease", Plural: "leases", Namespaced: true}
+	CRDs       = Resource{Group: "apiextensions.k8s.io", Version: "v1", Kind: "CustomResourceDefinition",
+		Plural: "customresourcedefinitions"}
 	apiRegistration = Resource{Group: "apiregistration.k8s.io", Version: "v1", Kind: "APIService", Plural: "apiservices"}
 )
 

@@ -37,8 +37,9 @@ func (c *Client) watch(ctx context.Context, s Selection, options metav1.ListOpti
 	ctx, cancel := context.WithTimeout(ctx, time.Duration(seconds)*time.Second+requestTimeout)
 	unanswered := time.AfterFunc(requestTimeout, cancel)
 	defer unanswered.Stop()
-	resp, err := c.open(ctx, Request{Method: http.MethodGet, Path: s.Resource.Path(s.Namespace, ""), //nolint:bodyclose // The stream closes it.
-		Query: query, Accept: s.Detail.accept("PartialObjectMetadata")})
+	req := Request{Method: http.MethodGet, Path: s.Resource.Path(s.Namespace, ""), Query: query,
+		Accept: s.Detail.accept("PartialObjectMetadata")}
+	resp, err := c.open(ctx, req) //nolint:bodyclose // The stream closes the body.
 	if err != nil {
 		cancel()
 		return nil, err
@@ -68,7 +69,7 @@ func (s *stream) Close() {
 }
 
 // Until follows one object until done says so or fails. done gets nil while
-// there is no such object. Passing faults only cost time.
+// there is no such object. Transient faults only cost time.
 func (c *Client) Until(ctx context.Context, r Resource, namespace, name string, done func(*Object) (bool, error)) error {
 	selection := Selection{Resource: r, Namespace: namespace, Fields: "metadata.name=" + name}
 	for {

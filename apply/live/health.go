@@ -37,6 +37,7 @@ type condition struct {
 	Message string `json:"message"`
 }
 
+// reported is the part of status that kinds of every sort, custom ones too, have in common.
 type reported struct {
 	Status struct {
 		Phase      string      `json:"phase"`
@@ -52,6 +53,8 @@ func (r *reported) find(kind string) condition {
 	}
 	return condition{}
 }
+
+func (r *reported) has(kind string) bool { return r.find(kind).Status == "True" }
 
 // hasHealth is false for kinds that are ready once they exist. A HelmChart's
 // health is its release's.
@@ -81,7 +84,7 @@ func healthOf(resource kube.Resource, o *kube.Object) Health {
 		return Health{}
 	case ref.Is(kube.Claims) && state.Status.Phase != "Bound" && state.Status.Phase != "Lost":
 		return Health{Progressing, unboundClaim}
-	case ref.Is(kube.Jobs) && state.find("Complete").Status != "True" && state.find("Failed").Status != "True" && state.find("Suspended").Status != "True":
+	case ref.Is(kube.Jobs) && !state.has("Complete") && !state.has("Failed") && !state.has("Suspended"):
 		return Health{Progressing, "running"}
 	}
 	var tree map[string]any
@@ -93,7 +96,7 @@ func healthOf(resource kube.Resource, o *kube.Object) Health {
 	u.SetKind(resource.Kind)
 	result, err := status.Compute(u)
 	switch {
-	case err != nil || result.Status == status.CurrentStatus || state.find("Suspended").Status == "True":
+	case err != nil || result.Status == status.CurrentStatus || state.has("Suspended"):
 		return Health{}
 	case result.Status == status.FailedStatus:
 		return Health{Failing, result.Message}

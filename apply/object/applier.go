@@ -25,7 +25,7 @@ const (
 	ClientSide
 )
 
-// Applier writes and deletes objects for one owner, during one pass.
+// Applier writes and deletes objects for one owner, during one reconcile.
 type Applier struct {
 	Client *kube.Client
 	Owner  Owner
@@ -155,8 +155,11 @@ func (o Outcome) With(err error) Outcome {
 // MissingNamespace returns the namespace whose absence caused err, if any.
 func MissingNamespace(err error) string {
 	var status *apierrors.StatusError
-	if errors.As(err, &status) && apierrors.IsNotFound(err) && status.ErrStatus.Details != nil && status.ErrStatus.Details.Kind == "namespaces" {
-		return status.ErrStatus.Details.Name
+	if !errors.As(err, &status) || !apierrors.IsNotFound(err) {
+		return ""
+	}
+	if details := status.ErrStatus.Details; details != nil && details.Kind == "namespaces" {
+		return details.Name
 	}
 	return ""
 }

@@ -23,7 +23,7 @@ const onlyIfAbsent = "1"
 
 // write is one Apply under way.
 type write struct {
-	*Applier
+	applier  *Applier
 	item     Item
 	resource kube.Resource
 	body     *body
@@ -48,12 +48,14 @@ func (a *Applier) Apply(ctx context.Context, item Item) Outcome {
 }
 
 func (a *Applier) prepare(item Item) (*write, error) {
-	w := &write{Applier: a, item: item, manager: a.Owner.Manager(), outcome: Outcome{Ref: item.Ref, Where: item.Where}}
+	w := &write{applier: a, item: item, manager: a.Owner.Manager(), outcome: Outcome{Ref: item.Ref, Where: item.Where}}
 	var err error
-	if w.resource, err = a.Client.Kinds.Resolve(item.APIVersion, item.Kind); err != nil {
+	w.resource, err = a.Client.Kinds.Resolve(item.APIVersion, item.Kind)
+	if err != nil {
 		return w, err
 	}
-	if w.body, err = newBody(&item.Wanted); err != nil {
+	w.body, err = newBody(&item.Wanted)
+	if err != nil {
 		return w, err
 	}
 	w.body.add("labels", item.Labels)
@@ -90,7 +92,8 @@ func (w *write) run(ctx context.Context) error {
 	var err error
 	for range 6 {
 		if live == nil {
-			if live, err = w.Client.Get(ctx, w.resource, w.item.Namespace, w.item.Name, kube.Whole); err != nil {
+			live, err = w.applier.Client.Get(ctx, w.resource, w.item.Namespace, w.item.Name, kube.Whole)
+			if err != nil {
 				return err
 			}
 		}
@@ -125,26 +128,28 @@ func (w *write) create(ctx context.Context) error {
 
 func (w *write) update(ctx context.Context, live *kube.Object) error {
 	if live.DeletionTimestamp != nil {
-		return &WaitingError{For: "it is being deleted, and is made again once it has gone; finalizers left: " + strings.Join(live.Finalizers, ", ")}
+		finalizers := strings.Join(live.Finalizers, ", ")
+		return &WaitingError{For: "it is being deleted, and is made again once it has gone; finalizers left: " + finalizers}
 	}
 	before := live
-	ours := w.item.Role == Owned && OwnerOf(live) == w.Owner
-	if !ours && w.item.Role != Patch && w.Claim != nil {
-		if err := w.Claim(ctx, &w.item.Wanted, live); err != nil {
+	ours := w.item.Role == Owned && OwnerOf(live) == w.applier.Owner
+	if !ours && w.item.Role != Patch && w.applier.Claim != nil {
+		if err := w.applier.Claim(ctx, &w.item.Wanted, live); err != nil {
 			return err
 		}
 	}
 	if w.item.Repair || patchedByOthers(live, w.manager) {
-		if err := w.spare(live); err != nil {
+		if err := w.keepOthersFields(live); err != nil {
 			return err
 		}
 	}
 	if err := w.guardScaleDown(live); err != nil {
 		return err
 	}
-	if w.item.Role != Patch && !w.DryRun {
+	if w.item.Role != Patch && !w.applier.DryRun {
 		var err error
-		if live, err = w.takeOver(ctx, live); err != nil {
+		live, err = w.takeOver(ctx, live)
+		if err != nil {
 			return err
 		}
 	}
@@ -164,7 +169,7 @@ func (w *write) update(ctx context.Context, live *kube.Object) error {
 		return err
 	}
 	verb := Updated
-	if !w.DryRun && result.ResourceVersion == before.ResourceVersion || w.DryRun && sameContent(before, result) {
+	if !w.applier.DryRun && result.ResourceVersion == before.ResourceVersion || w.applier.DryRun && sameContent(before, result) {
 		verb = Unchanged
 	}
 	w.finish(verb, before, result)
@@ -174,23 +179,23 @@ func (w *write) update(ctx context.Context, live *kube.Object) error {
 func (w *write) finish(verb Verb, before, result *kube.Object) {
 	w.outcome.Verb = verb
 	w.outcome.Fields = fields.Fingerprint(result.ManagedFields, w.manager)
-	if w.DryRun {
+	if w.applier.DryRun {
 		w.outcome.Before, w.outcome.After = before, result
 	}
-	if !w.DryRun {
+	if !w.applier.DryRun {
 		for _, r := range Defines(&w.item.Wanted) {
-			w.Client.Kinds.Expect(r)
+			w.applier.Client.Kinds.Expect(r)
 		}
 	}
 	if w.item.Role == Owned {
-		w.wrote(w.resource, w.item.Ref, result)
+		w.applier.wrote(w.resource, w.item.Ref, result)
 	}
 }
 
 // send writes the body by the owner's method, or by a plain create or patch
 // where server-side apply refuses what k3s and Helm 3 accept.
 func (w *write) send(ctx context.Context, live *kube.Object, condition string) (*kube.Object, error) {
-	if w.Method != ClientSide {
+	if w.applier.Method != ClientSide {
 		data, err := w.body.encode(condition)
 		if err != nil {
 			return nil, err
@@ -200,10 +205,10 @@ func (w *write) send(ctx context.Context, live *kube.Object, condition string) (
 		// On an apply it only finds duplicate keys, by parsing the body a second
 		// time. Ours has none, and unknown fields are refused all the same.
 		req.Query.Set("fieldValidation", metav1.FieldValidationIgnore)
-		if w.Method == Force {
+		if w.applier.Method == Force {
 			req.Query.Set("force", "true")
 		}
-		result, err := w.Client.Call(ctx, req, w.detail())
+		result, err := w.applier.Client.Call(ctx, req, w.detail())
 		cause := strictRefusal(err)
 		if cause == "" || w.item.Role == Patch {
 			return result, err
@@ -215,7 +220,7 @@ func (w *write) send(ctx context.Context, live *kube.Object, condition string) (
 		if err != nil {
 			return nil, err
 		}
-		return w.Client.Call(ctx, w.request(http.MethodPost, "", data), w.detail())
+		return w.applier.Client.Call(ctx, w.request(http.MethodPost, "", data), w.detail())
 	}
 	return w.mergePatch(ctx, live, condition)
 }
@@ -237,7 +242,7 @@ func (w *write) mergePatch(ctx context.Context, live *kube.Object, condition str
 	}
 	req := w.request(http.MethodPatch, w.item.Name, data)
 	req.ContentType = string(types.MergePatchType)
-	return w.Client.Call(ctx, req, w.detail())
+	return w.applier.Client.Call(ctx, req, w.detail())
 }
 
 // dropNulls keeps a template's empty "field:" from deleting what others set there.
@@ -253,17 +258,26 @@ func dropNulls(tree map[string]any) {
 
 func (w *write) request(method, name string, data []byte) kube.Request {
 	query := url.Values{"fieldManager": {w.manager}}
-	if w.DryRun {
+	if w.applier.DryRun {
 		query.Set("dryRun", metav1.DryRunAll)
 	}
 	return kube.Request{Method: method, Path: w.resource.Path(w.item.Namespace, name), Query: query, Body: data}
 }
 
 func (w *write) detail() kube.Detail {
-	if w.DryRun {
+	if w.applier.DryRun {
 		return kube.Whole
 	}
 	return Detail(w.resource)
+}
+
+// strictSigns are the API server's words for what only server-side apply refuses.
+var strictSigns = []string{
+	"duplicate entries for key",
+	"field not declared in schema",
+	"associative list with keys has an element that omits key field",
+	"associative list with keys may not have a null element",
+	`Invalid value: "null"`,
 }
 
 // strictRefusal returns the cause if err is server-side apply being stricter
@@ -277,8 +291,7 @@ func strictRefusal(err error) string {
 	if status.ErrStatus.Code == http.StatusUnsupportedMediaType {
 		return "its API doesn't support it"
 	}
-	for _, sign := range []string{"duplicate entries for key", "field not declared in schema", "associative list with keys has an element that omits key field",
-		"associative list with keys may not have a null element", `Invalid value: "null"`} {
+	for _, sign := range strictSigns {
 		if strings.Contains(message, sign) {
 			if _, cause, ok := strings.Cut(message, "): "); ok {
 				message = cause

@@ -108,7 +108,8 @@ func (b *body) encode(resourceVersion string) ([]byte, error) {
 		b.meta["resourceVersion"] = resourceVersion
 	}
 	var err error
-	if b.top["metadata"], err = json.Marshal(b.meta); err != nil {
+	b.top["metadata"], err = json.Marshal(b.meta)
+	if err != nil {
 		return nil, err
 	}
 	return json.Marshal(b.top)

@@ -35,7 +35,7 @@ func (c *cascades) reach(ctx context.Context, client *kube.Client, namespace str
 		selection := kube.Selection{Resource: r, Namespace: namespace, Detail: kube.Detail(r != kube.Services)}
 		err := client.Each(ctx, selection, func(o *kube.Object) error {
 			ref := Ref{Group: r.Group, Kind: r.Kind, Namespace: o.Namespace, Name: o.Name}
-			if len(o.OwnerReferences) == 0 || dataAtStake(ref, o) == "" {
+			if len(o.OwnerReferences) == 0 || dataLoss(ref, o) == "" {
 				return nil
 			}
 			return climb(ctx, client, ref, o.OwnerReferences, owners)

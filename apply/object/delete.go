@@ -40,7 +40,8 @@ func (a *Applier) Delete(ctx context.Context, ref Ref, how Deletion) Outcome {
 	var unknown *kube.UnknownKindError
 	if errors.As(err, &unknown) {
 		// A restarting API server hides kinds for a moment, so ask for the CRD itself.
-		if err = a.confirmUndefined(ctx, ref); err == nil {
+		err = a.confirmUndefined(ctx, ref)
+		if err == nil {
 			return outcome
 		}
 	}
@@ -55,7 +56,8 @@ func (a *Applier) Delete(ctx context.Context, ref Ref, how Deletion) Outcome {
 		if live == nil {
 			return Outcome{Ref: ref, Verb: Gone}
 		}
-		if outcome = a.delete(ctx, resource, ref, live, how); !apierrors.IsConflict(outcome.Err) {
+		outcome = a.delete(ctx, resource, ref, live, how)
+		if !apierrors.IsConflict(outcome.Err) {
 			break
 		}
 	}

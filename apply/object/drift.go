@@ -52,7 +52,9 @@ func (a *Applier) Drift(ctx context.Context, item Item) (Drift, error) {
 		return Drift{Missing: err == nil}, err
 	}
 	// A watch passes over an object that was not yet of interest when it started.
-	if labels, _ := a.Owner.marks(); item.Role == Owned && OwnerOf(live) == a.Owner && klabels.SelectorFromSet(labels).Matches(klabels.Set(live.Labels)) {
+	labels, _ := a.Owner.marks()
+	isWatched := klabels.SelectorFromSet(labels).Matches(klabels.Set(live.Labels))
+	if item.Role == Owned && OwnerOf(live) == a.Owner && isWatched {
 		a.wrote(w.resource, item.Ref, live)
 	}
 	_, edits, err := w.compare(live)
@@ -86,8 +88,8 @@ func (w *write) compare(live *kube.Object, alsoIgnored ...string) (map[string]an
 	return wanted, edits, nil
 }
 
-// spare rewrites the body so that it leaves alone what is not ours to put back.
-func (w *write) spare(live *kube.Object) error {
+// keepOthersFields rewrites the body so that it leaves alone what is not ours to put back.
+func (w *write) keepOthersFields(live *kube.Object) error {
 	wanted, edits, err := w.compare(live)
 	if err != nil {
 		return err
@@ -99,7 +101,8 @@ func (w *write) spare(live *kube.Object) error {
 		}
 	}
 	if len(patched) > 0 {
-		if wanted, _, err = w.compare(live, patched...); err != nil {
+		wanted, _, err = w.compare(live, patched...)
+		if err != nil {
 			return err
 		}
 	}
@@ -111,7 +114,8 @@ func isPatchManager(name string) bool { return strings.HasPrefix(name, "keelson-
 // patchedByOthers is true where one file's patch lies on another owner's
 // object. The patch wins, or the two would fight.
 func patchedByOthers(live *kube.Object, manager string) bool {
-	return !isPatchManager(manager) && slices.ContainsFunc(live.ManagedFields, func(e metav1.ManagedFieldsEntry) bool { return isPatchManager(e.Manager) })
+	isPatch := func(e metav1.ManagedFieldsEntry) bool { return isPatchManager(e.Manager) }
+	return !isPatchManager(manager) && slices.ContainsFunc(live.ManagedFields, isPatch)
 }
 
 // Content returns the object without what the server keeps about it, as a

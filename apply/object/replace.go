@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -68,10 +69,11 @@ func (w *write) replace(ctx context.Context, live *kube.Object, fixed string) er
 	if err := w.checkCreatable(ctx); err != nil {
 		return err
 	}
-	if !slices.Contains(replaceable, w.item.Kind+"."+w.item.Group) && dataAtStake(w.item.Ref, live) == "" && !w.isApproved(w.item.Ref, live) {
+	isReplaceable := slices.Contains(replaceable, w.item.Kind+"."+w.item.Group)
+	if !isReplaceable && dataLoss(w.item.Ref, live) == "" && !w.applier.isApproved(w.item.Ref, live) {
 		return &HeldError{Why: why + ", and deleting the object to make it again may destroy what it stands for"}
 	}
-	deletion := w.delete(ctx, w.resource, w.item.Ref, live, Deletion{Proven: true, replacing: true})
+	deletion := w.applier.delete(ctx, w.resource, w.item.Ref, live, Deletion{Proven: true, replacing: true})
 	switch deletion.Verb {
 	case Held:
 		return &HeldError{Why: why + ", and " + deletion.Err.Error()}
@@ -82,7 +84,7 @@ func (w *write) replace(ctx context.Context, live *kube.Object, fixed string) er
 		return deletion.Err
 	}
 	w.outcome.Reason = why
-	if w.DryRun {
+	if w.applier.DryRun {
 		data, err := w.body.encode("")
 		w.finish(Replaced, live, &kube.Object{JSON: data})
 		return err
@@ -91,7 +93,7 @@ func (w *write) replace(ctx context.Context, live *kube.Object, fixed string) er
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
 	defer cancel()
 	slots.Yield(ctx)
-	if err := w.Client.Gone(ctx, w.resource, live); err != nil {
+	if err := w.applier.Client.Gone(ctx, w.resource, live); err != nil {
 		return &WaitingError{For: fmt.Sprintf("%s, so it is being deleted and is made again once it has gone: %v", why, err)}
 	}
 	if err := w.create(ctx); err != nil {
@@ -110,7 +112,7 @@ func (w *write) checkCreatable(ctx context.Context) error {
 	}
 	req := w.request(http.MethodPost, "", data)
 	req.Query.Set("dryRun", metav1.DryRunAll)
-	_, err = w.Client.Do(ctx, req)
+	_, err = w.applier.Client.Do(ctx, req)
 	causes := invalidCauses(err)
 	heldByOld := len(causes) > 0 && !slices.ContainsFunc(causes, func(c metav1.StatusCause) bool {
 		return !strings.Contains(c.Message, "port is already allocated") || !w.holdsNodePort(ctx, c.Message)
@@ -123,14 +125,8 @@ func (w *write) checkCreatable(ctx context.Context) error {
 
 // holdsNodePort reports whether the port that message names is the old Service's own.
 func (w *write) holdsNodePort(ctx context.Context, message string) bool {
-	live, err := w.Client.Get(ctx, w.resource, w.item.Namespace, w.item.Name, kube.Whole)
-	var service struct {
-		Spec struct {
-			Ports []struct {
-				NodePort int `json:"nodePort"`
-			} `json:"ports"`
-		} `json:"spec"`
-	}
+	live, err := w.applier.Client.Get(ctx, w.resource, w.item.Namespace, w.item.Name, kube.Whole)
+	var service corev1.Service
 	if err != nil || live == nil || live.Into(&service) != nil {
 		return false
 	}

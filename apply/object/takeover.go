@@ -48,7 +48,8 @@ func (a *Applier) Unpatch(ctx context.Context, ref Ref) error {
 	if live == nil {
 		return err
 	}
-	others := slices.DeleteFunc(slices.Clone(live.ManagedFields), func(e metav1.ManagedFieldsEntry) bool { return e.Manager == a.Owner.PatchManager() })
+	isOurs := func(e metav1.ManagedFieldsEntry) bool { return e.Manager == a.Owner.PatchManager() }
+	others := slices.DeleteFunc(slices.Clone(live.ManagedFields), isOurs)
 	if len(others) == len(live.ManagedFields) {
 		return nil
 	}
@@ -85,7 +86,8 @@ func (w *write) takeOver(ctx context.Context, live *kube.Object) (*kube.Object, 
 	former := sets.New[string]()
 	for _, e := range live.ManagedFields {
 		byK3s := w.item.Role == Owned && (e.Manager == "deploy" || strings.HasPrefix(e.Manager, "deploy@"))
-		if e.Operation == metav1.ManagedFieldsOperationUpdate && e.Subresource == "" && (byK3s || e.Manager == w.manager && w.Method != ClientSide) {
+		byClientSide := e.Manager == w.manager && w.applier.Method != ClientSide
+		if e.Operation == metav1.ManagedFieldsOperationUpdate && e.Subresource == "" && (byK3s || byClientSide) {
 			former.Insert(e.Manager)
 		}
 	}
@@ -99,5 +101,5 @@ func (w *write) takeOver(ctx context.Context, live *kube.Object) (*kube.Object, 
 	if len(patch.Labels)+len(patch.Annotations)+len(patch.ManagedFields) == 0 {
 		return live, nil
 	}
-	return w.patchMetadata(ctx, w.resource, live, patch)
+	return w.applier.patchMetadata(ctx, w.resource, live, patch)
 }

@@ -23,15 +23,16 @@ func (o *operation) check(ctx context.Context) error {
 		if p.JSON == nil {
 			return
 		}
-		resource, err := o.Client.Kinds.Resolve(p.APIVersion, p.Kind)
+		resource, err := o.req.Client.Kinds.Resolve(p.APIVersion, p.Kind)
 		if err != nil && o.defined[p.APIVersion+"/"+p.Kind] {
 			o.items[i].New = true
 			return
 		}
 		if err == nil && !o.past.objects[p.Ref] {
 			var live *kube.Object
-			live, err = o.Client.Get(ctx, resource, p.Namespace, p.Name, kube.MetadataOnly)
-			if o.items[i].New = live == nil; live != nil && object.OwnerOf(live) != o.owner() {
+			live, err = o.req.Client.Get(ctx, resource, p.Namespace, p.Name, kube.MetadataOnly)
+			o.items[i].New = live == nil
+			if live != nil && object.OwnerOf(live) != o.req.owner() {
 				err = o.claim(ctx, &p.Wanted, live)
 			}
 		}
@@ -41,14 +42,14 @@ func (o *operation) check(ctx context.Context) error {
 	})
 	err := undone(outcomes)
 	var unknown *kube.UnknownKindError
-	if o.DryRun && errors.As(err, &unknown) {
-		return nil // Another file or chart of the same pass may bring the kind.
+	if o.req.DryRun && errors.As(err, &unknown) {
+		return nil // Another file or chart of the same sync may bring the kind.
 	}
 	return err
 }
 
-// errSpared is a crds/ object that has an owner, who keeps it up to date.
-var errSpared = errors.New("it has an owner of its own")
+// errOwnedByOther is a crds/ object that has an owner, who keeps it up to date.
+var errOwnedByOther = errors.New("it has an owner of its own")
 
 // claim admits an object that is provably this release's: one that nobody
 // else has marked and that its records list.
@@ -57,21 +58,21 @@ func (o *operation) claim(_ context.Context, w *object.Wanted, live *kube.Object
 	_, isHook := live.Annotations[helm.HookAnnotation]
 	_, wantsHook := w.Annotations[helm.HookAnnotation]
 	switch {
-	case holder == o.owner(), o.TakeOwnership:
+	case holder == o.req.owner(), o.req.TakeOwnership:
 		return nil
 	case holder != object.Owner{}:
 	case o.past.objects[w.Ref], isHook && (wantsHook || o.past.hooks[w.Ref]):
 		return nil
-	case o.CreateNamespace && w.Is(kube.Namespaces) && w.Name == o.Namespace:
+	case o.req.CreateNamespace && w.Is(kube.Namespaces) && w.Name == o.req.Namespace:
 		return nil
 	}
-	return &object.ConflictError{Claimant: o.owner().String(), Holder: holder.String(),
+	return &object.ConflictError{Claimant: o.req.owner().String(), Holder: holder.String(),
 		Hint: "rename or remove one of them, or set takeOwnership: true in the HelmChart"}
 }
 
 func (o *operation) claimCRD(_ context.Context, _ *object.Wanted, live *kube.Object) error {
-	if holder := object.OwnerOf(live); holder != (object.Owner{}) && holder != o.owner() {
-		return errSpared
+	if holder := object.OwnerOf(live); holder != (object.Owner{}) && holder != o.req.owner() {
+		return errOwnedByOther
 	}
 	return nil
 }

@@ -98,7 +98,8 @@ func (s Situation) decideDeployed(newest Revision, forward func(string, ...any) 
 	case newest.Inputs == s.Inputs:
 		return Decision{Action: NoOp}
 	case !newest.Ours() && s.tried():
-		return Decision{Action: NoOp, Reason: fmt.Sprintf("revision %d was made with the helm CLI, and stands until the chart or its values change", newest.Number)}
+		reason := fmt.Sprintf("revision %d was made with the helm CLI, and stands until the chart or its values change", newest.Number)
+		return Decision{Action: NoOp, Reason: reason}
 	case !newest.Ours() && s.Handled == "":
 		return forward("taking over from revision %d", newest.Number)
 	}

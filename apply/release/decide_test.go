@@ -25,12 +25,13 @@ func TestMain(m *testing.M) {
 
 // historyOf reads words such as "deployed", for a person's revision, and
 // "failed/upgrade/b", for ours with its action and inputs. A fourth part marks
-// a passing fault.
+// a transient fault.
 func historyOf(text string) History {
 	var history History
 	for i, word := range strings.Fields(text) {
 		parts := append(strings.Split(word, "/"), "", "", "")
-		history = append(history, Revision{Number: i + 1, Status: helm.Status(parts[0]), Action: Action(parts[1]), Inputs: parts[2], Passing: parts[3] != ""})
+		history = append(history, Revision{Number: i + 1, Status: helm.Status(parts[0]), Action: Action(parts[1]),
+			Inputs: parts[2], Passing: parts[3] != ""})
 	}
 	return history
 }
@@ -102,7 +103,8 @@ func drawHistory(t *rapid.T) History {
 		if rapid.Bool().Draw(t, "ours") {
 			return rapid.SampledFrom(ours).Draw(t, "kind") + rapid.SampledFrom([]string{"/a", "/b", "/b/passing"}).Draw(t, "inputs")
 		}
-		return rapid.SampledFrom(strings.Fields("deployed superseded failed uninstalled uninstalling unknown pending-install pending-upgrade pending-rollback")).Draw(t, "status")
+		const statuses = "deployed superseded failed uninstalled uninstalling unknown pending-install pending-upgrade pending-rollback"
+		return rapid.SampledFrom(strings.Fields(statuses)).Draw(t, "status")
 	})
 	return historyOf(strings.Join(rapid.SliceOfN(word, 0, 8).Draw(t, "history"), " "))
 }

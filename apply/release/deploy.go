@@ -9,6 +9,7 @@ import (
 	"time"
 
 	helm "helm.sh/helm/v3/pkg/release"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -22,7 +23,7 @@ const lastWrite = 40 * time.Second
 
 // operation is one install, upgrade, rollback or uninstall under way.
 type operation struct {
-	*Request
+	req      *Request
 	decision Decision
 	history  History
 	past     *past
@@ -64,7 +65,7 @@ func (r *Request) begin(ctx context.Context, history History) (*operation, error
 	if err != nil {
 		return nil, err
 	}
-	o := &operation{Request: r, history: history, past: past, applier: r.applier()}
+	o := &operation{req: r, history: history, past: past, applier: r.applier()}
 	o.applier.Claim = o.claim
 	return o, nil
 }
@@ -93,7 +94,7 @@ func Deploy(ctx context.Context, r *Request, history History, decision Decision)
 // open checks all that can be checked, then records the intent.
 func (o *operation) open(ctx context.Context) error {
 	if len(o.history) == 0 {
-		if err := o.checkGround(ctx); err != nil {
+		if err := o.preflight(ctx); err != nil {
 			return err
 		}
 	}
@@ -105,7 +106,7 @@ func (o *operation) open(ctx context.Context) error {
 	}
 	phase := o.phase()
 	o.record.Status, o.record.info.Status, o.record.info.Description = phase.pending, phase.pending, phase.underway
-	o.record.info.LastDeployed.Time = o.Client.Now()
+	o.record.info.LastDeployed.Time = o.req.Client.Now()
 	encoded, err := o.record.encode()
 	if err != nil {
 		return err
@@ -113,7 +114,7 @@ func (o *operation) open(ctx context.Context) error {
 	if err := o.checkSize(encoded); err != nil {
 		return err
 	}
-	if o.DryRun {
+	if o.req.DryRun {
 		if o.past.good != nil {
 			o.result.OldValues = o.past.good.fields["config"]
 		}
@@ -124,16 +125,17 @@ func (o *operation) open(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
-	err = o.saveEncoded(ctx, o.record, encoded)
+	err = o.req.saveEncoded(ctx, o.record, encoded)
 	if object.MissingNamespace(err) != "" {
-		if !o.CreateNamespace {
+		if !o.req.CreateNamespace {
 			return o.namespaceMissing()
 		}
-		namespace := map[string]metav1.ObjectMeta{"metadata": {Name: o.Namespace, Labels: map[string]string{"name": o.Namespace}}}
-		if _, err := o.Client.Create(ctx, kube.Namespaces, "", namespace, kube.MetadataOnly); err != nil && !apierrors.IsAlreadyExists(err) {
-			return fmt.Errorf("create namespace %s: %w", o.Namespace, err)
+		namespace := corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: o.req.Namespace, Labels: map[string]string{"name": o.req.Namespace}}}
+		_, err = o.req.Client.Create(ctx, kube.Namespaces, "", namespace, kube.MetadataOnly)
+		if err != nil && !apierrors.IsAlreadyExists(err) {
+			return fmt.Errorf("create namespace %s: %w", o.req.Namespace, err)
 		}
-		err = o.saveEncoded(ctx, o.record, encoded)
+		err = o.req.saveEncoded(ctx, o.record, encoded)
 	}
 	switch {
 	case apierrors.IsAlreadyExists(err) || apierrors.IsConflict(err):
@@ -157,9 +159,9 @@ func (o *operation) closeAbandoned(ctx context.Context) error {
 		if newest.Status == helm.StatusFailed {
 			return nil
 		}
-		return o.relabel(ctx, newest, helm.StatusFailed)
+		return o.req.relabel(ctx, newest, helm.StatusFailed)
 	case newest.Unfinished():
-		return o.save(ctx, o.past.newest, helm.StatusFailed, "Abandoned while "+newest.Status.String())
+		return o.req.save(ctx, o.past.newest, helm.StatusFailed, "Abandoned while "+newest.Status.String())
 	}
 	return nil
 }
@@ -175,7 +177,7 @@ func (o *operation) carryOut(ctx context.Context) error {
 		}
 		// A migration that has run must not run again with each retry.
 		o.record.note.PreHooksDone = true
-		if !o.DryRun {
+		if !o.req.DryRun {
 			if err := o.savePending(ctx); err != nil {
 				return err
 			}
@@ -193,7 +195,7 @@ func (o *operation) carryOut(ctx context.Context) error {
 func (o *operation) savePending(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWrite)
 	defer cancel()
-	return o.save(ctx, o.record, o.phase().pending, o.phase().underway)
+	return o.req.save(ctx, o.record, o.phase().pending, o.phase().underway)
 }
 
 func (o *operation) applyCRDs(ctx context.Context) error {
@@ -201,10 +203,10 @@ func (o *operation) applyCRDs(ctx context.Context) error {
 	for i, p := range o.crds {
 		items[i] = object.Item{Wanted: p.Wanted, Role: object.Unmarked, New: len(o.history) == 0}
 	}
-	applier := o.Request.applier()
+	applier := o.req.applier()
 	applier.Method, applier.Claim = object.Force, o.claimCRD
 	outcomes := applier.ApplyAll(ctx, items, object.GoOn)
-	return o.collect(slices.DeleteFunc(outcomes, func(outcome object.Outcome) bool { return errors.Is(outcome.Err, errSpared) }))
+	return o.collect(slices.DeleteFunc(outcomes, func(outcome object.Outcome) bool { return errors.Is(outcome.Err, errOwnedByOther) }))
 }
 
 func (o *operation) applyObjects(ctx context.Context) error {
@@ -215,7 +217,7 @@ func (o *operation) applyObjects(ctx context.Context) error {
 			items, entries = append(items, item), append(entries, &o.record.note.Objects[i])
 		}
 	}
-	outcomes := o.applier.ApplyAll(ctx, items, object.OnFailure(!o.DryRun))
+	outcomes := o.applier.ApplyAll(ctx, items, object.OnFailure(!o.req.DryRun))
 	for i, outcome := range outcomes {
 		entries[i].Fields = outcome.Fields
 	}
@@ -232,7 +234,7 @@ func (o *operation) collect(outcomes []object.Outcome) error {
 			o.warn(outcome.String() + ": " + warning)
 		}
 	}
-	if o.DryRun {
+	if o.req.DryRun {
 		return nil
 	}
 	return undone(outcomes)
@@ -240,7 +242,7 @@ func (o *operation) collect(outcomes []object.Outcome) error {
 
 func (o *operation) warn(text string) {
 	const most = 20
-	text = redact.New(o.Secrets...).Message(text)
+	text = redact.New(o.req.Secrets...).Message(text)
 	if state := &o.record.note.State; len(state.Warnings) < most && !slices.Contains(state.Warnings, text) {
 		state.Warnings = append(state.Warnings, text)
 	}
@@ -266,7 +268,7 @@ func (o *operation) close(ctx context.Context, cause error) error {
 		// All the work is done, so a stop can wait for this one write.
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWrite)
 		defer cancel()
-		if err := o.save(ctx, o.record, helm.StatusDeployed, o.phase().done); err != nil {
+		if err := o.req.save(ctx, o.record, helm.StatusDeployed, o.phase().done); err != nil {
 			o.record.Status = o.phase().pending
 			return err
 		}
@@ -276,8 +278,8 @@ func (o *operation) close(ctx context.Context, cause error) error {
 		return cause
 	}
 	o.record.Passing, o.record.note.Held = IsTransient(cause), o.obstacles(ctx, cause)
-	description := fmt.Sprintf("Release %q failed: %s", o.Name, redact.New(o.Secrets...).Message(cause.Error()))
-	if err := o.save(ctx, o.record, helm.StatusFailed, description[:min(len(description), 2000)]); err != nil {
+	description := fmt.Sprintf("Release %q failed: %s", o.req.Name, redact.New(o.req.Secrets...).Message(cause.Error()))
+	if err := o.req.save(ctx, o.record, helm.StatusFailed, description[:min(len(description), 2000)]); err != nil {
 		o.record.Status = o.phase().pending
 	}
 	return cause

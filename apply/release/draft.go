@@ -35,7 +35,7 @@ func (o *operation) draft(ctx context.Context) error {
 		o.record.note.Awaited = nil
 	}
 	o.record.note.Held = nil
-	o.record.Inputs, o.record.Writer, o.record.Owner = o.Inputs, o.Writer, o.Owner
+	o.record.Inputs, o.record.Writer, o.record.Owner = o.req.Inputs, o.req.Writer, o.req.Owner
 	o.record.Action, o.record.Passing = o.decision.Action, false
 
 	var err error
@@ -49,31 +49,32 @@ func (o *operation) draft(ctx context.Context) error {
 	}
 	var intact []Entry
 	// A hook may delete an object so that the upgrade makes it anew.
-	if newest.Deployed() && newest.Number == o.KnownRevision && len(o.hooksFor(o.phase().before)) == 0 {
-		intact = o.Intact
+	if newest.Deployed() && newest.Number == o.req.KnownRevision && len(o.hooksFor(o.phase().before)) == 0 {
+		intact = o.req.Intact
 	}
-	if o.parts, err = parseManifest(o.Client.Kinds, o.record.manifest, "", o.Namespace, intact); err != nil {
+	o.parts, err = parseManifest(o.req.Client.Kinds, o.record.manifest, "", o.req.Namespace, intact)
+	if err != nil {
 		return err
 	}
 	o.settleScopes(ctx)
-	return o.takeStock()
+	return o.recordInventory()
 }
 
 // settleScopes corrects the namespaces of objects whose kind is new. One that
 // was recorded wrongly would later pass for a leftover, and be deleted.
 func (o *operation) settleScopes(ctx context.Context) {
 	unserved := func(p part) bool {
-		_, err := o.Client.Kinds.Resolve(p.APIVersion, p.Kind)
+		_, err := o.req.Client.Kinds.Resolve(p.APIVersion, p.Kind)
 		return p.JSON != nil && err != nil
 	}
 	o.defined = map[string]bool{}
 	var definers []part
 	if slices.ContainsFunc(o.parts, unserved) {
-		_ = o.Client.Kinds.RefreshIfOlder(ctx, time.Second) // The kind's absence is the error to report.
+		_ = o.req.Client.Kinds.RefreshIfOlder(ctx, time.Second) // The kind's absence is the error to report.
 		definers = slices.Concat(o.crds, o.parts)
 		for _, hook := range o.record.hooks {
 			if hook.Kind == kube.CRDs.Kind {
-				parts, _ := parseManifest(o.Client.Kinds, hook.Manifest, hook.Path, o.Namespace, nil)
+				parts, _ := parseManifest(o.req.Client.Kinds, hook.Manifest, hook.Path, o.req.Namespace, nil)
 				definers = append(definers, parts...)
 			}
 		}
@@ -83,12 +84,12 @@ func (o *operation) settleScopes(ctx context.Context) {
 			o.defined[r.APIVersion()+"/"+r.Kind] = true
 		}
 	}
-	settle(o.Client.Kinds, o.parts, o.Namespace, definers)
+	settle(o.req.Client.Kinds, o.parts, o.req.Namespace, definers)
 }
 
 func (o *operation) newRecord(number int) error {
-	now := helmtime.Time{Time: o.Client.Now()}
-	o.record = &record{Revision: Revision{Release: o.Key(), Number: number}, note: &note{},
+	now := helmtime.Time{Time: o.req.Client.Now()}
+	o.record = &record{Revision: Revision{Release: o.req.Key(), Number: number}, note: &note{},
 		info: info{FirstDeployed: now, LastDeployed: now}, fields: map[string]json.RawMessage{}}
 	if last := o.past.newest; last != nil {
 		o.record.info.FirstDeployed = last.info.FirstDeployed
@@ -97,31 +98,32 @@ func (o *operation) newRecord(number int) error {
 		delete(o.record.labels, "createdAt")
 	}
 	method := "ssa"
-	if o.Method == object.ClientSide {
+	if o.req.Method == object.ClientSide {
 		method = "csa"
 	}
-	return errors.Join(o.record.set("name", o.Name), o.record.set("namespace", o.Namespace),
+	return errors.Join(o.record.set("name", o.req.Name), o.record.set("namespace", o.req.Namespace),
 		o.record.set("version", number), o.record.set("apply_method", method))
 }
 
 func (o *operation) fillFromChart(ctx context.Context) error {
-	rendered, err := o.Render(ctx, o.record.Number, o.decision.Action == Upgrade)
+	rendered, err := o.req.Render(ctx, o.record.Number, o.decision.Action == Upgrade)
 	if err != nil {
 		return err
 	}
-	crds := strings.Join(rendered.CRDs, "\n---\n")
+	crds := joinDocuments(rendered.CRDs)
 	state := State{Chart: rendered.Chart, Missing: rendered.Missing}
 	if crds != "" {
 		state.CRDs = shortDigest(crds)
 	}
-	if state.CRDs != o.Known.CRDs || !o.history.Newest().Deployed() || o.history.Newest().Inputs == o.Inputs {
-		if o.crds, err = parseManifest(o.Client.Kinds, crds, rendered.Chart.Name+"/crds", o.Namespace, nil); err != nil {
+	if state.CRDs != o.req.Known.CRDs || !o.history.Newest().Deployed() || o.history.Newest().Inputs == o.req.Inputs {
+		o.crds, err = parseManifest(o.req.Client.Kinds, crds, rendered.Chart.Name+"/crds", o.req.Namespace, nil)
+		if err != nil {
 			return err
 		}
 	}
 	// A retry keeps the first attempt's output: a password that it made up
 	// may be in a database by now.
-	basis := shortDigest(fmt.Sprint(string(o.Values), o.Client.Kinds.ServerVersion(), rendered.Missing))
+	basis := shortDigest(fmt.Sprint(string(o.req.Values), o.req.Client.Kinds.ServerVersion(), rendered.Missing))
 	keep := o.resumed && basis == o.record.note.Basis && (o.interrupted || !rendered.LookedUp)
 	o.record.note.State, o.record.note.Basis = state, basis
 	for _, warning := range rendered.Warnings {
@@ -134,8 +136,8 @@ func (o *operation) fillFromChart(ctx context.Context) error {
 	delete(o.record.fields, "config")
 	o.record.manifest, o.record.info.Notes, o.record.hooks = rendered.Manifest, rendered.Notes, nil
 	o.record.fields["chart"] = rendered.Stored
-	if len(o.Values) > len("{}") {
-		o.record.fields["config"] = o.Values
+	if len(o.req.Values) > len("{}") {
+		o.record.fields["config"] = o.req.Values
 	}
 	if len(rendered.Hooks) == 0 {
 		return nil
@@ -154,13 +156,13 @@ func (o *operation) fillFromLastGood() error {
 		}
 	}
 	o.record.manifest, o.record.info.Notes, o.record.hooks = good.manifest, good.info.Notes, good.hooks
-	o.record.note.State = State{Chart: o.stateOf(good).Chart}
+	o.record.note.State = State{Chart: o.req.stateOf(good).Chart}
 	return nil
 }
 
-// takeStock notes what the revision holds and what it must delete, so that
+// recordInventory notes what the revision holds and what it must delete, so that
 // the record alone is enough to finish after a crash.
-func (o *operation) takeStock() error {
+func (o *operation) recordInventory() error {
 	state := &o.record.note.State
 	state.Objects, state.Leftovers = nil, nil
 	wanted := map[object.Ref]bool{}
@@ -184,7 +186,7 @@ func (o *operation) takeStock() error {
 		if slices.Equal(hook.Events, []helm.HookEvent{helm.HookTest}) {
 			continue
 		}
-		parts, err := parseManifest(o.Client.Kinds, hook.Manifest, hook.Path, o.Namespace, nil)
+		parts, err := parseManifest(o.req.Client.Kinds, hook.Manifest, hook.Path, o.req.Namespace, nil)
 		if err != nil {
 			return err
 		}

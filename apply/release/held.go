@@ -27,7 +27,7 @@ func (o *operation) obstacles(ctx context.Context, cause error) []Obstacle {
 		if outcome.Verb != object.Held {
 			return nil
 		}
-		held = append(held, Obstacle{Ref: outcome.Ref, Why: outcome.Err.Error(), Stamp: o.stampOf(ctx, outcome.Ref)})
+		held = append(held, Obstacle{Ref: outcome.Ref, Why: outcome.Err.Error(), Stamp: o.req.stampOf(ctx, outcome.Ref)})
 	}
 	return held
 }

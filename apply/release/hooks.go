@@ -10,6 +10,8 @@ import (
 
 	helm "helm.sh/helm/v3/pkg/release"
 	helmtime "helm.sh/helm/v3/pkg/time"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/rand"
 
 	"keelson.io/keelson/apply/kube"
@@ -21,7 +23,7 @@ import (
 func (o *operation) hooksFor(event helm.HookEvent) []*helm.Hook {
 	var hooks []*helm.Hook
 	for _, hook := range o.record.hooks {
-		if slices.Contains(hook.Events, event) && !o.SkipHooks {
+		if slices.Contains(hook.Events, event) && !o.req.SkipHooks {
 			hooks = append(hooks, hook)
 		}
 	}
@@ -47,7 +49,7 @@ type awaited struct {
 }
 
 func (o *operation) runHooks(ctx context.Context, event helm.HookEvent) error {
-	if o.DryRun {
+	if o.req.DryRun {
 		for _, hook := range o.hooksFor(event) {
 			o.result.Hooks = append(o.result.Hooks, fmt.Sprintf("%s %s %s", event, hook.Kind, hook.Name))
 		}
@@ -85,7 +87,7 @@ func (o *operation) stillRunning(ctx context.Context, event helm.HookEvent) (*aw
 	if running == nil || running.Event != event {
 		return nil, nil
 	}
-	live, err := o.Client.Get(ctx, runner(running.Ref), running.Ref.Namespace, running.Ref.Name, kube.MetadataOnly)
+	live, err := o.req.Client.Get(ctx, runner(running.Ref), running.Ref.Namespace, running.Ref.Name, kube.MetadataOnly)
 	if live == nil || live.DeletionTimestamp != nil {
 		return nil, err
 	}
@@ -101,7 +103,7 @@ func runner(ref object.Ref) kube.Resource {
 }
 
 func (o *operation) runHook(ctx context.Context, run *hookRun, running *awaited) (err error) {
-	parts, err := parseManifest(o.Client.Kinds, run.Manifest, run.Path, o.Namespace, nil)
+	parts, err := parseManifest(o.req.Client.Kinds, run.Manifest, run.Path, o.req.Namespace, nil)
 	if err != nil {
 		return err
 	}
@@ -113,15 +115,16 @@ func (o *operation) runHook(ctx context.Context, run *hookRun, running *awaited)
 		}
 		return nil
 	}
-	run.LastRun = helm.HookExecution{StartedAt: helmtime.Time{Time: o.Client.Now()}, Phase: helm.HookPhaseRunning}
+	run.LastRun = helm.HookExecution{StartedAt: helmtime.Time{Time: o.req.Client.Now()}, Phase: helm.HookPhaseRunning}
 	defer func() {
 		o.record.note.Awaited = nil
-		run.LastRun.CompletedAt.Time = o.Client.Now()
-		if run.LastRun.Phase = helm.HookPhaseSucceeded; err != nil {
+		run.LastRun.CompletedAt.Time = o.req.Client.Now()
+		run.LastRun.Phase = helm.HookPhaseSucceeded
+		if err != nil {
 			run.LastRun.Phase = helm.HookPhaseFailed
 		}
 	}()
-	ctx, cancel := context.WithTimeoutCause(ctx, o.Timeout, errHookTimeout)
+	ctx, cancel := context.WithTimeoutCause(ctx, o.req.Timeout, errHookTimeout)
 	defer cancel()
 	for _, p := range parts {
 		if running != nil && run.place == running.Place && len(parts) == 1 {
@@ -132,7 +135,7 @@ func (o *operation) runHook(ctx context.Context, run *hookRun, running *awaited)
 		}
 		// Whichever request the deadline cut short, the hook is to blame and not the network.
 		if err != nil && errors.Is(context.Cause(ctx), errHookTimeout) {
-			err = fmt.Errorf("not finished after %s; raise spec.timeout, or run keelson doctor to see why", o.Timeout)
+			err = fmt.Errorf("not finished after %s; raise spec.timeout, or run keelson doctor to see why", o.req.Timeout)
 		}
 		if err != nil {
 			p.Name = cmp.Or(p.Name, "(generated name)")
@@ -146,11 +149,13 @@ var errHookTimeout = errors.New("the hook's time is up")
 
 func (o *operation) await(ctx context.Context, ref object.Ref) error {
 	slots.Yield(ctx)
-	return o.Client.Until(ctx, runner(ref), ref.Namespace, ref.Name, hookEnded)
+	return o.req.Client.Until(ctx, runner(ref), ref.Namespace, ref.Name, func(live *kube.Object) (bool, error) {
+		return hookEnded(ref, live)
+	})
 }
 
 func (o *operation) runHookObject(ctx context.Context, run *hookRun, w object.Wanted) error {
-	resource, err := o.Client.Kinds.ResolveSoon(ctx, w.APIVersion, w.Kind)
+	resource, err := o.req.Client.Kinds.ResolveSoon(ctx, w.APIVersion, w.Kind)
 	if err != nil {
 		return err
 	}
@@ -159,7 +164,7 @@ func (o *operation) runHookObject(ctx context.Context, run *hookRun, w object.Wa
 			return err
 		}
 	}
-	live, err := o.Client.Get(ctx, resource, w.Namespace, w.Name, kube.MetadataOnly)
+	live, err := o.req.Client.Get(ctx, resource, w.Namespace, w.Name, kube.MetadataOnly)
 	if err != nil {
 		return err
 	}
@@ -203,7 +208,7 @@ func (o *operation) clearForHook(ctx context.Context, resource kube.Resource, re
 		return outcome.Err
 	}
 	slots.Yield(ctx)
-	return o.Client.Gone(ctx, resource, live)
+	return o.req.Client.Gone(ctx, resource, live)
 }
 
 func (o *operation) cleanUp(ctx context.Context, runs []hookRun, policy helm.HookDeletePolicy) error {
@@ -238,41 +243,38 @@ func generateName(w *object.Wanted) error {
 	w.Name = prefix[:min(len(prefix), 58)] + rand.String(5)
 	meta["name"] = w.Name
 	var err error
-	if top["metadata"], err = json.Marshal(meta); err == nil {
+	top["metadata"], err = json.Marshal(meta)
+	if err == nil {
 		w.JSON, err = json.Marshal(top)
 	}
 	return err
 }
 
 // hookEnded judges a Job or a Pod. As in Helm, one that has gone has ended.
-func hookEnded(o *kube.Object) (bool, error) {
-	if o == nil {
+func hookEnded(ref object.Ref, live *kube.Object) (bool, error) {
+	const next = "; keelson doctor shows its last log lines"
+	if live == nil {
 		return true, nil
 	}
-	var hook struct {
-		Status struct {
-			Phase      string `json:"phase"`
-			Conditions []struct {
-				Type    string `json:"type"`
-				Status  string `json:"status"`
-				Message string `json:"message"`
-			} `json:"conditions"`
-		} `json:"status"`
+	if ref.Is(kube.Pods) {
+		var pod corev1.Pod
+		err := live.Into(&pod)
+		if pod.Status.Phase == corev1.PodFailed {
+			return true, errors.New("it failed" + next)
+		}
+		return pod.Status.Phase == corev1.PodSucceeded, err
 	}
-	if err := o.Into(&hook); err != nil {
+	var job batchv1.Job
+	if err := live.Into(&job); err != nil {
 		return false, err
 	}
-	const next = "; keelson doctor shows its last log lines"
-	for _, c := range hook.Status.Conditions {
-		if c.Status == "True" && c.Type == "Failed" {
+	for _, c := range job.Status.Conditions {
+		if c.Status == corev1.ConditionTrue && c.Type == batchv1.JobFailed {
 			return true, errors.New("it failed: " + c.Message + next)
 		}
-		if c.Status == "True" && c.Type == "Complete" {
+		if c.Status == corev1.ConditionTrue && c.Type == batchv1.JobComplete {
 			return true, nil
 		}
 	}
-	if hook.Status.Phase == "Failed" {
-		return true, errors.New("it failed" + next)
-	}
-	return hook.Status.Phase == "Succeeded", nil
+	return false, nil
 }

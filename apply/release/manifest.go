@@ -43,17 +43,6 @@ func shortDigest(text string) string {
 
 var sourceComment = regexp.MustCompile(`^# Source: (.*)`)
 
-// documents splits at each line that starts with "---".
-func documents(text string) []string {
-	var docs []string
-	for _, doc := range strings.Split("\n"+text, "\n---") {
-		if doc = strings.TrimLeft(doc, " \r\n"); strings.TrimSpace(doc) != "" {
-			docs = append(docs, strings.TrimSuffix(doc, "\n")+"\n")
-		}
-	}
-	return docs
-}
-
 // parseManifest returns the objects, with their namespaces settled. Documents
 // whose hash is in known are not parsed. Of an object stated twice, the last
 // counts. On an error it still returns what it could read.
@@ -62,11 +51,12 @@ func parseManifest(kinds *kube.Mapper, manifest, where, namespace string, known 
 	for _, e := range known {
 		byHash[e.Hash] = append(byHash[e.Hash], part{Wanted: object.Wanted{Ref: e.Ref}, hash: e.Hash, fields: e.Fields})
 	}
-	docs := documents(manifest)
+	docs := splitDocuments(manifest)
 	parsed, errs := make([][]part, len(docs)), make([]error, len(docs))
 	object.Parallel(len(docs), func(i int) {
 		hash := shortDigest(docs[i])
-		if parsed[i] = byHash[hash]; parsed[i] == nil {
+		parsed[i] = byHash[hash]
+		if parsed[i] == nil {
 			parsed[i], errs[i] = parseDocument(docs[i], hash, where)
 		}
 	})
@@ -171,15 +161,16 @@ func successor(kinds *kube.Mapper, ref object.Ref) object.Ref {
 	resource, err := kinds.Preferred(ref.Group, ref.Kind)
 	var unknown *kube.UnknownKindError
 	if errors.As(err, &unknown) && isBuiltIn(ref.Group) {
-		heirs := slices.DeleteFunc(kinds.Named(ref.Kind), func(r kube.Resource) bool { return !isBuiltIn(r.Group) })
-		if len(heirs) == 1 {
-			resource, err = heirs[0], nil
+		candidates := slices.DeleteFunc(kinds.Named(ref.Kind), func(r kube.Resource) bool { return !isBuiltIn(r.Group) })
+		if len(candidates) == 1 {
+			resource, err = candidates[0], nil
 		}
 	}
 	if err != nil {
 		return ref
 	}
-	if ref.Group = resource.Group; !resource.Namespaced {
+	ref.Group = resource.Group
+	if !resource.Namespaced {
 		ref.Namespace = ""
 	}
 	return ref

@@ -55,7 +55,8 @@ func TestParseManifest(t *testing.T) {
 }
 
 func TestParseManifestSkipsOnlyWhatIsIntact(t *testing.T) {
-	list := "{apiVersion: v1, kind: List, items: [{apiVersion: v1, kind: Secret, metadata: {name: c}}, {apiVersion: v1, kind: Secret, metadata: {name: edited}}]}"
+	list := "{apiVersion: v1, kind: List, items: [{apiVersion: v1, kind: Secret, metadata: {name: c}}, " +
+		"{apiVersion: v1, kind: Secret, metadata: {name: edited}}]}"
 	manifest := objectA + "---\n" + objectB + "---\n" + list
 	parts, err := parseManifest(noKinds(), manifest, "", "ns", nil)
 	if err != nil {
@@ -85,8 +86,9 @@ func FuzzManifest(f *testing.F) {
 			if p.Kind == "" || p.APIVersion == "" || !json.Valid(p.JSON) || seen[p.Ref] && p.Name != "" {
 				t.Fatalf("unusable or repeated: %+v", p)
 			}
+			seen[p.Ref] = true
 			// A CRD that is intact is served, and here nothing is.
-			if seen[p.Ref] = true; i%2 == 0 && !p.Is(kube.CRDs) {
+			if i%2 == 0 && !p.Is(kube.CRDs) {
 				known = append(known, p.entry())
 			}
 		}

@@ -34,7 +34,8 @@ func (r *Request) readPast(ctx context.Context, history History) (*past, error) 
 		if revision.Status == helm.StatusUninstalled || p.good != nil {
 			break
 		}
-		if read++; read > maxPast && revision.Number != good.Number {
+		read++
+		if read > maxPast && revision.Number != good.Number {
 			continue
 		}
 		rec, err := r.load(ctx, revision.Number)

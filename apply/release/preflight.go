@@ -27,32 +27,32 @@ type PreflightCache struct {
 	cleared map[string]time.Time
 }
 
-func (g *PreflightCache) isClear(namespace string) bool {
-	if g == nil {
+func (c *PreflightCache) isClear(namespace string) bool {
+	if c == nil {
 		return false
 	}
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	maps.DeleteFunc(g.cleared, func(_ string, at time.Time) bool { return time.Since(at) > clearFor })
-	return !g.cleared[namespace].IsZero()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	maps.DeleteFunc(c.cleared, func(_ string, at time.Time) bool { return time.Since(at) > clearFor })
+	return !c.cleared[namespace].IsZero()
 }
 
-func (g *PreflightCache) clear(namespace string, at time.Time) {
-	if g == nil {
+func (c *PreflightCache) clear(namespace string, at time.Time) {
+	if c == nil {
 		return
 	}
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.cleared == nil {
-		g.cleared = map[string]time.Time{}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.cleared == nil {
+		c.cleared = map[string]time.Time{}
 	}
-	g.cleared[namespace] = at
+	c.cleared[namespace] = at
 }
 
-// checkGround refuses an install where the namespace isn't ready for it, or
+// preflight refuses an install where the namespace isn't ready for it, or
 // where Helm 2 still holds the release.
-func (o *operation) checkGround(ctx context.Context) error {
-	if o.Ground.isClear(o.Namespace) {
+func (o *operation) preflight(ctx context.Context) error {
+	if o.req.Ground.isClear(o.req.Namespace) {
 		return nil
 	}
 	began := time.Now()
@@ -64,10 +64,10 @@ func (o *operation) checkGround(ctx context.Context) error {
 	switch {
 	case err != nil:
 		return fmt.Errorf("look for a Helm 2 release: %w", err)
-	case slices.Contains(names, o.Name):
-		return fmt.Errorf("a Helm 2 (Tiller) release named %s exists, so nothing is installed over it; %s", o.Name, MigrateFromHelm2)
+	case slices.Contains(names, o.req.Name):
+		return fmt.Errorf("a Helm 2 (Tiller) release named %s exists, so nothing is installed over it; %s", o.req.Name, MigrateFromHelm2)
 	case exists && complete && len(names) == 0:
-		o.Ground.clear(o.Namespace, began)
+		o.req.Ground.clear(o.req.Namespace, began)
 	}
 	return nil
 }
@@ -76,9 +76,10 @@ func (o *operation) checkGround(ctx context.Context) error {
 func (o *operation) tillerReleases(ctx context.Context) (names []string, complete bool, err error) {
 	complete = true
 	// k3s ran Tiller with Secrets for storage, in the target namespace.
-	for _, storage := range []kube.Selection{{Resource: kube.ConfigMaps, Namespace: "kube-system"}, {Resource: kube.Secrets, Namespace: o.Namespace}} {
+	storages := []kube.Selection{{Resource: kube.ConfigMaps, Namespace: "kube-system"}, {Resource: kube.Secrets, Namespace: o.req.Namespace}}
+	for _, storage := range storages {
 		storage.Labels, storage.Detail, storage.Lagging = "OWNER=TILLER,STATUS!=DELETED", kube.MetadataOnly, true
-		err := o.Client.Each(ctx, storage, func(record *kube.Object) error {
+		err := o.req.Client.Each(ctx, storage, func(record *kube.Object) error {
 			names = append(names, record.Labels["NAME"])
 			return nil
 		})
@@ -93,16 +94,16 @@ func (o *operation) tillerReleases(ctx context.Context) (names []string, complet
 
 // checkNamespace spares a release that must wait both a rendering and a write.
 func (o *operation) checkNamespace(ctx context.Context) (exists bool, err error) {
-	if o.DryRun {
+	if o.req.DryRun {
 		return false, nil
 	}
-	live, err := o.Client.As("").Get(ctx, kube.Namespaces, "", o.Namespace, kube.MetadataOnly)
+	live, err := o.req.Client.As("").Get(ctx, kube.Namespaces, "", o.req.Namespace, kube.MetadataOnly)
 	switch {
 	case apierrors.IsForbidden(err):
 		return false, nil
 	case err != nil:
-		return false, fmt.Errorf("read namespace %s: %w", o.Namespace, err)
-	case live == nil && !o.CreateNamespace:
+		return false, fmt.Errorf("read namespace %s: %w", o.req.Namespace, err)
+	case live == nil && !o.req.CreateNamespace:
 		return false, o.namespaceMissing()
 	case live != nil && live.DeletionTimestamp != nil:
 		return false, o.namespaceEnding()
@@ -111,9 +112,10 @@ func (o *operation) checkNamespace(ctx context.Context) (exists bool, err error)
 }
 
 func (o *operation) namespaceMissing() error {
-	return &object.WaitingError{For: "namespace " + o.Namespace + " doesn't exist yet; create it, or set createNamespace: true"}
+	return &object.WaitingError{For: "namespace " + o.req.Namespace + " doesn't exist yet; create it, or set createNamespace: true"}
 }
 
 func (o *operation) namespaceEnding() error {
-	return &object.WaitingError{For: "namespace " + o.Namespace + " is being deleted, and nothing can be installed there until it is made again"}
+	const why = " is being deleted, and nothing can be installed there until it is made again"
+	return &object.WaitingError{For: "namespace " + o.req.Namespace + why}
 }

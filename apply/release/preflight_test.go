@@ -6,15 +6,15 @@ import (
 	"time"
 )
 
-func TestGroundIsClearForAMomentAndOneNamespace(t *testing.T) {
+func TestPreflightIsCachedForAMomentAndOneNamespace(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var ground PreflightCache
-		ground.clear("a", time.Now())
-		if !ground.isClear("a") || ground.isClear("b") {
-			t.Errorf("a is clear: %v; b is clear: %v", ground.isClear("a"), ground.isClear("b"))
+		var cache PreflightCache
+		cache.clear("a", time.Now())
+		if !cache.isClear("a") || cache.isClear("b") {
+			t.Errorf("a is clear: %v; b is clear: %v", cache.isClear("a"), cache.isClear("b"))
 		}
 		<-time.After(clearFor + time.Millisecond)
-		if ground.isClear("a") {
+		if cache.isClear("a") {
 			t.Error("a is still clear")
 		}
 	})

@@ -85,8 +85,10 @@ func TestRecordKeepsWhatItDoesNotKnow(t *testing.T) {
 }
 
 func FuzzRecord(f *testing.F) {
-	f.Add([]byte(`{"name":"a","info":{"status":"deployed","deleted":""},"manifest":"---\n","hooks":[{"name":"h","last_run":{}}],"chart":{"metadata":{"name":"c"}}}`))
-	f.Add([]byte(`{"info":{"last_deployed":"2026-01-02T03:04:05+01:00"},"keelson":{"objects":[{"kind":"A","name":"b"}],"awaited":{"place":-1}}}`))
+	f.Add([]byte(`{"name":"a","info":{"status":"deployed","deleted":""},"manifest":"---\n",` +
+		`"hooks":[{"name":"h","last_run":{}}],"chart":{"metadata":{"name":"c"}}}`))
+	f.Add([]byte(`{"info":{"last_deployed":"2026-01-02T03:04:05+01:00"},` +
+		`"keelson":{"objects":[{"kind":"A","name":"b"}],"awaited":{"place":-1}}}`))
 	f.Add([]byte("\x1f\x8b\x08"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		r, err := decodeRecord(plainRecord(string(data)))
@@ -101,7 +103,8 @@ func FuzzRecord(f *testing.F) {
 		if err != nil {
 			t.Fatalf("what was written can't be read: %v", err)
 		}
-		if again.manifest != r.manifest || again.info.Status != r.info.Status || len(again.hooks) != len(r.hooks) || !reflect.DeepEqual(again.fields, r.fields) {
+		if again.manifest != r.manifest || again.info.Status != r.info.Status || len(again.hooks) != len(r.hooks) ||
+			!reflect.DeepEqual(again.fields, r.fields) {
 			t.Fatalf("%+v became %+v", r, again)
 		}
 	})

@@ -3,7 +3,6 @@ package release
 import (
 	"encoding/json"
 	"slices"
-	"strings"
 
 	helm "helm.sh/helm/v3/pkg/release"
 
@@ -15,7 +14,7 @@ import (
 // hooks but for tests. Namespaces are as the templates wrote them.
 func (r *Rendered) Objects() ([]object.Wanted, error) {
 	type text struct{ where, yaml string }
-	texts := []text{{r.Chart.Name + "/crds", strings.Join(r.CRDs, "\n---\n")}, {"", r.Manifest}}
+	texts := []text{{r.Chart.Name + "/crds", joinDocuments(r.CRDs)}, {"", r.Manifest}}
 	var hooks []*helm.Hook
 	if len(r.Hooks) > 0 {
 		if err := json.Unmarshal(r.Hooks, &hooks); err != nil {
@@ -29,7 +28,7 @@ func (r *Rendered) Objects() ([]object.Wanted, error) {
 	}
 	var objects []object.Wanted
 	for _, t := range texts {
-		for _, doc := range documents(t.yaml) {
+		for _, doc := range splitDocuments(t.yaml) {
 			parts, err := parseDocument(doc, "", t.where)
 			if err != nil {
 				return nil, err

@@ -83,7 +83,7 @@ type Request struct {
 	Render func(ctx context.Context, revision int, upgrade bool) (*Rendered, error)
 	// Applied, if set, is passed to the applier as its Wrote.
 	Applied func(kube.Resource, object.Ref, *kube.Object)
-	// Ground, if set, is shared by the installs on one cluster.
+	// Ground, if set, caches the preflight checks of the installs on one cluster.
 	Ground *PreflightCache
 }
 

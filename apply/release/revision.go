@@ -14,11 +14,11 @@ import (
 // Our marks on a record are annotations: the helm CLI hands labels down to
 // the revisions that it makes, which would then pass for ours.
 const (
-	inputsMark  = "keelson.io/inputs"
-	writerMark  = "keelson.io/writer"
-	ownerMark   = "keelson.io/helmchart"
-	actionMark  = "keelson.io/action"
-	passingMark = "keelson.io/passing-fault"
+	inputsMark    = "keelson.io/inputs"
+	writerMark    = "keelson.io/writer"
+	ownerMark     = "keelson.io/helmchart"
+	actionMark    = "keelson.io/action"
+	transientMark = "keelson.io/passing-fault"
 )
 
 // Revision is what a record's metadata says, with no need to decode it.
@@ -38,7 +38,7 @@ type Revision struct {
 	// Owner is the HelmChart, as "namespace/name".
 	Owner  string
 	Action Action
-	// Passing marks a failure that was no fault of the chart or its values.
+	// Passing marks a transient failure: one that was no fault of the chart or its values.
 	Passing bool
 }
 
@@ -50,7 +50,7 @@ func RevisionOf(o *kube.Object) (Revision, bool) {
 		Number:  number, Status: helm.Status(o.Labels["status"]),
 		Changed: o.CreationTimestamp.Time, Version: o.ResourceVersion,
 		Inputs: o.Annotations[inputsMark], Writer: o.Annotations[writerMark], Owner: o.Annotations[ownerMark],
-		Action: Action(o.Annotations[actionMark]), Passing: o.Annotations[passingMark] != "",
+		Action: Action(o.Annotations[actionMark]), Passing: o.Annotations[transientMark] != "",
 	}
 	for _, entry := range o.ManagedFields {
 		if entry.Time != nil && entry.Time.After(r.Changed) {
@@ -58,7 +58,8 @@ func RevisionOf(o *kube.Object) (Revision, bool) {
 		}
 	}
 	// A record restored from a backup is as old as its label says.
-	if seconds, err := strconv.ParseInt(cmp.Or(o.Labels["modifiedAt"], o.Labels["createdAt"]), 10, 64); err == nil && seconds < r.Changed.Unix() {
+	label := cmp.Or(o.Labels["modifiedAt"], o.Labels["createdAt"])
+	if seconds, err := strconv.ParseInt(label, 10, 64); err == nil && seconds < r.Changed.Unix() {
 		r.Changed = time.Unix(seconds, 0)
 	}
 	return r, err == nil && o.Name == recordName(r.Release.Name, number)

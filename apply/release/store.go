@@ -2,7 +2,6 @@ package release
 
 import (
 	"context"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"maps"
@@ -11,7 +10,9 @@ import (
 	"strings"
 
 	helm "helm.sh/helm/v3/pkg/release"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"keelson.io/keelson/apply/kube"
 )
@@ -84,10 +85,27 @@ func (e *CorruptError) Error() string {
 // ErrRaced means that someone else changed the release meanwhile: look again.
 var ErrRaced = errors.New("someone else changed the release at the same time")
 
-type storedObject struct {
-	metav1.ObjectMeta `json:"metadata"`
-	Type              string            `json:"type,omitempty"`
-	Data              map[string]string `json:"data"`
+// releaseKey is where Helm keeps the encoded release in a Secret or a ConfigMap.
+const releaseKey = "release"
+
+// wrap puts an encoded release in the object that the driver stores.
+func (s *Store) wrap(meta metav1.ObjectMeta, text string) metav1.Object {
+	if s.Records().Resource == kube.ConfigMaps {
+		return &corev1.ConfigMap{ObjectMeta: meta, Data: map[string]string{releaseKey: text}}
+	}
+	return &corev1.Secret{ObjectMeta: meta, Type: "helm.sh/release.v1", Data: map[string][]byte{releaseKey: []byte(text)}}
+}
+
+// unwrap is the inverse of wrap.
+func (s *Store) unwrap(o *kube.Object) (string, error) {
+	if s.Records().Resource == kube.ConfigMaps {
+		var configMap corev1.ConfigMap
+		err := o.Into(&configMap)
+		return configMap.Data[releaseKey], err
+	}
+	var secret corev1.Secret
+	err := o.Into(&secret)
+	return string(secret.Data[releaseKey]), err
 }
 
 func (s *Store) load(ctx context.Context, number int) (*record, error) {
@@ -99,17 +117,9 @@ func (s *Store) load(ctx context.Context, number int) (*record, error) {
 	if o == nil {
 		return nil, ErrRaced
 	}
-	var stored storedObject
-	if err := o.Into(&stored); err != nil {
+	text, err := s.unwrap(o)
+	if err != nil {
 		return nil, err
-	}
-	text := stored.Data["release"]
-	if resource == kube.Secrets {
-		plain, err := base64.StdEncoding.DecodeString(text)
-		if err != nil {
-			return nil, err
-		}
-		text = string(plain)
 	}
 	r, err := decodeRecord(text)
 	if err != nil {
@@ -131,31 +141,28 @@ func (s *Store) save(ctx context.Context, r *record, status helm.Status, descrip
 }
 
 func (s *Store) saveEncoded(ctx context.Context, r *record, text string) error {
-	stored := storedObject{ObjectMeta: metav1.ObjectMeta{Name: recordName(s.Name, r.Number), ResourceVersion: r.Version,
-		Labels: map[string]string{}, Annotations: map[string]string{}}}
-	maps.Copy(stored.Labels, r.labels)
-	maps.Copy(stored.Labels, map[string]string{"owner": "helm", "name": s.Name, "version": strconv.Itoa(r.Number),
+	meta := metav1.ObjectMeta{Name: recordName(s.Name, r.Number), ResourceVersion: r.Version,
+		Labels: map[string]string{}, Annotations: map[string]string{}}
+	maps.Copy(meta.Labels, r.labels)
+	maps.Copy(meta.Labels, map[string]string{"owner": "helm", "name": s.Name, "version": strconv.Itoa(r.Number),
 		"status": r.Status.String(), "modifiedAt": strconv.FormatInt(s.Client.Now().Unix(), 10)})
 	for mark, value := range map[string]string{inputsMark: r.Inputs, writerMark: r.Writer, ownerMark: r.Owner, actionMark: string(r.Action)} {
 		if value != "" {
-			stored.Annotations[mark] = value
+			meta.Annotations[mark] = value
 		}
 	}
 	if r.Passing {
-		stored.Annotations[passingMark] = "true"
+		meta.Annotations[transientMark] = "true"
 	}
 	resource := s.Records().Resource
-	if resource == kube.Secrets {
-		stored.Type, text = "helm.sh/release.v1", base64.StdEncoding.EncodeToString([]byte(text))
-	}
-	stored.Data = map[string]string{"release": text}
+	stored := s.wrap(meta, text)
 
 	var result *kube.Object
 	var err error
 	if r.Version == "" {
 		result, err = s.Client.Create(ctx, resource, s.Namespace, stored, kube.MetadataOnly)
 	} else {
-		result, err = s.Client.Update(ctx, resource, s.Namespace, stored.Name, stored, kube.MetadataOnly)
+		result, err = s.Client.Update(ctx, resource, s.Namespace, meta.Name, stored, kube.MetadataOnly)
 	}
 	if err != nil {
 		return fmt.Errorf("record revision %d: %w", r.Number, err)
@@ -214,7 +221,8 @@ func (s *Store) Tidy(ctx context.Context, history History, keep int) error {
 // relabel changes the status of a record whose content can't be rewritten.
 func (s *Store) relabel(ctx context.Context, r Revision, status helm.Status) error {
 	patch := map[string]metav1.ObjectMeta{"metadata": {ResourceVersion: r.Version, Labels: map[string]string{"status": status.String()}}}
-	result, err := s.Client.Patch(ctx, s.Records().Resource.Path(s.Namespace, recordName(s.Name, r.Number)), "application/merge-patch+json", patch, kube.MetadataOnly)
+	path := s.Records().Resource.Path(s.Namespace, recordName(s.Name, r.Number))
+	result, err := s.Client.Patch(ctx, path, types.MergePatchType, patch, kube.MetadataOnly)
 	if err == nil && s.Wrote != nil {
 		s.Wrote(result)
 	}

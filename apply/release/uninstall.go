@@ -63,12 +63,13 @@ func Uninstall(ctx context.Context, r *Request, history History) (Result, error)
 // awaitDeletions lets objects finish going before what comes next. One that is
 // stuck on a finalizer only delays that.
 func (o *operation) awaitDeletions(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, o.Timeout)
+	ctx, cancel := context.WithTimeout(ctx, o.req.Timeout)
 	defer cancel()
 	slots.Yield(ctx)
 	for _, outcome := range o.result.Outcomes {
-		if resource, err := o.Client.Kinds.Preferred(outcome.Group, outcome.Kind); err == nil && (outcome.Verb == object.Deleted || outcome.Verb == object.Gone) {
-			_ = o.Client.Until(ctx, resource, outcome.Namespace, outcome.Name, func(live *kube.Object) (bool, error) {
+		resource, err := o.req.Client.Kinds.Preferred(outcome.Group, outcome.Kind)
+		if err == nil && (outcome.Verb == object.Deleted || outcome.Verb == object.Gone) {
+			_ = o.req.Client.Until(ctx, resource, outcome.Namespace, outcome.Name, func(live *kube.Object) (bool, error) {
 				return live == nil || live.DeletionTimestamp == nil, nil
 			})
 		}
@@ -88,7 +89,8 @@ func Repairer(r *Request) *object.Applier {
 	applier.Method = object.Force
 	applier.Claim = func(_ context.Context, _ *object.Wanted, live *kube.Object) error {
 		if holder := object.OwnerOf(live); holder != (object.Owner{}) {
-			return &object.ConflictError{Claimant: r.owner().String(), Holder: holder.String(), Hint: fmt.Sprintf("remove it from one of them, or run keelson retry %s", r.Name)}
+			return &object.ConflictError{Claimant: r.owner().String(), Holder: holder.String(),
+				Hint: fmt.Sprintf("remove it from one of them, or run keelson retry %s", r.Name)}
 		}
 		return nil
 	}

@@ -14,7 +14,8 @@ import (
 // k3s's kinds.
 var (
 	HelmCharts       = kube.Resource{Group: "helm.cattle.io", Version: "v1", Kind: "HelmChart", Plural: "helmcharts", Namespaced: true}
-	HelmChartConfigs = kube.Resource{Group: "helm.cattle.io", Version: "v1", Kind: "HelmChartConfig", Plural: "helmchartconfigs", Namespaced: true}
+	HelmChartConfigs = kube.Resource{Group: "helm.cattle.io", Version: "v1", Kind: "HelmChartConfig",
+		Plural: "helmchartconfigs", Namespaced: true}
 )
 
 // IsHelmKind reports whether the object is of one of k3s's kinds.

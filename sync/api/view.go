@@ -32,10 +32,12 @@ func Pace(look func()) time.Duration {
 
 // Read lists an instance's records. A cluster that Keelson has never run on has none.
 func Read(ctx context.Context, client *kube.Client, instance string) (v View, err error) {
-	if v.Sources, err = list[SourceStatus](ctx, client, Sources, instance); err != nil {
+	v.Sources, err = list[SourceStatus](ctx, client, Sources, instance)
+	if err != nil {
 		return v, err
 	}
-	if v.Manifests, err = list[ManifestStatus](ctx, client, Manifests, instance); err != nil {
+	v.Manifests, err = list[ManifestStatus](ctx, client, Manifests, instance)
+	if err != nil {
 		return v, err
 	}
 	v.Releases, err = list[ReleaseStatus](ctx, client, Releases, instance)

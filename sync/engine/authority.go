@@ -4,21 +4,21 @@ import (
 	"context"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"keelson.io/keelson/apply/kube"
+	"keelson.io/keelson/apply/wakeup"
 	"keelson.io/keelson/source/chart/server"
 )
 
-type authoritySecret struct {
-	metav1.ObjectMeta `json:"metadata"`
-	Data              struct {
-		CACert []byte `json:"ca.crt"`
-		CAKey  []byte `json:"ca.key"`
-		Token  []byte `json:"token"`
-	} `json:"data"`
-}
+// The keys of the shared Secret.
+const (
+	caCertKey = "ca.crt"
+	caKeyKey  = "ca.key"
+	tokenKey  = "token"
+)
 
 // ShareAuthority has the chart server use the CA and token that all servers
 // keep in one Secret, until ctx ends. The first to come provides them.
@@ -31,22 +31,18 @@ func (e *Engine) ShareAuthority(ctx context.Context, charts *server.Server) {
 	client := e.options.Client.Unfenced()
 	key := kube.Key{Namespace: e.options.Namespace, Name: e.options.Instance + "-chart-server"}
 	changed := make(chan struct{}, 1)
-	mirror := kube.NewCache(ctx, client, kube.Selection{Resource: kube.Secrets, Namespace: key.Namespace, Fields: "metadata.name=" + key.Name},
-		func(o *kube.Object) (*authoritySecret, bool) {
-			secret := &authoritySecret{}
-			return secret, o.Into(secret) == nil
-		}, func(kube.Change[*authoritySecret]) {
-			select {
-			case changed <- struct{}{}:
-			default:
-			}
-		})
+	selection := kube.Selection{Resource: kube.Secrets, Namespace: key.Namespace, Fields: "metadata.name=" + key.Name}
+	decode := func(o *kube.Object) (*corev1.Secret, bool) {
+		secret := &corev1.Secret{}
+		return secret, o.Into(secret) == nil
+	}
+	cache := kube.NewCache(ctx, client, selection, decode, func(kube.Change[*corev1.Secret]) { wakeup.Send(changed) })
 	for ctx.Err() == nil {
 		e.persist(ctx, func() error {
-			if err := mirror.Wait(ctx); err != nil {
+			if err := cache.Wait(ctx); err != nil {
 				return err
 			}
-			shared, _ := mirror.Get(key)
+			shared, _ := cache.Get(key)
 			return shareAuthority(ctx, client, charts, key, shared)
 		})
 		select {
@@ -57,20 +53,21 @@ func (e *Engine) ShareAuthority(ctx context.Context, charts *server.Server) {
 	}
 }
 
-func shareAuthority(ctx context.Context, client *kube.Client, charts *server.Server, key kube.Key, shared *authoritySecret) error {
-	next := authoritySecret{ObjectMeta: metav1.ObjectMeta{Name: key.Name}}
+func shareAuthority(ctx context.Context, client *kube.Client, charts *server.Server, key kube.Key, shared *corev1.Secret) error {
+	next := corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: key.Name}}
 	if shared != nil {
-		if charts.Adopt(server.Authority{CACert: shared.Data.CACert, CAKey: shared.Data.CAKey, Token: shared.Data.Token}) == nil {
+		stored := server.Authority{CACert: shared.Data[caCertKey], CAKey: shared.Data[caKeyKey], Token: shared.Data[tokenKey]}
+		if err := charts.Adopt(stored); err == nil {
 			return nil
 		}
-		// What can't be used has run out or been damaged, so ours replaces it.
+		// The stored authority has expired or is damaged, so this server's replaces it.
 		next.ResourceVersion = shared.ResourceVersion
 	}
 	own, err := charts.Authority()
 	if err != nil {
 		return err
 	}
-	next.Data.CACert, next.Data.CAKey, next.Data.Token = own.CACert, own.CAKey, own.Token
+	next.Data = map[string][]byte{caCertKey: own.CACert, caKeyKey: own.CAKey, tokenKey: own.Token}
 	if shared == nil {
 		_, err = client.Create(ctx, kube.Secrets, key.Namespace, next, kube.MetadataOnly)
 	} else {

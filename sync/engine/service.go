@@ -7,6 +7,9 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+
 	"keelson.io/keelson/apply/kube"
 )
 
@@ -27,12 +30,7 @@ func DialService(ctx context.Context, client *kube.Client, network, address stri
 	if o == nil {
 		return nil, fmt.Errorf("there is no Service %s yet", key)
 	}
-	var service struct {
-		Spec struct {
-			ClusterIP    string `json:"clusterIP"`
-			ExternalName string `json:"externalName"`
-		} `json:"spec"`
-	}
+	var service corev1.Service
 	if err := o.Into(&service); err != nil {
 		return nil, err
 	}
@@ -42,30 +40,26 @@ func DialService(ctx context.Context, client *kube.Client, network, address stri
 	case net.ParseIP(spec.ClusterIP) != nil:
 		host = spec.ClusterIP
 	default:
-		if host, err = readyEndpoint(ctx, client, key); err != nil {
+		host, err = readyEndpoint(ctx, client, key)
+		if err != nil {
 			return nil, err
 		}
 	}
 	return dialer.DialContext(ctx, network, net.JoinHostPort(host, port))
 }
 
-var endpointSlices = kube.Resource{Group: "discovery.k8s.io", Version: "v1", Kind: "EndpointSlice", Plural: "endpointslices", Namespaced: true}
+var endpointSlices = kube.Resource{Group: "discovery.k8s.io", Version: "v1", Kind: "EndpointSlice",
+	Plural: "endpointslices", Namespaced: true}
 
 // readyEndpoint is what DNS would answer for a headless Service.
 func readyEndpoint(ctx context.Context, client *kube.Client, service kube.Key) (string, error) {
-	found, err := client.List(ctx, kube.Selection{Resource: endpointSlices, Namespace: service.Namespace, Labels: "kubernetes.io/service-name=" + service.Name})
+	selector := discoveryv1.LabelServiceName + "=" + service.Name
+	found, err := client.List(ctx, kube.Selection{Resource: endpointSlices, Namespace: service.Namespace, Labels: selector})
 	if err != nil {
 		return "", fmt.Errorf("find the endpoints of Service %s: %w", service, err)
 	}
 	for _, o := range found {
-		var slice struct {
-			Endpoints []struct {
-				Addresses  []string `json:"addresses"`
-				Conditions struct {
-					Ready *bool `json:"ready"`
-				} `json:"conditions"`
-			} `json:"endpoints"`
-		}
+		var slice discoveryv1.EndpointSlice
 		if err := o.Into(&slice); err != nil {
 			return "", err
 		}

@@ -76,13 +76,15 @@ func (s *survey) fetchInto(ctx context.Context, b *Bundle, cluster *kube.Client)
 	found, errs := make([]BundledChart, len(helmCharts)), make([]error, len(helmCharts))
 	object.Parallel(len(helmCharts), func(i int) {
 		archive, err := expander.Bundle(ctx, helmCharts[i].Ref, cluster)
-		if errs[i] = err; archive != nil {
+		errs[i] = err
+		if archive != nil {
 			found[i] = BundledChart{HelmChart: helmCharts[i].Key().String(), Name: archive.Name, Version: archive.Version, Digest: archive.Digest}
 		}
 	})
 	failed := map[*stated]bool{}
 	for i, o := range helmCharts {
-		if failed[o] = errs[i] != nil; failed[o] {
+		failed[o] = errs[i] != nil
+		if failed[o] {
 			b.Findings = append(b.Findings, s.at(o, snapshot.Fault{Cause: errs[i].Error()}, "spec", "chart"))
 		} else if found[i].Name != "" {
 			b.Charts = append(b.Charts, found[i])

@@ -59,7 +59,8 @@ func withoutMarks(tree map[string]any) {
 	metadata, _ := tree["metadata"].(map[string]any)
 	for field, key := range map[string]string{"labels": object.InstanceLabel, "annotations": object.FileAnnotation} {
 		marks, _ := metadata[field].(map[string]any)
-		if delete(marks, key); len(marks) == 0 {
+		delete(marks, key)
+		if len(marks) == 0 {
 			delete(metadata, field)
 		}
 	}

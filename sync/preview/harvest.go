@@ -23,7 +23,8 @@ var (
 	referenceKey = regexp.MustCompile(`(?i)^existing|pullsecrets?$`)
 	// What a Secret holds under these keys is hidden there, but is too common
 	// a word to hide everywhere else.
-	commonKey = regexp.MustCompile(`(?i)(user(name)?|host(name)?|port|database|dbname|type|name(space|override)?|region|protocol|scheme|level)$`)
+	commonKey = regexp.MustCompile(`(?i)(user(name)?|host(name)?|port|database|dbname|type|name(space|override)?` +
+		`|region|protocol|scheme|level)$`)
 )
 
 func isSecretKey(key string) bool {

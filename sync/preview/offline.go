@@ -84,8 +84,10 @@ func (o *Offline) survey() *survey {
 
 func (s *survey) add(source *Source, file *snapshot.File, o snapshot.Object) {
 	ref := object.Ref{Group: kube.GroupOf(o.APIVersion), Kind: o.Kind, Namespace: validate.Namespace(o), Name: o.Name}
-	next := &stated{source: source, file: file, line: o.Line, Wanted: object.Wanted{Ref: ref, APIVersion: o.APIVersion, Annotations: o.Annotations, JSON: o.JSON}}
-	if s.objects = append(s.objects, next); s.byRef[ref] == nil && !next.isPatch() {
+	wanted := object.Wanted{Ref: ref, APIVersion: o.APIVersion, Annotations: o.Annotations, JSON: o.JSON}
+	next := &stated{source: source, file: file, line: o.Line, Wanted: wanted}
+	s.objects = append(s.objects, next)
+	if s.byRef[ref] == nil && !next.isPatch() {
 		s.byRef[ref] = next
 	}
 }

@@ -66,7 +66,8 @@ func (o *Offline) Render(ctx context.Context, options RenderOptions) ([]Document
 		}
 		mask := !options.ShowSecrets && s.isSealed(stated, e)
 		for _, w := range e.Objects {
-			if next, err = document(w, w.Where+", of HelmChart "+stated.Key().String(), m, mask); err != nil {
+			next, err = document(w, w.Where+", of HelmChart "+stated.Key().String(), m, mask)
+			if err != nil {
 				return nil, nil, err
 			}
 			documents = append(documents, next)

@@ -140,7 +140,8 @@ func (c comparison) change(action Action, o object.Outcome, drift string) Change
 			withoutMarks(next)
 		}
 		c.hides = hiddenIn(o.Ref)
-		if change.Diff = c.diff(old, next); change.Diff == "" && change.Reason == "" {
+		change.Diff = c.diff(old, next)
+		if change.Diff == "" && change.Reason == "" {
 			change.Reason = "only in comments, layout or masked text"
 		}
 	}
@@ -198,7 +199,8 @@ func (r *Report) Totals() Totals {
 		add(file.Effects)
 	}
 	for _, chart := range r.Charts {
-		if add(chart.Effects); chart.Action != "" {
+		add(chart.Effects)
+		if chart.Action != "" {
 			t.Releases[chart.Action]++
 		}
 	}

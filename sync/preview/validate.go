@@ -81,7 +81,8 @@ func (s *survey) placeholders() (faults []snapshot.Fault) {
 
 // isPackaged is true of the HelmCharts that k3s and RKE2 bring themselves.
 func isPackaged(chart kube.Key) bool {
-	return chart.Namespace == "kube-system" && (chart.Name == "traefik" || chart.Name == "traefik-crd" || strings.HasPrefix(chart.Name, "rke2-"))
+	isTraefik := chart.Name == "traefik" || chart.Name == "traefik-crd"
+	return chart.Namespace == "kube-system" && (isTraefik || strings.HasPrefix(chart.Name, "rke2-"))
 }
 
 func (s *survey) crossFaults() []snapshot.Fault {
@@ -150,8 +151,12 @@ func (s *survey) dependencyFaults() []snapshot.Fault {
 func (s *survey) chartFaults(chart *stated, e expansion) []snapshot.Fault {
 	var faults []snapshot.Fault
 	for _, name := range e.Lacking {
-		faults = append(faults, s.at(chart, snapshot.Fault{Warning: true, Cause: "the values Secret " + name + " is not in the source, so the chart is rendered without it",
-			Hint: "add it, unless it gets to the cluster some other way"}, "spec", "valuesSecrets"))
+		fault := snapshot.Fault{
+			Warning: true,
+			Cause:   "the values Secret " + name + " is not in the source, so the chart is rendered without it",
+			Hint:    "add it, unless it gets to the cluster some other way",
+		}
+		faults = append(faults, s.at(chart, fault, "spec", "valuesSecrets"))
 	}
 	redactor := redact.New(e.Secrets...)
 	if e.err != nil {
@@ -164,8 +169,12 @@ func (s *survey) chartFaults(chart *stated, e expansion) []snapshot.Fault {
 	}
 	for _, path := range e.Unknown {
 		o, keys := s.originOf(chart, e.Origins, path)
-		faults = append(faults, s.at(o, snapshot.Fault{Warning: true, Cause: fmt.Sprintf("chart %s %s has no value named %s", e.Chart.Name, e.Chart.Version, path),
-			Hint: "check the spelling and the indentation"}, keys...))
+		fault := snapshot.Fault{
+			Warning: true,
+			Cause:   fmt.Sprintf("chart %s %s has no value named %s", e.Chart.Name, e.Chart.Version, path),
+			Hint:    "check the spelling and the indentation",
+		}
+		faults = append(faults, s.at(o, fault, keys...))
 	}
 	return faults
 }

@@ -38,24 +38,92 @@ func TestCompare(t *testing.T) {
 		// after is what a repair would apply, where that is not wanted itself.
 		after string
 	}{
-		"the server's spelling of our value": {wanted: `{"cpu":"0.5"}`, live: `{"cpu":"500m"}`, owners: owners{"us": `{"f:cpu":{}}`}, edits: "[]"},
-		"another's same amount":              {wanted: `{"cpu":"0.5"}`, live: `{"cpu":"500m"}`, owners: owners{"x": `{"f:cpu":{}}`}, edits: "[]"},
-		"a version is no amount":             {wanted: `{"v":"1.1"}`, live: `{"v":"1.10"}`, owners: owners{"x": `{"f:v":{}}`}, edits: "[{v x}]"},
-		"a default and an addition":          {wanted: `{"a":1}`, live: `{"a":1,"b":2}`, owners: owners{"x": `{"f:b":{}}`}, edits: "[]"},
-		"zero values are not stored":         {wanted: `{"a":false,"b":{},"c":[],"d":null,"e":0}`, live: `{}`, edits: "[]"},
-		"an empty leftover takes no blame":   {wanted: `{"d":{"a":1}}`, live: `{"d":{"a":2}}`, owners: owners{"x": `{"f:d":{"f:a":{}}}`, "y": `{"f:d":{}}`, "z": `{"f:d":{}}`}, edits: "[{d.a x}]"},
-		"a removed field":                    {wanted: `{"a":{"b":1}}`, live: `{}`, edits: "[{a.b }]"},
-		"a port with its default protocol": {wanted: `{"ports":[{"port":53,"to":1}]}`, live: `{"ports":[{"port":53,"protocol":"UDP","to":1},{"port":53,"protocol":"TCP","to":2}]}`,
-			owners: owners{"x": `{"f:ports":{"k:{\"port\":53,\"protocol\":\"TCP\"}":{"f:to":{}},"k:{\"port\":53,\"protocol\":\"UDP\"}":{".":{}}}}`}, edits: "[{ports[53].to x}]"},
-		"an injected item": {wanted: `{"c":[{"name":"a"}]}`, live: `{"c":[{"name":"sidecar"},{"name":"a"}]}`,
-			owners: owners{"us": `{"f:c":{"k:{\"name\":\"a\"}":{".":{},"f:name":{}}}}`}, edits: "[]"},
-		"a list replaced whole": {wanted: `{"args":["a"]}`, live: `{"args":["a","b"]}`, owners: owners{"x": `{"f:args":{}}`}, edits: "[{args x}]"},
-		"kubectl scale":         {wanted: `{"replicas":1}`, live: `{"replicas":3}`, owners: owners{"kubectl/scale": `{"f:replicas":{}}`}, edits: "[{replicas kubectl}]"},
-		"an autoscaler":         {wanted: `{"replicas":1}`, live: `{"replicas":3}`, owners: owners{"keda/scale": `{"f:replicas":{}}`}, edits: "[]", after: `{"replicas":3}`},
-		"an injected CA": {wanted: `{"c":{"caBundle":"Cg=="}}`, live: `{"c":{"caBundle":"real"}}`, owners: owners{"injector": `{"f:c":{"f:caBundle":{}}}`},
-			edits: "[]", after: `{"c":{"caBundle":"real"}}`},
-		"an ignored field of any item": {wanted: `{"c":[{"name":"a","image":"1"}]}`, live: `{"c":[{"name":"a","image":"2"}]}`, ignored: []string{"c.image"},
-			owners: owners{"x": `{"f:c":{"k:{\"name\":\"a\"}":{"f:image":{}}}}`}, edits: "[]", after: `{"c":[{"name":"a","image":"2"}]}`},
+		"the server's spelling of our value": {
+			wanted: `{"cpu":"0.5"}`,
+			live:   `{"cpu":"500m"}`,
+			owners: owners{"us": `{"f:cpu":{}}`},
+			edits:  "[]",
+		},
+		"another's same amount": {
+			wanted: `{"cpu":"0.5"}`,
+			live:   `{"cpu":"500m"}`,
+			owners: owners{"x": `{"f:cpu":{}}`},
+			edits:  "[]",
+		},
+		"a version is no amount": {
+			wanted: `{"v":"1.1"}`,
+			live:   `{"v":"1.10"}`,
+			owners: owners{"x": `{"f:v":{}}`},
+			edits:  "[{v x}]",
+		},
+		"a default and an addition": {
+			wanted: `{"a":1}`,
+			live:   `{"a":1,"b":2}`,
+			owners: owners{"x": `{"f:b":{}}`},
+			edits:  "[]",
+		},
+		"zero values are not stored": {
+			wanted: `{"a":false,"b":{},"c":[],"d":null,"e":0}`,
+			live:   `{}`,
+			edits:  "[]",
+		},
+		"an empty leftover takes no blame": {
+			wanted: `{"d":{"a":1}}`,
+			live:   `{"d":{"a":2}}`,
+			owners: owners{"x": `{"f:d":{"f:a":{}}}`, "y": `{"f:d":{}}`, "z": `{"f:d":{}}`},
+			edits:  "[{d.a x}]",
+		},
+		"a removed field": {
+			wanted: `{"a":{"b":1}}`,
+			live:   `{}`,
+			edits:  "[{a.b }]",
+		},
+		"a port with its default protocol": {
+			wanted: `{"ports":[{"port":53,"to":1}]}`,
+			live:   `{"ports":[{"port":53,"protocol":"UDP","to":1},{"port":53,"protocol":"TCP","to":2}]}`,
+			owners: owners{"x": `{"f:ports":{"k:{\"port\":53,\"protocol\":\"TCP\"}":{"f:to":{}},"k:{\"port\":53,\"protocol\":\"UDP\"}":{".":{}}}}`},
+			edits:  "[{ports[53].to x}]",
+		},
+		"an injected item": {
+			wanted: `{"c":[{"name":"a"}]}`,
+			live:   `{"c":[{"name":"sidecar"},{"name":"a"}]}`,
+			owners: owners{"us": `{"f:c":{"k:{\"name\":\"a\"}":{".":{},"f:name":{}}}}`},
+			edits:  "[]",
+		},
+		"a list replaced whole": {
+			wanted: `{"args":["a"]}`,
+			live:   `{"args":["a","b"]}`,
+			owners: owners{"x": `{"f:args":{}}`},
+			edits:  "[{args x}]",
+		},
+		"kubectl scale": {
+			wanted: `{"replicas":1}`,
+			live:   `{"replicas":3}`,
+			owners: owners{"kubectl/scale": `{"f:replicas":{}}`},
+			edits:  "[{replicas kubectl}]",
+		},
+		"an autoscaler": {
+			wanted: `{"replicas":1}`,
+			live:   `{"replicas":3}`,
+			owners: owners{"keda/scale": `{"f:replicas":{}}`},
+			edits:  "[]",
+			after:  `{"replicas":3}`,
+		},
+		"an injected CA": {
+			wanted: `{"c":{"caBundle":"Cg=="}}`,
+			live:   `{"c":{"caBundle":"real"}}`,
+			owners: owners{"injector": `{"f:c":{"f:caBundle":{}}}`},
+			edits:  "[]",
+			after:  `{"c":{"caBundle":"real"}}`,
+		},
+		"an ignored field of any item": {
+			wanted:  `{"c":[{"name":"a","image":"1"}]}`,
+			live:    `{"c":[{"name":"a","image":"2"}]}`,
+			ignored: []string{"c.image"},
+			owners:  owners{"x": `{"f:c":{"k:{\"name\":\"a\"}":{"f:image":{}}}}`},
+			edits:   "[]",
+			after:   `{"c":[{"name":"a","image":"2"}]}`,
+		},
 	} {
 		wanted := decode(t, row.wanted)
 		if got := fmt.Sprint(Compare(wanted, decode(t, row.live), managed(row.owners), "us", row.ignored)); got != row.edits {
@@ -76,7 +144,8 @@ func TestNullDroppedRemovesOnlyOurOwn(t *testing.T) {
 		"us":   `{"f:metadata":{"f:labels":{"f:ours":{}}},"f:spec":{"f:kept":{},"f:dropped":{}}}`,
 		"them": `{"f:metadata":{"f:labels":{"f:theirs":{}}},"f:spec":{"f:other":{}}}`,
 	}), "us")
-	if got, want := fmt.Sprint(wanted), fmt.Sprint(decode(t, `{"metadata":{"labels":{"ours":null}},"spec":{"kept":1,"dropped":null}}`)); got != want {
+	want := decode(t, `{"metadata":{"labels":{"ours":null}},"spec":{"kept":1,"dropped":null}}`)
+	if got := fmt.Sprint(wanted); got != fmt.Sprint(want) {
 		t.Errorf("got %s", got)
 	}
 }
