@@ -72,7 +72,7 @@ func (b *Bundle) addImages(objects ...object.Wanted) {
 // fetchInto returns the HelmCharts whose charts could not be had.
 func (s *survey) fetchInto(ctx context.Context, b *Bundle, cluster *kube.Client) map[*stated]bool {
 	inputs, helmCharts := s.chartInputs()
-	expander := charts.NewExpander(charts.Options{Store: s.Store}, inputs)
+	expander := charts.NewExpander(charts.Options{Store: s.offline.Store}, inputs)
 	found, errs := make([]BundledChart, len(helmCharts)), make([]error, len(helmCharts))
 	object.Parallel(len(helmCharts), func(i int) {
 		archive, err := expander.Bundle(ctx, helmCharts[i].Ref, cluster)

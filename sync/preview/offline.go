@@ -53,7 +53,7 @@ func (s *stated) isPatch() bool { return s.Annotations[api.PatchAnnotation] == "
 
 // survey is one look at all the sources.
 type survey struct {
-	*Offline
+	offline *Offline
 	// whole has every source's files, under the names that findings give them.
 	whole   *snapshot.Snapshot
 	objects []*stated
@@ -64,7 +64,7 @@ type survey struct {
 }
 
 func (o *Offline) survey() *survey {
-	s := &survey{Offline: o, whole: &snapshot.Snapshot{}, byRef: map[object.Ref]*stated{}, texts: map[*snapshot.File]*validate.Text{}}
+	s := &survey{offline: o, whole: &snapshot.Snapshot{}, byRef: map[object.Ref]*stated{}, texts: map[*snapshot.File]*validate.Text{}}
 	for i := range o.Sources {
 		source := &o.Sources[i]
 		s.whole.Unknown = append(s.whole.Unknown, source.Snapshot.Unknown...)
@@ -94,7 +94,7 @@ func (s *survey) add(source *Source, file *snapshot.File, o snapshot.Object) {
 
 // name leaves the source out of a file's name where there is only the one.
 func (s *survey) name(source *Source, path string) string {
-	if len(s.Sources) == 1 {
+	if len(s.offline.Sources) == 1 {
 		return path
 	}
 	return source.Name + ":" + path
@@ -149,10 +149,10 @@ func (s *survey) chartInputs() (inputs forecast.Upcoming, helmCharts []*stated) 
 // expand renders every HelmChart.
 func (s *survey) expand(ctx context.Context) map[*stated]expansion {
 	inputs, helmCharts := s.chartInputs()
-	pool := render.NewPool(s.Pool)
+	pool := render.NewPool(s.offline.Pool)
 	defer pool.Close()
-	expander := charts.NewExpander(charts.Options{Store: s.Store, Pool: pool, Trusted: s.TrustedNamespaces}, inputs)
-	expander.KubeVersion, expander.Fetch = s.KubeVersion, s.Fetch
+	expander := charts.NewExpander(charts.Options{Store: s.offline.Store, Pool: pool, Trusted: s.offline.TrustedNamespaces}, inputs)
+	expander.KubeVersion, expander.Fetch = s.offline.KubeVersion, s.offline.Fetch
 	results := make([]expansion, len(helmCharts))
 	object.Parallel(len(helmCharts), func(i int) { results[i].Expansion, results[i].err = expander.Expand(ctx, helmCharts[i].Ref) })
 	byChart := make(map[*stated]expansion, len(results))

@@ -109,7 +109,7 @@ func (s *survey) dependencyFaults() []snapshot.Fault {
 	type edges struct{ needs, parts []depends.Node }
 	nodes := map[depends.Node]*edges{}
 	complete := len(s.whole.Unknown) == 0
-	for _, source := range s.Sources {
+	for _, source := range s.offline.Sources {
 		for _, file := range source.Snapshot.Files {
 			complete = complete && file.State != snapshot.Broken && file.State != snapshot.Writing
 			if file.State != snapshot.Disabled {
