@@ -85,7 +85,7 @@ func Describe() {
 
 // Shelf uses the result of chart.Store.Shelf.
 func Shelf(store *chart.Store) {
-	static := store.Shelf()
+	static := store.Shelf() //nolint:staticcheck // A deprecated name is still promised.
 	is[func() string](new(static.Dir))
 	is[func(string, func() fs.FS)](new(static.Mount))
 	is[func(string) []string](new(static.Names))
