@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -32,38 +31,6 @@ func (a *Applier) patchMetadata(ctx context.Context, r kube.Resource, live *kube
 	}
 	return a.Client.Call(ctx, kube.Request{Method: http.MethodPatch, Path: r.Path(live.Namespace, live.Name),
 		ContentType: string(types.MergePatchType), Body: data}, kube.Whole)
-}
-
-// Unpatch ends the owner's patch on an object. The values stay, until the
-// object's own owner writes those fields again.
-func (a *Applier) Unpatch(ctx context.Context, ref Ref) error {
-	resource, err := a.Client.Kinds.Preferred(ref.Group, ref.Kind)
-	if kube.IsTransient(err) {
-		return err
-	}
-	if err != nil || a.DryRun {
-		return nil //nolint:nilerr // With its kind, the object has gone.
-	}
-	live, err := a.Client.Get(ctx, resource, ref.Namespace, ref.Name, kube.MetadataOnly)
-	if live == nil {
-		return err
-	}
-	isOurs := func(e metav1.ManagedFieldsEntry) bool { return e.Manager == a.Owner.PatchManager() }
-	others := slices.DeleteFunc(slices.Clone(live.ManagedFields), isOurs)
-	if len(others) == len(live.ManagedFields) {
-		return nil
-	}
-	patch := metadataPatch{ManagedFields: others}
-	if len(others) == 0 {
-		patch.ManagedFields = []metav1.ManagedFieldsEntry{{}} // An empty list would mean no change.
-	}
-	if !patchedByOthers(&kube.Object{ObjectMeta: metav1.ObjectMeta{ManagedFields: others}}, "") {
-		patch.Annotations = map[string]*string{"keelson.io/patch": nil}
-	}
-	if _, err := a.patchMetadata(ctx, resource, live, patch); err != nil {
-		return fmt.Errorf("withdraw the patch on %s: %w", ref, err)
-	}
-	return nil
 }
 
 // takeOver removes a former owner's marks, so that it can no longer prune the

@@ -25,7 +25,7 @@ import (
 	"keelson.io/keelson/apply/release"
 	"keelson.io/keelson/source/chart"
 	"keelson.io/keelson/sync/api"
-	"keelson.io/keelson/sync/internal/charts"
+	"keelson.io/keelson/sync/internal/inputs"
 )
 
 // manager owns the fields that are written here, so that no file's next apply removes them.
@@ -119,7 +119,7 @@ func (a *Adopter) TakeOver(ctx context.Context, h *api.HelmChart) error {
 	if err != nil {
 		return err
 	}
-	if _, _, err := a.Store.LocalDigest(charts.RequestFor(h)); err != nil {
+	if _, _, err := a.Store.LocalDigest(inputs.RequestFor(h)); err != nil {
 		a.Say("note: " + err.Error())
 	}
 	if addon := h.Annotations["objectset.rio.cattle.io/owner-name"]; addon != "" {
@@ -168,7 +168,7 @@ func (a *Adopter) awaitJobs(ctx context.Context, runner job.Runner) error {
 
 // claim makes one write of the claim, so that the HelmChart always has one controller.
 func (a *Adopter) claim(ctx context.Context, h *api.HelmChart) error {
-	store := release.Store{Client: a.Client, Target: charts.TargetOf(h)}
+	store := release.Store{Client: a.Client, Target: inputs.TargetOf(h)}
 	history, err := store.History(ctx)
 	if err != nil {
 		return err

@@ -23,7 +23,7 @@ import (
 	"keelson.io/keelson/apply/release"
 	"keelson.io/keelson/source/chart"
 	"keelson.io/keelson/sync/api"
-	"keelson.io/keelson/sync/internal/charts"
+	"keelson.io/keelson/sync/internal/inputs"
 )
 
 const (
@@ -65,7 +65,7 @@ func (a *Adopter) Describe(ctx context.Context, target release.Target, origin Or
 	if err != nil {
 		return nil, err
 	}
-	if i := slices.IndexFunc(all, func(h *api.HelmChart) bool { return charts.TargetOf(h).Key() == target.Key() }); i >= 0 {
+	if i := slices.IndexFunc(all, func(h *api.HelmChart) bool { return inputs.TargetOf(h).Key() == target.Key() }); i >= 0 {
 		return nil, fmt.Errorf("it belongs to HelmChart %s; adopt that instead", all[i].Key())
 	}
 	store := &release.Store{Client: a.Client, Target: target}
@@ -103,7 +103,7 @@ func (a *Adopter) nameChart(ctx context.Context, store *release.Store, summary *
 	if origin == (Origin{}) {
 		spec = api.HelmChartSpec{Chart: staticCharts + running.Name + "-" + running.Version + ".tgz"}
 	}
-	_, _, err := a.Store.LocalDigest(charts.RequestFor(&api.HelmChart{Spec: spec}))
+	_, _, err := a.Store.LocalDigest(inputs.RequestFor(&api.HelmChart{Spec: spec}))
 	if err == nil || origin != (Origin{}) {
 		return spec, err
 	}

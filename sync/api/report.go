@@ -47,6 +47,8 @@ type Report struct {
 	DependsOn []string `json:"dependsOn,omitempty"`
 	// Retried is the last order to retry that was carried out.
 	Retried string `json:"retried,omitempty"`
+	// RetriedTokens has the parts of Retried, if it joins several.
+	RetriedTokens []string `json:"retriedTokens,omitempty"`
 	// Writer is the process that wrote the status.
 	Writer string `json:"writer,omitempty"`
 }

@@ -17,16 +17,22 @@ import (
 
 var needed = []kube.Resource{api.Manifests, api.Releases, api.Sources, api.HelmCharts, api.HelmChartConfigs}
 
-// installCRDs creates the definitions that the cluster lacks, and leaves those
-// that it has as they are.
-func (e *Engine) installCRDs(ctx context.Context) error {
-	client := e.options.Client.Unfenced()
+// missingCRDs lists the kinds that Keelson needs and the cluster doesn't serve.
+func missingCRDs(client *kube.Client) []kube.Resource {
 	var missing []kube.Resource
 	for _, r := range needed {
 		if _, err := client.Kinds.Resolve(r.APIVersion(), r.Kind); err != nil {
 			missing = append(missing, r)
 		}
 	}
+	return missing
+}
+
+// installCRDs creates the definitions that the cluster lacks, and leaves those
+// that it has as they are.
+func (e *Engine) installCRDs(ctx context.Context) error {
+	client := e.options.Client.Unfenced()
+	missing := missingCRDs(client)
 	for _, r := range missing {
 		text, err := fs.ReadFile(e.options.CRDs, r.Plural+".yaml")
 		if err == nil {
@@ -52,11 +58,22 @@ func (e *Engine) installCRDs(ctx context.Context) error {
 	return nil
 }
 
-// restoreCRDs puts back a definition that someone has deleted.
-func (e *Engine) restoreCRDs(ctx context.Context) {
-	for failures := 1; failures < 10 && e.installCRDs(ctx) != nil; failures++ {
-		if kube.Sleep(ctx, queue.Backoff(failures, true)) != nil {
+// restoreCRDs puts back a definition that someone has deleted, each time that
+// the cluster's kinds change, until ctx ends.
+func (e *Engine) restoreCRDs(ctx context.Context, kindsChanged <-chan struct{}) {
+	var retry <-chan time.Time
+	for failures := 0; ; {
+		select {
+		case <-kindsChanged:
+		case <-retry:
+		case <-ctx.Done():
 			return
+		}
+		if err := e.installCRDs(ctx); err != nil {
+			failures++
+			retry = time.After(queue.Backoff(failures, true))
+		} else {
+			failures, retry = 0, nil
 		}
 	}
 }

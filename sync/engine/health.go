@@ -8,6 +8,7 @@ import (
 	"keelson.io/keelson/sync/api"
 	"keelson.io/keelson/sync/internal/depends"
 	"keelson.io/keelson/sync/internal/files"
+	"keelson.io/keelson/sync/internal/reconcile"
 )
 
 // Health is how the cluster fares on the revision of one source that is in
@@ -26,14 +27,15 @@ type Health struct {
 
 // Health looks at a source, on the leader or after Sync has returned.
 func (e *Engine) Health(source string) Health {
-	if !e.hasStarted() {
+	l := e.running()
+	if l == nil {
 		return Health{}
 	}
-	// The first look only names the charts. The second is judged, as all work
-	// on its snapshot had ended by then, unless that is another snapshot.
-	before := e.files.Survey(source)
+	// A verdict counts only if no work was under way before or after the records were read.
+	// The first survey names the charts whose work counts; the second is the one that is judged.
+	before := l.catalog.Survey(source)
 	busy := e.busy(source, before)
-	survey := e.files.Survey(source)
+	survey := l.catalog.Survey(source)
 	if survey.Snapshot == nil {
 		return Health{Busy: busy}
 	}
@@ -45,33 +47,43 @@ func (e *Engine) Health(source string) Health {
 		}
 	}
 	for _, f := range survey.Files {
-		standing, _ := e.site.Graph.Standing(depends.File(f.Name))
-		v.addFile(f, standing)
+		readiness, _ := l.deps.Graph.Readiness(depends.File(f.Name))
+		v.addFile(f, readiness)
 	}
-	for _, release := range e.releasesOf(source, survey) {
+	for _, release := range l.releasesOf(source, survey) {
 		v.addRelease(release, source)
 	}
 	busy = busy || survey.Snapshot != before.Snapshot || e.busy(source, survey)
 	settled := !busy && (v.failure != "" || !v.pending)
-	return Health{Revision: survey.Snapshot.Revision, Busy: busy, Settled: settled, Healthy: settled && v.failure == "", FirstError: cmp.Or(v.failure, v.awaited)}
+	return Health{
+		Revision:   survey.Snapshot.Revision,
+		Busy:       busy,
+		Settled:    settled,
+		Healthy:    settled && v.failure == "",
+		FirstError: cmp.Or(v.failure, v.awaited),
+	}
 }
 
 func (e *Engine) busy(source string, survey files.Survey) bool {
-	if e.site.Herald.Brief {
+	l := e.loops.Load()
+	if l.deps.Mode != reconcile.Daemon {
 		return !e.settled.Load()
 	}
-	// Asked twice, since each loop hands work to the other.
-	return e.files.Busy(source) || e.charts.Queue.Busy(func(key kube.Key) bool { return survey.Charts[key] }) || e.files.Busy(source)
+	// The files are asked again, as a release that has just finished wakes its file.
+	ofSource := func(key kube.Key) bool { return survey.Charts[key] }
+	return l.catalog.Busy(source) || e.chartQueue.Busy(ofSource) || l.catalog.Busy(source)
 }
 
 // releasesOf gives the releases that a source states or configures, and those
 // that it has dropped and that are not gone yet.
-func (e *Engine) releasesOf(source string, survey files.Survey) (releases []*api.Release) {
-	view := api.View{Releases: e.charts.Releases.All()}
+func (l *loops) releasesOf(source string, survey files.Survey) (releases []*api.Release) {
+	view := api.View{Releases: l.charts.Releases.All()}
 	view.Sort()
 	for _, release := range view.Releases {
 		namespace, name, _ := strings.Cut(release.Status.HelmChart, "/")
-		if survey.Charts[kube.Key{Namespace: namespace, Name: name}] || strings.HasPrefix(release.Status.File, source+":") && release.Status.State != api.Suspended {
+		stated := survey.Charts[kube.Key{Namespace: namespace, Name: name}]
+		fromSource := strings.HasPrefix(release.Status.File, source+":")
+		if stated || fromSource && release.Status.State != api.Suspended {
 			releases = append(releases, release)
 		}
 	}
@@ -95,10 +107,10 @@ func about(name, message string) string {
 	return name + ": " + message
 }
 
-// add weighs a record's state, and reports whether its readiness is still to be.
-func (v *verdict) add(name string, orders api.Spec, report *api.Report) bool {
+// add weighs a record's state, and reports whether it is settled, so that its readiness decides.
+func (v *verdict) add(name string, spec api.Spec, report *api.Report) bool {
 	switch {
-	case orders.Suspend:
+	case spec.Suspend:
 		v.fail(about(name, "suspended on the cluster, so it may not be as the commit says; run keelson resume"))
 	case report.State == api.Failed || report.State == api.Held:
 		v.fail(cmp.Or(about(name, report.Message), name+" has failed"))
@@ -112,9 +124,8 @@ func (v *verdict) add(name string, orders api.Spec, report *api.Report) bool {
 	return false
 }
 
-// addFile takes readiness from the standing, as a single pass may leave a
-// record's as it was.
-func (v *verdict) addFile(f files.Surveyed, standing depends.Standing) {
+// addFile takes readiness from the dependency graph, as a single sync may leave a record's as it was.
+func (v *verdict) addFile(f files.Surveyed, readiness depends.Readiness) {
 	if f.Record == nil {
 		v.await("")
 		return
@@ -124,9 +135,9 @@ func (v *verdict) addFile(f files.Surveyed, standing depends.Standing) {
 	case f.Behind && !f.Record.Spec.Suspend && status.State != api.Waiting:
 		v.await("")
 	case !v.add(status.Path, f.Record.Spec, &status.Report):
-	case standing.Stuck:
-		v.fail(cmp.Or(about(status.Path, standing.Why), status.Path+" is failing"))
-	case !standing.Ready:
+	case readiness.Stalled:
+		v.fail(cmp.Or(about(status.Path, readiness.Why), status.Path+" is failing"))
+	case !readiness.Ready:
 		v.await(about(status.Path, api.Find(status.Conditions, api.ConditionReady).Message))
 	}
 }

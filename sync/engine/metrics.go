@@ -9,7 +9,7 @@ import (
 // RegisterMetrics registers each loop's reconcile durations, reconcile errors and queue depth.
 func (e *Engine) RegisterMetrics(registry prometheus.Registerer) error {
 	return errors.Join(
-		e.files.Queue.RegisterMetrics(registry, "files"),
-		e.charts.Queue.RegisterMetrics(registry, "charts"),
+		e.fileQueue.RegisterMetrics(registry, "files"),
+		e.chartQueue.RegisterMetrics(registry, "charts"),
 	)
 }

@@ -3,41 +3,73 @@ package engine
 import (
 	"context"
 	"errors"
-	"fmt"
-	"maps"
 	"slices"
 	"time"
 
 	"keelson.io/keelson/apply/kube"
+	"keelson.io/keelson/apply/wakeup"
 	"keelson.io/keelson/sync/api"
 	"keelson.io/keelson/sync/internal/queue"
+	"keelson.io/keelson/sync/internal/reconcile"
 )
 
 // Run is the daemon. It waits for the cluster for as long as that takes, and
 // returns once ctx has ended and the work under way has stopped.
 func (e *Engine) Run(ctx context.Context) error {
-	defer e.charts.Pool.Close()
 	ctx = e.options.Log.WithContext(ctx)
-	client := e.options.Client
-	e.persist(ctx, func() error {
-		if err := client.Kinds.Refresh(ctx); err != nil {
-			return err
-		}
-		return e.installCRDs(ctx)
-	})
+	e.persist(ctx, func() error { return e.prepareCluster(ctx) })
 	if ctx.Err() != nil {
 		return nil
 	}
-	e.watch(ctx)
-	e.persist(ctx, func() error { return e.awaitRecords(ctx) })
+	l := e.open(ctx, reconcile.Daemon)
+	defer l.pool.Close()
+	e.persist(ctx, func() error { return l.awaitRecords(ctx) })
 	if ctx.Err() != nil {
 		return nil
 	}
-	election := e.election.Load()
-	client.Fence(election.Fence)
-	e.start(ctx)
-	e.persist(ctx, func() error { return election.Run(ctx, e.lead) })
+	e.options.Client.Fence(l.election.Fence)
+	e.start(ctx, l)
+	e.persist(ctx, func() error { return l.election.Run(ctx, e.lead) })
 	return nil
+}
+
+func (e *Engine) prepareCluster(ctx context.Context) error {
+	if err := e.options.Client.Kinds.Refresh(ctx); err != nil {
+		return err
+	}
+	return e.installCRDs(ctx)
+}
+
+// start follows the cluster's kinds and namespaces, and the sources, until ctx ends.
+func (e *Engine) start(ctx context.Context, l *loops) {
+	client := e.options.Client
+	kindsChanged := make(chan struct{}, 1)
+	client.Kinds.OnChange(func() {
+		l.kindsChanged()
+		wakeup.Send(kindsChanged)
+	})
+	go e.restoreCRDs(ctx, kindsChanged)
+	go client.Kinds.Follow(ctx)
+	kube.NewCache(ctx, client, kube.Selection{Resource: kube.Namespaces, Detail: kube.MetadataOnly},
+		func(*kube.Object) (struct{}, bool) { return struct{}{}, true },
+		func(c kube.Change[struct{}]) {
+			if !c.Had {
+				l.waker.blocked()
+			}
+		})
+	l.reader.Follow(ctx)
+	close(e.started)
+}
+
+// lead does the work, until ctx ends.
+func (e *Engine) lead(ctx context.Context) {
+	l := e.loops.Load()
+	if e.options.OnLead != nil {
+		e.options.OnLead(ctx)
+		l.reader.ReadAgain(ctx)
+	}
+	l.lead(ctx)
+	l.deps.Reporter.StopLeading()
 }
 
 // persist tries until it succeeds or ctx ends, and logs each new reason once.
@@ -63,7 +95,7 @@ func (e *Engine) persist(ctx context.Context, try func() error) {
 	}
 }
 
-// Outcome is how a single pass ended.
+// Outcome is how a single sync ended.
 type Outcome struct {
 	api.View
 	// Problems are the errors that no record holds.
@@ -72,7 +104,7 @@ type Outcome struct {
 	TimedOut bool
 }
 
-// StartError is why a single pass could not begin.
+// StartError is why a single sync could not begin.
 type StartError struct{ Err error }
 
 func (e *StartError) Error() string { return e.Err.Error() }
@@ -81,51 +113,47 @@ func (e *StartError) Unwrap() error { return e.Err }
 // Sync works until all has settled or ctx ends. With wait, to be settled an
 // object must also be ready, or have failed. The error is a *StartError.
 func (e *Engine) Sync(ctx context.Context, wait bool) (Outcome, error) {
-	defer e.charts.Pool.Close()
-	e.site.Herald.Brief, e.site.Herald.Watchful = true, wait
-	run, stop := context.WithCancel(e.options.Log.WithContext(ctx))
+	mode := reconcile.Once
+	if wait {
+		mode = reconcile.OnceWait
+	}
+	ctx, stop := context.WithCancel(e.options.Log.WithContext(ctx))
 	defer stop()
-	if err := e.options.Client.Kinds.Refresh(run); err != nil {
+	if err := e.prepareCluster(ctx); err != nil {
 		return Outcome{}, &StartError{err}
 	}
-	if err := e.installCRDs(run); err != nil {
+	l := e.open(ctx, mode)
+	defer l.pool.Close()
+	if err := l.awaitRecords(ctx); err != nil {
 		return Outcome{}, &StartError{err}
 	}
-	e.watch(run)
-	if err := e.awaitRecords(run); err != nil {
-		return Outcome{}, &StartError{err}
-	}
-	e.start(run)
-	e.files.AwaitSources(run)
-	unreadable := e.files.SourceErrors()
-	var problems []error
-	for _, name := range slices.Sorted(maps.Keys(unreadable)) {
-		problems = append(problems, fmt.Errorf("source %s: %w", name, unreadable[name]))
-	}
-	if len(problems) > 0 && len(problems) == len(e.options.Sources) {
-		return Outcome{}, &StartError{errors.Join(problems...)}
+	e.start(ctx, l)
+	l.reader.Await(ctx)
+	if unreadable := l.reader.Errors(); len(unreadable) > 0 && len(unreadable) == len(e.options.Sources) {
+		return Outcome{}, &StartError{errors.Join(unreadable...)}
 	}
 	stopped := make(chan struct{})
 	go func() {
 		defer close(stopped)
-		e.lead(run)
+		e.lead(ctx)
 	}()
-	settled := e.settle(run, wait)
+	settled := l.settle(ctx)
 	e.settled.Store(settled)
-	outcome := Outcome{Problems: e.site.Herald.Troubles(), TimedOut: !settled}
+	outcome := Outcome{Problems: l.deps.Reporter.Errors(), TimedOut: !settled}
 	stop()
 	<-stopped
-	outcome.View = e.View()
+	outcome.View = l.view()
 	return outcome, nil
 }
 
-func (e *Engine) settle(ctx context.Context, wait bool) bool {
+// settle returns true once there is nothing left to wait for, and false if ctx ends first.
+func (l *loops) settle(ctx context.Context) bool {
 	const pause = 5 * time.Millisecond
 	for kube.Sleep(ctx, pause) == nil {
-		if !e.idle() {
+		if !l.idle() {
 			continue
 		}
-		if wait && e.awaited() || e.options.Client.Kinds.Expecting() && e.anyWaiting() {
+		if l.deps.Mode == reconcile.OnceWait && l.anyProgressing() || l.deps.Client.Kinds.Expecting() && l.anyWaiting() {
 			_ = kube.Sleep(ctx, 20*pause)
 			continue
 		}
@@ -134,16 +162,17 @@ func (e *Engine) settle(ctx context.Context, wait bool) bool {
 	return false
 }
 
-// awaited reports whether something is still on its way to being ready.
-func (e *Engine) awaited() bool {
-	coming := func(r *api.Report) bool { return r.State.Settled() && !r.Ready() && !r.Stalled() }
-	view := e.View()
-	return slices.ContainsFunc(view.Manifests, func(m *api.Manifest) bool { return e.files.Has(m.Status.Source) && coming(&m.Status.Report) }) ||
-		slices.ContainsFunc(view.Releases, func(r *api.Release) bool { return coming(&r.Status.Report) })
+// anyProgressing reports whether something is still on its way to being ready.
+func (l *loops) anyProgressing() bool {
+	progressing := func(r *api.Report) bool { return r.State.Settled() && !r.Ready() && !r.Stalled() }
+	file := func(m *api.Manifest) bool { return l.catalog.Has(m.Status.Source) && progressing(&m.Status.Report) }
+	release := func(r *api.Release) bool { return progressing(&r.Status.Report) }
+	return slices.ContainsFunc(l.files.Manifests.All(), file) || slices.ContainsFunc(l.charts.Releases.All(), release)
 }
 
-func (e *Engine) anyWaiting() bool {
-	view := e.View()
-	return slices.ContainsFunc(view.Manifests, func(m *api.Manifest) bool { return !m.Status.State.Settled() }) ||
-		slices.ContainsFunc(view.Releases, func(r *api.Release) bool { return !r.Status.State.Settled() || len(r.Status.Contents.Missing) > 0 })
+// anyWaiting reports whether something may be waiting for a kind.
+func (l *loops) anyWaiting() bool {
+	file := func(m *api.Manifest) bool { return !m.Status.State.Settled() }
+	release := func(r *api.Release) bool { return !r.Status.State.Settled() || len(r.Status.Contents.Missing) > 0 }
+	return slices.ContainsFunc(l.files.Manifests.All(), file) || slices.ContainsFunc(l.charts.Releases.All(), release)
 }

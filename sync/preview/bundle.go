@@ -9,7 +9,7 @@ import (
 	"keelson.io/keelson/source/chart/render"
 	"keelson.io/keelson/source/snapshot"
 	"keelson.io/keelson/sync/api"
-	"keelson.io/keelson/sync/internal/charts"
+	"keelson.io/keelson/sync/internal/inputs"
 )
 
 // Bundle is what a site with no internet needs for its sources.
@@ -71,8 +71,8 @@ func (b *Bundle) addImages(objects ...object.Wanted) {
 
 // fetchInto returns the HelmCharts whose charts could not be had.
 func (s *survey) fetchInto(ctx context.Context, b *Bundle, cluster *kube.Client) map[*stated]bool {
-	inputs, helmCharts := s.chartInputs()
-	expander := charts.NewExpander(charts.Options{Store: s.offline.Store}, inputs)
+	objects, helmCharts := s.chartInputs()
+	expander := inputs.Expander{Objects: objects, Store: s.offline.Store}
 	found, errs := make([]BundledChart, len(helmCharts)), make([]error, len(helmCharts))
 	object.Parallel(len(helmCharts), func(i int) {
 		archive, err := expander.Bundle(ctx, helmCharts[i].Ref, cluster)

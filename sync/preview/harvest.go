@@ -11,7 +11,7 @@ import (
 	"keelson.io/keelson/apply/kube"
 	"keelson.io/keelson/apply/object"
 	"keelson.io/keelson/sync/api"
-	"keelson.io/keelson/sync/internal/forecast"
+	"keelson.io/keelson/sync/internal/dryrun"
 )
 
 // shortestMatch is the length below which a value occurs in a Secret by chance.
@@ -35,7 +35,7 @@ func isSecretKey(key string) bool {
 // values; all also has what Secrets hold, and values that look like passwords.
 type harvest struct{ declared, all []string }
 
-func harvestOf(steps []*forecast.Step) harvest {
+func harvestOf(steps []*dryrun.Step) harvest {
 	h := harvest{}
 	for _, step := range steps {
 		h.declared = append(h.declared, step.Secrets...)
@@ -97,8 +97,8 @@ func isValuePath(keys []string) bool {
 
 // values notes those of a release's values that are from a Secret, that end up
 // in one, or that take the place of either.
-func (h *harvest) values(r *forecast.Release, held string) {
-	sides := append([]forecast.Values{r.Values, r.OldValues}, r.Tried...)
+func (h *harvest) values(r *dryrun.Release, held string) {
+	sides := append([]dryrun.Values{r.Values, r.OldValues}, r.Tried...)
 	sensitive, plain := map[string]bool{}, map[string]bool{}
 	for i, side := range sides {
 		eachText(treeOf(side.JSON), func(keys []string, text string) {

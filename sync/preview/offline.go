@@ -14,8 +14,8 @@ import (
 	"keelson.io/keelson/source/snapshot"
 	"keelson.io/keelson/source/validate"
 	"keelson.io/keelson/sync/api"
-	"keelson.io/keelson/sync/internal/charts"
-	"keelson.io/keelson/sync/internal/forecast"
+	"keelson.io/keelson/sync/internal/dryrun"
+	"keelson.io/keelson/sync/internal/inputs"
 )
 
 // Source is a source that has been read.
@@ -125,19 +125,19 @@ func (s *survey) at(o *stated, fault snapshot.Fault, keys ...string) snapshot.Fa
 
 // expansion is what came of rendering a HelmChart.
 type expansion struct {
-	charts.Expansion
+	inputs.Expansion
 	err error
 }
 
 // chartInputs gives the objects that charts can read, and the HelmCharts among
 // them in the order of their files.
-func (s *survey) chartInputs() (inputs forecast.Upcoming, helmCharts []*stated) {
-	inputs = forecast.Upcoming{}
+func (s *survey) chartInputs() (inputs dryrun.Objects, helmCharts []*stated) {
+	inputs = dryrun.Objects{}
 	for _, o := range s.objects {
 		if s.byRef[o.Ref] != o || !api.IsHelmKind(o.Ref) && !o.Is(kube.Secrets) && !o.Is(kube.ConfigMaps) {
 			continue
 		}
-		if stored, err := forecast.AsStored(&o.Wanted, nil, nil); err == nil {
+		if stored, err := dryrun.AsStored(&o.Wanted, nil, nil); err == nil {
 			if inputs[o.Ref] = stored; o.Is(api.HelmCharts) {
 				helmCharts = append(helmCharts, o)
 			}
@@ -148,10 +148,10 @@ func (s *survey) chartInputs() (inputs forecast.Upcoming, helmCharts []*stated) 
 
 // expand renders every HelmChart.
 func (s *survey) expand(ctx context.Context) map[*stated]expansion {
-	inputs, helmCharts := s.chartInputs()
+	objects, helmCharts := s.chartInputs()
 	pool := render.NewPool(s.offline.Pool)
 	defer pool.Close()
-	expander := charts.NewExpander(charts.Options{Store: s.offline.Store, Pool: pool, Trusted: s.offline.TrustedNamespaces}, inputs)
+	expander := inputs.Expander{Objects: objects, Store: s.offline.Store, Pool: pool, Trusted: s.offline.TrustedNamespaces}
 	expander.KubeVersion, expander.Fetch = s.offline.KubeVersion, s.offline.Fetch
 	results := make([]expansion, len(helmCharts))
 	object.Parallel(len(helmCharts), func(i int) { results[i].Expansion, results[i].err = expander.Expand(ctx, helmCharts[i].Ref) })

@@ -10,7 +10,7 @@ import (
 	"keelson.io/keelson/apply/object"
 	"keelson.io/keelson/apply/redact"
 	"keelson.io/keelson/apply/release"
-	"keelson.io/keelson/sync/internal/forecast"
+	"keelson.io/keelson/sync/internal/dryrun"
 )
 
 // Report is what a sync would do. It leaves out files and charts of which
@@ -88,7 +88,7 @@ type Change struct {
 }
 
 // Describe masks and words what the dry runs found.
-func Describe(steps []*forecast.Step, problems []string) *Report {
+func Describe(steps []*dryrun.Step, problems []string) *Report {
 	found := harvestOf(steps)
 	c := comparison{all: redact.New(found.all...), declared: redact.New(found.declared...)}
 	report := &Report{Files: []File{}, Charts: []Chart{}, Problems: redactAll(c.all, problems)}
@@ -105,7 +105,7 @@ func Describe(steps []*forecast.Step, problems []string) *Report {
 	return report
 }
 
-func (c comparison) effects(step *forecast.Step) Effects {
+func (c comparison) effects(step *dryrun.Step) Effects {
 	c.sealed = step.Release == nil && len(step.Secrets) > 0
 	var changes []Change
 	problems, notes := slices.Clone(step.Problems), slices.Clone(step.Notes)
@@ -148,7 +148,7 @@ func (c comparison) change(action Action, o object.Outcome, drift string) Change
 	return change
 }
 
-func (c comparison) chart(step *forecast.Step, effects Effects) Chart {
+func (c comparison) chart(step *dryrun.Step, effects Effects) Chart {
 	r := step.Release
 	chart := Chart{Name: step.Name, Release: r.Target.Key().String(), Where: r.Where, Effects: effects}
 	if r.Action == "" {
@@ -159,13 +159,13 @@ func (c comparison) chart(step *forecast.Step, effects Effects) Chart {
 	for _, hook := range r.Hooks {
 		chart.Hooks = append(chart.Hooks, c.declared.Secrets(hook))
 	}
-	if r.Action != forecast.Uninstall {
+	if r.Action != dryrun.Uninstall {
 		chart.Values = c.values(r)
 	}
 	return chart
 }
 
-func (c comparison) values(r *forecast.Release) string {
+func (c comparison) values(r *dryrun.Release) string {
 	old, next := treeOf(r.OldValues.JSON), treeOf(r.Values.JSON)
 	// These are hidden however short they are.
 	secret, inNext := map[string]bool{}, linesOf(next)

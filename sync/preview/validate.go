@@ -16,8 +16,8 @@ import (
 	"keelson.io/keelson/source/snapshot"
 	"keelson.io/keelson/source/validate"
 	"keelson.io/keelson/sync/api"
-	"keelson.io/keelson/sync/internal/charts"
 	"keelson.io/keelson/sync/internal/depends"
+	"keelson.io/keelson/sync/internal/inputs"
 )
 
 // Verdict is what Validate found.
@@ -48,7 +48,7 @@ func (o *Offline) Validate(ctx context.Context) (Verdict, error) {
 	}
 	faults = slices.Concat(faults, s.crossFaults(), s.dependencyFaults(), s.placeholders())
 	for chart, e := range s.expand(ctx) {
-		if errors.Is(e.err, charts.ErrNotAtHand) {
+		if errors.Is(e.err, inputs.ErrNotCached) {
 			verdict.Unchecked = append(verdict.Unchecked, chart.Key().String())
 		} else {
 			faults = append(faults, s.chartFaults(chart, e)...)
@@ -137,7 +137,7 @@ func (s *survey) dependencyFaults() []snapshot.Fault {
 			return isChart && nodes[n] == nil && (isPackaged(key) || !complete)
 		})
 		graph.Link(node, e.needs, e.parts)
-		graph.Set(node, depends.Standing{Ready: true})
+		graph.Set(node, depends.Readiness{Ready: true})
 	}
 	var faults []snapshot.Fault
 	for node, o := range askers {

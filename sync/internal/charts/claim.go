@@ -1,15 +1,13 @@
 package charts
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
-
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/types"
 
 	"keelson.io/keelson/apply/kube"
 	"keelson.io/keelson/apply/object"
@@ -20,140 +18,129 @@ import (
 // k3sFinalizers stay on a HelmChart that k3s has given up, and would block its deletion.
 var k3sFinalizers = []string{"wrangler.cattle.io/on-helm-chart-remove", "wrangler.cattle.io/helm-controller"}
 
-// Admit puts our claim on a HelmChart of one of our files, unless another has
-// it, and refuses an object of which an old CRD would drop a field.
-func (l *Loop) Admit(item *object.Item) error {
-	resource, known := api.HelmChartConfigs, any(&struct{ Spec *api.Overridable }{})
-	if item.Is(api.HelmCharts) {
-		resource, known = api.HelmCharts, &struct{ Spec *api.HelmChartSpec }{}
-		_, stated := item.Annotations[api.ClaimAnnotation]
-		_, unmanaged := item.Annotations[api.UnmanagedAnnotation]
-		live, exists := l.charts.Get(item.Key())
-		if !stated && !unmanaged && item.Role == object.Owned && (!exists || !isClaimed(live) || l.isOurs(live)) {
-			item.Marks = map[string]string{api.ClaimAnnotation: l.Instance}
-		}
+func isK3sFinalizer(name string) bool { return slices.Contains(k3sFinalizers, name) }
+
+func hasFinalizer(h *api.HelmChart) bool { return slices.Contains(h.Finalizers, api.Finalizer) }
+
+// claim says whose a HelmChart is.
+type claim int
+
+const (
+	notOurs claim = iota
+	ours
+	claimable
+	// claimableWithoutK3s is left to k3s's controller if that is present. claimOn settles it.
+	claimableWithoutK3s
+)
+
+// claimOf says whether an instance has a HelmChart or may take it. policy is Options.Claim.
+func claimOf(h *api.HelmChart, instance, policy string) claim {
+	label := h.Labels[object.InstanceLabel]
+	switch {
+	case claimedBy(h, instance):
+		return ours
+	case isClaimed(h.Annotations) || h.DeletionTimestamp != nil:
+		return notOurs
+	case label == instance, label == "" && policy == "always":
+		return claimable
+	case label != "" || policy == "never" || instance != api.DefaultInstance:
+		return notOurs
 	}
-	d := l.definitions.of(resource)
+	return claimableWithoutK3s
+}
+
+func isClaimed(annotations map[string]string) bool {
+	_, claimed := annotations[api.ClaimAnnotation]
+	_, unmanaged := annotations[api.UnmanagedAnnotation]
+	return claimed || unmanaged
+}
+
+func claimedBy(h *api.HelmChart, instance string) bool {
+	_, unmanaged := h.Annotations[api.UnmanagedAnnotation]
+	return !unmanaged && h.Annotations[api.ClaimAnnotation] == instance
+}
+
+// claimantOf names whoever has a HelmChart.
+func claimantOf(h *api.HelmChart) string {
+	if _, unmanaged := h.Annotations[api.UnmanagedAnnotation]; unmanaged {
+		return "nobody"
+	}
+	return cmp.Or(h.Annotations[api.ClaimAnnotation], "nobody")
+}
+
+// claimOn looks for k3s's controller only where that matters, as it reads every HelmChart.
+func (l *Loop) claimOn(h *api.HelmChart, c catalog) claim {
+	if found := claimOf(h, l.deps.Instance, l.options.Claim); found != claimableWithoutK3s {
+		return found
+	}
+	// k3s installs the HelmChart CRD only when it runs its controller.
+	_, err := l.deps.Client.Kinds.Preferred("k3s.cattle.io", "Addon")
+	k3sCRD := err == nil && !l.definitions.of(api.HelmCharts).ours
+	if !k3sCRD && !slices.ContainsFunc(c.all(), func(h *api.HelmChart) bool { return h.Annotations[api.ClaimAnnotation] == api.K3sClaim }) {
+		return claimable
+	}
+	l.k3sNotice.Do(func() {
+		l.deps.Log.Info().Msg("k3s's Helm controller is present, so HelmCharts that nobody has claimed are left to it; " +
+			"keelson adopt takes one over, and --claim-charts=always all new ones")
+	})
+	return notOurs
+}
+
+// Admit puts this instance's claim on a file's HelmChart, unless another has it.
+// It refuses a HelmChart or a config of which an old CRD would drop a field.
+func (l *Loop) Admit(item *object.Item) error {
+	if !item.Is(api.HelmCharts) {
+		return checkFields[api.Overridable](item, l.definitions.of(api.HelmChartConfigs))
+	}
+	live := l.catalog.chart(item.Key())
+	free := live == nil || !isClaimed(live.Annotations) || claimedBy(live, l.deps.Instance)
+	if free && !isClaimed(item.Annotations) && item.Role == object.Owned {
+		item.Marks = map[string]string{api.ClaimAnnotation: l.deps.Instance}
+	}
+	return checkFields[api.HelmChartSpec](item, l.definitions.of(api.HelmCharts))
+}
+
+// checkFields finds the fields of the item's spec, whose type is S, that the CRD doesn't keep.
+func checkFields[S any](item *object.Item, d *definition) error {
 	if d.fields == nil || d.ours {
 		return nil
 	}
 	// Decoding and encoding leaves just the fields that are real and in use.
+	var typed struct{ Spec *S }
 	var used struct{ Spec map[string]json.RawMessage }
-	_ = json.Unmarshal(item.JSON, known)
-	if data, err := json.Marshal(known); err == nil {
+	_ = json.Unmarshal(item.JSON, &typed)
+	if data, err := json.Marshal(typed); err == nil {
 		_ = json.Unmarshal(data, &used)
 	}
 	dropped := slices.DeleteFunc(slices.Sorted(maps.Keys(used.Spec)), func(name string) bool { return d.fields[name] != nil })
-	if len(dropped) > 0 {
-		return fmt.Errorf("the cluster's %s CRD is too old for spec.%s and would drop it; upgrade k3s or the CRD, or do without the field",
-			item.Kind, strings.Join(dropped, ", spec."))
-	}
-	return nil
-}
-
-func isClaimed(h *api.HelmChart) bool {
-	_, claimed := h.Annotations[api.ClaimAnnotation]
-	_, unmanaged := h.Annotations[api.UnmanagedAnnotation]
-	return claimed || unmanaged
-}
-
-func (l *Loop) isOurs(h *api.HelmChart) bool {
-	_, unmanaged := h.Annotations[api.UnmanagedAnnotation]
-	return !unmanaged && h.Annotations[api.ClaimAnnotation] == l.Instance
-}
-
-// mayClaim says whether to take a HelmChart that nobody has.
-func (l *Loop) mayClaim(h *api.HelmChart) bool {
-	switch {
-	case isClaimed(h) || h.DeletionTimestamp != nil:
-		return false
-	case h.Labels[object.InstanceLabel] != "":
-		return h.Labels[object.InstanceLabel] == l.Instance
-	case l.Claim == "always" || l.Claim == "never":
-		return l.Claim == "always"
-	case l.Instance != api.DefaultInstance:
-		return false
-	case l.k3sIsPresent():
-		l.saidK3s.Do(func() {
-			l.Herald.Log.Info().Msg("k3s's Helm controller is present, so HelmCharts that nobody has claimed are left to it; " +
-				"keelson adopt takes one over, and --claim-charts=always all new ones")
-		})
-		return false
-	}
-	return true
-}
-
-func (l *Loop) k3sIsPresent() bool {
-	if slices.ContainsFunc(l.charts.All(), func(h *api.HelmChart) bool { return h.Annotations[api.ClaimAnnotation] == api.K3sClaim }) {
-		return true
-	}
-	// k3s installs the CRDs only when it runs its controller.
-	_, err := l.Client.Kinds.Preferred("k3s.cattle.io", "Addon")
-	return err == nil && !l.definitions.of(api.HelmCharts).ours
-}
-
-// mark sets the HelmChart's finalizers, and our claim if claim is set.
-func (p *pass) mark(ctx context.Context, finalizers []string, claim bool) error {
-	type metadata struct {
-		ResourceVersion string            `json:"resourceVersion"`
-		Finalizers      []string          `json:"finalizers"`
-		Annotations     map[string]string `json:"annotations,omitempty"`
-	}
-	patch := metadata{ResourceVersion: p.chart.ResourceVersion, Finalizers: finalizers}
-	if claim && !p.isOurs(p.chart) {
-		patch.Annotations = map[string]string{api.ClaimAnnotation: p.Instance}
-	}
-	if patch.Annotations == nil && slices.Equal(finalizers, p.chart.Finalizers) {
+	if len(dropped) == 0 {
 		return nil
 	}
-	result, err := p.Client.Patch(ctx, api.HelmCharts.Path(p.key.Namespace, p.key.Name), types.MergePatchType, map[string]metadata{"metadata": patch}, kube.Whole)
-	if apierrors.IsNotFound(err) && !claim {
-		return nil
-	}
-	if err != nil {
-		return fmt.Errorf("update HelmChart %s: %w", p.key, err)
-	}
-	p.chart, _ = decodeChart(result)
-	if result.DeletionTimestamp != nil && len(finalizers) == 0 {
-		p.charts.Remove(p.key)
-	} else {
-		p.charts.Put(result)
-	}
-	return nil
-}
-
-func without(list []string, unwanted ...string) []string {
-	return slices.DeleteFunc(slices.Clone(list), func(s string) bool { return slices.Contains(unwanted, s) })
+	return fmt.Errorf("the cluster's %s CRD is too old for spec.%s and would drop it; upgrade k3s or the CRD, or do without the field",
+		item.Kind, strings.Join(dropped, ", spec."))
 }
 
 // Holds reports whether a release has an object that bears its marks. It
 // doesn't once the object has left its chart, or the release has gone.
 func (l *Loop) Holds(ctx context.Context, key kube.Key, ref object.Ref) (bool, error) {
 	for _, driver := range []string{"", "configmap"} {
-		store := release.Store{Client: l.Client, Target: release.Target{Name: key.Name, Namespace: key.Namespace, Driver: driver}}
-		history, err := store.History(ctx)
+		store := release.Store{Client: l.deps.Client, Target: release.Target{Name: key.Name, Namespace: key.Namespace, Driver: driver}}
+		revisions, err := store.History(ctx)
 		if err != nil {
 			return false, err
 		}
-		if len(history) == 0 {
+		if len(revisions) == 0 {
 			continue
 		}
-		if !history.Newest().Deployed() {
-			return history.Newest().Status != "uninstalled", nil
+		newest := revisions.Newest()
+		if !newest.Deployed() {
+			return newest.Status != "uninstalled", nil
 		}
-		summary, err := store.Read(ctx, history.Newest().Number)
+		summary, err := store.Read(ctx, newest.Number)
 		if err != nil {
 			return true, err
 		}
-		return slices.ContainsFunc(summary.State.Objects, func(e release.Entry) bool { return e.Ref == ref }), nil
+		return slices.Contains(refsOf(summary.State.Objects), ref), nil
 	}
 	return false, nil
-}
-
-// isStranger reports whether history is that of a release which only shares
-// the HelmChart's name: it was neither written for it nor taken over.
-func (p *pass) isStranger(history release.History) bool {
-	fromK3s := p.namesChart() && slices.ContainsFunc(p.chart.Finalizers, func(name string) bool { return slices.Contains(k3sFinalizers, name) })
-	return len(history) > 0 && p.status.Inputs == "" && !fromK3s && p.chart.Annotations[api.AdoptedAnnotation] == "" &&
-		!slices.ContainsFunc(history, func(r release.Revision) bool { return r.Owner == p.key.String() })
 }

@@ -10,7 +10,8 @@ import (
 
 // definition is what the loop needs of the CRDs of k3s's kinds.
 type definition struct {
-	ours, deleting bool
+	// ours says that Keelson installed the CRD.
+	ours bool
 	// fields are those that the schema keeps under spec; nil if it keeps all.
 	fields        map[string]json.RawMessage
 	hasConditions bool
@@ -27,8 +28,8 @@ func crdKey(r kube.Resource) kube.Key { return kube.Key{Name: r.Plural + "." + r
 
 func watchDefinitions(ctx context.Context, client *kube.Client, changed func()) definitions {
 	watch := func(r kube.Resource) *kube.Cache[*definition] {
-		return kube.NewCache(ctx, client, kube.Selection{Resource: kube.CRDs, Fields: "metadata.name=" + crdKey(r).Name}, decodeDefinition,
-			func(kube.Change[*definition]) { changed() })
+		selection := kube.Selection{Resource: kube.CRDs, Fields: "metadata.name=" + crdKey(r).Name}
+		return kube.NewCache(ctx, client, selection, decodeDefinition, func(kube.Change[*definition]) { changed() })
 	}
 	return definitions{chart: watch(api.HelmCharts), config: watch(api.HelmChartConfigs)}
 }
@@ -47,8 +48,8 @@ func decodeDefinition(o *kube.Object) (*definition, bool) {
 			}
 		}
 	}
-	d := &definition{ours: o.Labels["app.kubernetes.io/created-by"] == "keelson", deleting: o.DeletionTimestamp != nil}
-	_ = json.Unmarshal(o.JSON, &crd) // The API server has checked its shape.
+	d := &definition{ours: o.Labels["app.kubernetes.io/created-by"] == "keelson"}
+	_ = json.Unmarshal(o.JSON, &crd) // The API server has checked the CRD's shape.
 	for _, v := range crd.Spec.Versions {
 		if schema := v.Schema.OpenAPIV3Schema.Properties; v.Name == api.HelmCharts.Version {
 			if !schema.Spec.Open {
@@ -61,11 +62,11 @@ func decodeDefinition(o *kube.Object) (*definition, bool) {
 }
 
 func (d definitions) of(r kube.Resource) *definition {
-	mirror := d.chart
+	cache := d.chart
 	if r == api.HelmChartConfigs {
-		mirror = d.config
+		cache = d.config
 	}
-	if found, ok := mirror.Get(crdKey(r)); ok {
+	if found, ok := cache.Get(crdKey(r)); ok {
 		return found
 	}
 	return &definition{}

@@ -17,7 +17,7 @@ type histories struct {
 	changed func(release kube.Key)
 
 	mu       sync.Mutex
-	mirrors  map[string]*kube.Cache[*revision]
+	caches   map[string]*kube.Cache[*revision]
 	releases map[release.Target][]*revision
 	// byOwner has where each HelmChart has had a release written for it.
 	byOwner map[string]map[release.Target]bool
@@ -25,26 +25,29 @@ type histories struct {
 
 type revision struct {
 	release.Revision
-	// seen is when this version of it reached us; live, that it was not there at the start.
+	// seen is when this version of the record arrived; live says that it was not there at the start.
 	seen time.Time
 	live bool
 }
 
 func newHistories(ctx context.Context, client *kube.Client, changed func(kube.Key)) *histories {
-	return &histories{ctx: ctx, client: client, changed: changed, mirrors: map[string]*kube.Cache[*revision]{},
+	return &histories{ctx: ctx, client: client, changed: changed, caches: map[string]*kube.Cache[*revision]{},
 		releases: map[release.Target][]*revision{}, byOwner: map[string]map[release.Target]bool{}}
 }
 
-func (h *histories) mirror(driver string) *kube.Cache[*revision] {
+func (h *histories) cache(driver string) *kube.Cache[*revision] {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.mirrors[driver] == nil {
-		h.mirrors[driver] = kube.NewCache(h.ctx, h.client, release.Target{Driver: driver}.Records(), func(o *kube.Object) (*revision, bool) {
-			r, ok := release.RevisionOf(o)
-			return &revision{Revision: r, seen: time.Now()}, ok
-		}, func(c kube.Change[*revision]) { h.note(driver, c) })
+	if h.caches[driver] == nil {
+		records := release.Target{Driver: driver}.Records()
+		h.caches[driver] = kube.NewCache(h.ctx, h.client, records, decodeRevision, func(c kube.Change[*revision]) { h.note(driver, c) })
 	}
-	return h.mirrors[driver]
+	return h.caches[driver]
+}
+
+func decodeRevision(o *kube.Object) (*revision, bool) {
+	r, ok := release.RevisionOf(o)
+	return &revision{Revision: r, seen: time.Now()}, ok
 }
 
 func (h *histories) note(driver string, c kube.Change[*revision]) {
@@ -64,9 +67,11 @@ func (h *histories) note(driver string, c kube.Change[*revision]) {
 		r.live = !c.Initial
 		list = slices.Insert(list, at, r)
 	}
-	if h.releases[target] = list; len(list) == 0 {
+	h.releases[target] = list
+	if len(list) == 0 {
 		delete(h.releases, target)
-		if delete(h.byOwner[r.Owner], target); len(h.byOwner[r.Owner]) == 0 {
+		delete(h.byOwner[r.Owner], target)
+		if len(h.byOwner[r.Owner]) == 0 {
 			delete(h.byOwner, r.Owner)
 		}
 	} else if c.Has && r.Owner != "" {
@@ -81,11 +86,15 @@ func (h *histories) note(driver string, c kube.Change[*revision]) {
 	}
 }
 
+func (h *histories) wait(ctx context.Context, driver string) error {
+	ctx, cancel := context.WithTimeout(ctx, watchTimeout)
+	defer cancel()
+	return h.cache(driver).Wait(ctx)
+}
+
 // of returns a release's history, as far as the watch has got.
 func (h *histories) of(ctx context.Context, target release.Target) (release.History, error) {
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
-	if err := h.mirror(target.Driver).Wait(ctx); err != nil {
+	if err := h.wait(ctx, target.Driver); err != nil {
 		return nil, err
 	}
 	h.mu.Lock()
@@ -97,29 +106,33 @@ func (h *histories) of(ctx context.Context, target release.Target) (release.Hist
 	return history, nil
 }
 
-// sighting says how long a revision has been known as it is, and whether it
-// was written while we watched.
-func (h *histories) sighting(target release.Target, r release.Revision) (age time.Duration, live bool) {
+// sighting says when a revision arrived as it is now, and whether it was written
+// during the watch. The time is zero for one that the watch has yet to bring.
+func (h *histories) sighting(target release.Target, r release.Revision) (seen time.Time, live bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, known := range slices.Backward(h.releases[target]) {
 		if known.Number == r.Number && known.Version == r.Version {
-			return time.Since(known.seen), known.live
+			return known.seen, known.live
 		}
 	}
-	return 0, true
+	return time.Time{}, true
 }
 
-// elsewhere finds a release that was last written for the HelmChart, other than at target.
-func (h *histories) elsewhere(owner string, target release.Target) (release.Target, bool) {
+// elsewhere finds a release that was last written for the HelmChart, other than at
+// target. It returns a zero Target if there is none.
+func (h *histories) elsewhere(ctx context.Context, owner string, target release.Target) (release.Target, error) {
+	if err := h.wait(ctx, target.Driver); err != nil {
+		return release.Target{}, err
+	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for other := range h.byOwner[owner] {
 		if list := h.releases[other]; other != target && len(list) > 0 && list[len(list)-1].Owner == owner {
-			return other, true
+			return other, nil
 		}
 	}
-	return release.Target{}, false
+	return release.Target{}, nil
 }
 
 // ownerOf is the HelmChart that Keelson last wrote the release for.

@@ -8,7 +8,11 @@ import (
 	"time"
 
 	"keelson.io/keelson/apply/kube"
+	"keelson.io/keelson/sync/internal/inputs"
 )
+
+// watchTimeout is how long a reconcile waits for a watch to list its objects.
+const watchTimeout = time.Minute
 
 // secrets watches the Secrets that hold values, each by name, so that the
 // cluster's other Secrets cost nothing.
@@ -23,80 +27,98 @@ type secrets struct {
 }
 
 type secretWatch struct {
-	*kube.Cache[secretData]
+	cache *kube.Cache[inputs.Data]
 	stop  context.CancelFunc
 	users map[kube.Key]bool
-}
-
-type secretData map[string][]byte
-
-func dataOf(o *kube.Object) (secretData, bool) {
-	var secret struct {
-		Data secretData `json:"data"`
-	}
-	err := o.Into(&secret)
-	return secret.Data, err == nil
 }
 
 func newSecrets(ctx context.Context, client *kube.Client, changed func(kube.Key)) *secrets {
 	return &secrets{ctx: ctx, client: client, changed: changed, watches: map[kube.Key]*secretWatch{}, byChart: map[kube.Key][]kube.Key{}}
 }
 
-// keep sets the Secrets that a HelmChart uses.
-func (s *secrets) keep(chart kube.Key, keys []kube.Key) {
+// watch sets the Secrets that a HelmChart uses, and returns a reader of those.
+func (s *secrets) watch(chart kube.Key, keys []kube.Key) watchedSecrets {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, key := range s.byChart[chart] {
-		if w := s.watches[key]; w != nil && !slices.Contains(keys, key) {
-			if delete(w.users, chart); len(w.users) == 0 {
-				w.stop()
-				delete(s.watches, key)
-			}
+		w := s.watches[key]
+		if w == nil || slices.Contains(keys, key) {
+			continue
+		}
+		delete(w.users, chart)
+		if len(w.users) == 0 {
+			w.stop()
+			delete(s.watches, key)
 		}
 	}
-	if s.byChart[chart] = keys; len(keys) == 0 {
+	s.byChart[chart] = keys
+	if len(keys) == 0 {
 		delete(s.byChart, chart)
 	}
+	reader := watchedSecrets{}
 	for _, key := range keys {
 		if s.watches[key] == nil {
-			ctx, stop := context.WithCancel(s.ctx)
-			selection := kube.Selection{Resource: kube.Secrets, Namespace: key.Namespace, Fields: "metadata.name=" + key.Name}
-			s.watches[key] = &secretWatch{Cache: kube.NewCache(ctx, s.client, selection, dataOf, s.report), stop: stop, users: map[kube.Key]bool{}}
+			s.watches[key] = s.start(key)
 		}
 		s.watches[key].users[chart] = true
+		reader[key] = s.watches[key].cache
 	}
+	return reader
 }
 
-func (s *secrets) report(c kube.Change[secretData]) {
+func (s *secrets) start(key kube.Key) *secretWatch {
+	ctx, stop := context.WithCancel(s.ctx)
+	selection := kube.Selection{Resource: kube.Secrets, Namespace: key.Namespace, Fields: "metadata.name=" + key.Name}
+	decode := func(o *kube.Object) (inputs.Data, bool) {
+		data, err := inputs.DataOf(kube.Secrets, o)
+		return data, err == nil
+	}
+	return &secretWatch{cache: kube.NewCache(ctx, s.client, selection, decode, s.wakeUsers), stop: stop, users: map[kube.Key]bool{}}
+}
+
+// wakeUsers also follows a fresh read that overtook the watch, as the watch then stays silent.
+func (s *secrets) wakeUsers(c kube.Change[inputs.Data]) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if w := s.watches[c.Key]; w != nil && !c.Initial && !c.Local {
+	if w := s.watches[c.Key]; w != nil && !c.Initial {
 		for chart := range w.users {
 			s.changed(chart)
 		}
 	}
 }
 
-// get returns a kept Secret's data. fresh asks the API server itself, as
-// before a release is changed.
-func (s *secrets) get(ctx context.Context, key kube.Key, fresh bool) (data secretData, exists bool, err error) {
-	s.mu.Lock()
-	w := s.watches[key]
-	s.mu.Unlock()
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+// watchedSecrets reads one HelmChart's values Secrets from their watches.
+type watchedSecrets map[kube.Key]*kube.Cache[inputs.Data]
+
+func (w watchedSecrets) Read(ctx context.Context, r kube.Resource, key kube.Key) (inputs.Data, error) {
+	cache := w[key]
+	if cache == nil || r != kube.Secrets {
+		return nil, fmt.Errorf("%s %s is not watched", r.Kind, key)
+	}
+	ctx, cancel := context.WithTimeout(ctx, watchTimeout)
 	defer cancel()
-	if err := w.Wait(ctx); err != nil {
-		return nil, false, fmt.Errorf("read Secret %s: %w", key, err)
+	if err := cache.Wait(ctx); err != nil {
+		return nil, err
 	}
-	if fresh {
-		live, err := s.client.Get(ctx, kube.Secrets, key.Namespace, key.Name, kube.Whole)
-		if err != nil {
-			return nil, false, fmt.Errorf("read Secret %s: %w", key, err)
-		}
-		if live != nil {
-			w.Put(live)
-		}
+	if data, exists := cache.Get(key); exists {
+		return data, nil
 	}
-	data, exists = w.Get(key)
-	return data, exists, nil
+	return nil, nil
+}
+
+// freshSecrets asks the API server, and tells the watch, so that the next reconcile sees nothing older.
+type freshSecrets struct{ secrets *secrets }
+
+func (f freshSecrets) Read(ctx context.Context, r kube.Resource, key kube.Key) (inputs.Data, error) {
+	live, err := f.secrets.client.Get(ctx, r, key.Namespace, key.Name, kube.Whole)
+	if live == nil {
+		return nil, err
+	}
+	f.secrets.mu.Lock()
+	w := f.secrets.watches[key]
+	f.secrets.mu.Unlock()
+	if w != nil && r == kube.Secrets {
+		w.cache.Put(live)
+	}
+	return inputs.DataOf(r, live)
 }

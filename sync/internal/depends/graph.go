@@ -75,18 +75,18 @@ func Nodes(names []string) []Node {
 	return nodes
 }
 
-// Standing is how a node is doing.
-type Standing struct {
+// Readiness is how a node is doing.
+type Readiness struct {
 	Ready bool
-	// Stuck says that waiting alone won't make it ready.
-	Stuck bool
+	// Stalled says that waiting alone won't make it ready.
+	Stalled bool
 	// Pending says that it is about to be looked at, and nothing is known until then.
 	Pending bool
 	Why     string
 }
 
 type vertex struct {
-	Standing
+	Readiness
 	// needs come first. parts, a file's HelmCharts, only count for readiness.
 	needs, parts []Node
 	leaving      bool
@@ -115,7 +115,7 @@ func (g *Graph) Link(n Node, needs, parts []Node) {
 		return
 	}
 	if v == nil {
-		v = &vertex{Standing: Standing{Pending: true}}
+		v = &vertex{Readiness: Readiness{Pending: true}}
 		g.vertices[n] = v
 	}
 	g.unlink(n, v)
@@ -126,29 +126,30 @@ func (g *Graph) Link(n Node, needs, parts []Node) {
 		}
 		g.watchers[other][n] = true
 	}
-	g.tell(n)
+	g.wakeWatchers(n)
 }
 
-// Unsettle marks the node, which is added if it is new, as about to change.
-func (g *Graph) Unsettle(n Node) {
+// MarkPending marks the node, which is added if it is new, as about to change.
+func (g *Graph) MarkPending(n Node) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.vertices[n] == nil {
 		g.vertices[n] = &vertex{}
-		g.tell(n)
+		g.wakeWatchers(n)
 	}
-	g.vertices[n].Standing = Standing{Pending: true}
+	g.vertices[n].Readiness = Readiness{Pending: true}
 }
 
 func (g *Graph) unlink(n Node, v *vertex) {
 	for _, other := range slices.Concat(v.needs, v.parts) {
-		if delete(g.watchers[other], n); len(g.watchers[other]) == 0 {
+		delete(g.watchers[other], n)
+		if len(g.watchers[other]) == 0 {
 			delete(g.watchers, other)
 		}
 	}
 }
 
-func (g *Graph) tell(n Node) {
+func (g *Graph) wakeWatchers(n Node) {
 	for watcher := range g.watchers[n] {
 		g.wake(watcher)
 	}
@@ -161,17 +162,17 @@ func (g *Graph) Remove(n Node) {
 	if v := g.vertices[n]; v != nil {
 		delete(g.vertices, n)
 		g.unlink(n, v)
-		g.tell(n)
+		g.wakeWatchers(n)
 	}
 }
 
 // Set says how a linked node is doing.
-func (g *Graph) Set(n Node, s Standing) {
+func (g *Graph) Set(n Node, s Readiness) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if v := g.vertices[n]; v != nil && v.Standing != s {
-		v.Standing = s
-		g.tell(n)
+	if v := g.vertices[n]; v != nil && v.Readiness != s {
+		v.Readiness = s
+		g.wakeWatchers(n)
 	}
 }
 
@@ -184,36 +185,48 @@ func (g *Graph) SetLeaving(n Node, leaving bool) {
 	}
 }
 
-// Standing returns how the node is doing, if it is known.
-func (g *Graph) Standing(n Node) (Standing, bool) {
+// Readiness returns how the node is doing, if it is known.
+func (g *Graph) Readiness(n Node) (Readiness, bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if v := g.vertices[n]; v != nil {
-		return v.Standing, true
+		return v.Readiness, true
 	}
-	return Standing{}, false
+	return Readiness{}, false
 }
 
 // Needs says whether all that the node needs is ready, and if not, why.
-func (g *Graph) Needs(n Node) Standing {
+func (g *Graph) Needs(n Node) Readiness {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	v := g.vertices[n]
 	if v == nil || len(v.needs) == 0 {
-		return Standing{Ready: true}
+		return Readiness{Ready: true}
 	}
 	if cycle := g.pathTo(n, n, map[Node]bool{}); cycle != nil {
-		return Standing{Stuck: true, Why: "keelson.io/depends-on forms a cycle: " + string(n) + " -> " + strings.Join(Strings(cycle), " -> ") + "; remove one of these dependencies"}
+		chain := string(n) + " -> " + strings.Join(Strings(cycle), " -> ")
+		return Readiness{Stalled: true, Why: "keelson.io/depends-on forms a cycle: " + chain + "; remove one of these dependencies"}
 	}
 	for _, needed := range v.needs {
 		switch other := g.vertices[needed]; {
 		case other == nil:
-			return Standing{Stuck: true, Why: "depends on " + string(needed) + ", which doesn't exist; add it, or correct keelson.io/depends-on"}
+			why := "depends on " + string(needed) + ", which doesn't exist; add it, or correct keelson.io/depends-on"
+			return Readiness{Stalled: true, Why: why}
 		case !other.Ready:
-			return Standing{Stuck: other.Stuck, Why: "waiting for " + string(needed) + " to be ready"}
+			return Readiness{Stalled: other.Stalled, Why: "waiting for " + string(needed) + " to be ready"}
 		}
 	}
-	return Standing{Ready: true}
+	return Readiness{Ready: true}
+}
+
+// WaitsFor reports whether n depends on other, directly or through further nodes.
+func (g *Graph) WaitsFor(n, other Node) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	v := g.vertices[n]
+	return v != nil && slices.ContainsFunc(v.needs, func(needed Node) bool {
+		return needed == other || g.pathTo(needed, other, map[Node]bool{}) != nil
+	})
 }
 
 func (g *Graph) pathTo(from, to Node, seen map[Node]bool) []Node {

@@ -19,7 +19,7 @@ func TestAChartThatNeedsItsOwnFileIsACycle(t *testing.T) {
 	file, chart := File("s:a.yaml"), Node("HelmChart n/a")
 	g.Link(file, nil, []Node{chart})
 	g.Link(chart, []Node{file}, nil)
-	if s := g.Needs(chart); !s.Stuck || !strings.Contains(s.Why, "HelmChart n/a -> file s:a.yaml -> HelmChart n/a") {
+	if s := g.Needs(chart); !s.Stalled || !strings.Contains(s.Why, "HelmChart n/a -> file s:a.yaml -> HelmChart n/a") {
 		t.Errorf("got %+v", s)
 	}
 	g.SetLeaving(chart, true)
@@ -38,13 +38,13 @@ func TestDependentsAreWokenWhenANeedChanges(t *testing.T) {
 		stuck bool
 	}{
 		{func() { g.Link("db", nil, nil) }, "waiting for db to be ready", false},
-		{func() { g.Set("db", Standing{Stuck: true}) }, "waiting for db to be ready", true},
-		{func() { g.Set("db", Standing{Ready: true}) }, "", false},
+		{func() { g.Set("db", Readiness{Stalled: true}) }, "waiting for db to be ready", true},
+		{func() { g.Set("db", Readiness{Ready: true}) }, "", false},
 		{func() { g.Remove("db") }, "depends on db, which doesn't exist", true},
 	} {
 		woken = nil
 		step.do()
-		if s := g.Needs("app"); !strings.HasPrefix(s.Why, step.want) || s.Ready != (step.want == "") || s.Stuck != step.stuck || !slices.Equal(woken, []Node{"app"}) {
+		if s := g.Needs("app"); !strings.HasPrefix(s.Why, step.want) || s.Ready != (step.want == "") || s.Stalled != step.stuck || !slices.Equal(woken, []Node{"app"}) {
 			t.Errorf("want %q, got %+v and woke %v", step.want, s, woken)
 		}
 	}

@@ -21,6 +21,7 @@ type file struct {
 	// unserved has the reason for each object whose kind the cluster lacks.
 	unserved map[object.Ref]error
 
+	// needs must be ready before the file is applied; parts are its HelmCharts.
 	needs, parts []depends.Node
 	// charts are the HelmCharts that the file states or configures.
 	charts []kube.Key
@@ -30,8 +31,13 @@ func resolve(kinds *kube.Mapper, sourceName string, from *snapshot.File) *file {
 	f := &file{File: from}
 	at := map[object.Ref]int{}
 	for _, o := range from.Objects {
-		item := object.Item{Wanted: object.Wanted{Ref: object.Ref{Kind: o.Kind, Namespace: o.Namespace, Name: o.Name},
-			APIVersion: o.APIVersion, Annotations: o.Annotations, JSON: o.JSON, Where: from.Path}}
+		item := object.Item{Wanted: object.Wanted{
+			Ref:         object.Ref{Kind: o.Kind, Namespace: o.Namespace, Name: o.Name},
+			APIVersion:  o.APIVersion,
+			Annotations: o.Annotations,
+			JSON:        o.JSON,
+			Where:       from.Path,
+		}}
 		if o.Line > 0 {
 			item.Where = fmt.Sprintf("%s:%d", from.Path, o.Line)
 		}
@@ -51,6 +57,11 @@ func resolve(kinds *kube.Mapper, sourceName string, from *snapshot.File) *file {
 		at[item.Ref] = len(f.items)
 		f.items = append(f.items, item)
 	}
+	f.findDependencies(sourceName)
+	return f
+}
+
+func (f *file) findDependencies(sourceName string) {
 	for _, item := range f.items {
 		switch {
 		case item.Is(api.HelmCharts) && item.Role == object.Owned:
@@ -66,7 +77,6 @@ func resolve(kinds *kube.Mapper, sourceName string, from *snapshot.File) *file {
 			}
 		}
 	}
-	return f
 }
 
 // claimed lists the objects that the file would own. Of a kind that isn't
@@ -88,54 +98,48 @@ func (f *file) claimed() []object.Ref {
 	return refs
 }
 
-func (f *file) hasFoundation() bool {
+// hasPrerequisites reports whether the file has a Namespace, a CRD or the like, which other files may need.
+func (f *file) hasPrerequisites() bool {
 	return slices.ContainsFunc(f.items, func(item object.Item) bool { return item.Stage() == object.Foundation })
 }
 
-// split returns a name's source, or nil if this process has none such, and its path.
-func (l *Loop) split(name string) (*source, string) {
-	sourceName, path, _ := strings.Cut(name, ":")
-	return l.sources[sourceName], path
+// state is empty for a file that has gone.
+func (f *file) state() snapshot.State {
+	if f == nil {
+		return ""
+	}
+	return f.State
 }
 
-// display leaves the source out of a name where there is only the one.
-func (l *Loop) display(name string) string {
-	if src, path := l.split(name); src != nil && len(l.sources) == 1 {
-		return path
-	}
-	return name
-}
-
-// setFile replaces what is wanted under a name; next is nil if the file has gone.
-func (l *Loop) setFile(name string, next *file) {
-	old := l.files[name]
-	for _, ref := range old.claimed() {
-		l.wants.remove(ref, name)
-		l.wakeOthers(ref, name)
-	}
-	for _, ref := range next.claimed() {
-		l.wants.add(ref, name)
-		l.wakeOthers(ref, name)
-	}
-	if l.files[name] = next; next == nil {
-		delete(l.files, name)
-		return
-	}
-	l.Graph.Link(depends.File(name), next.needs, next.parts)
-}
-
-// KindsChanged gives objects of kinds that were unknown another chance.
-func (l *Loop) KindsChanged() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for name, f := range l.files {
-		if len(f.unserved) == 0 {
-			continue
-		}
-		src, _ := l.split(name)
-		l.setFile(name, resolve(l.Client.Kinds, src.Name, f.File))
-		l.Queue.Add(name)
-	}
-}
+func (f *file) isParsed() bool { return f.state() == snapshot.Parsed }
 
 func (f *file) isUnreadable() bool { return f.State == snapshot.Broken || f.State == snapshot.Writing }
+
+// where gives "path:line" of an object, or nothing if the file doesn't state it.
+func (f *file) where(ref object.Ref) string {
+	if f == nil {
+		return ""
+	}
+	if i := slices.IndexFunc(f.items, func(item object.Item) bool { return item.Ref == ref }); i >= 0 {
+		return f.items[i].Where
+	}
+	return ""
+}
+
+// checksum is what the record's Checksum becomes once the file is applied. It
+// is not known for a file whose content can't be used.
+func (f *file) checksum() (checksum string, known bool) {
+	switch f.state() {
+	case "", snapshot.Disabled, snapshot.Untargeted:
+		return "", true
+	case snapshot.Parsed:
+		return f.Checksum, true
+	}
+	return "", false
+}
+
+// RecordName is the name of the Manifest of a file, "source:path".
+func RecordName(instance, name string) string {
+	_, path, _ := strings.Cut(name, ":")
+	return api.RecordName(instance, path, name)
+}

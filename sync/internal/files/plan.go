@@ -1,167 +1,279 @@
 package files
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	"keelson.io/keelson/apply/object"
+	"keelson.io/keelson/source/snapshot"
 	"keelson.io/keelson/sync/api"
+	"keelson.io/keelson/sync/internal/depends"
+	"keelson.io/keelson/sync/internal/queue"
+	"keelson.io/keelson/sync/internal/reconcile"
 )
 
-// stake is what other files have to do with one object.
-type stake struct {
-	// rival is the file that has the better claim, as "path:line".
-	rival string
-	// held says that another file's record lists it, so that it exists.
-	held bool
-	// heir says that another file wants it; inherited, that it has it.
-	heir, inherited bool
-}
+// slowWrite is how long a file may be open for writing before its status says so.
+const slowWrite = 30 * time.Second
 
-// facts is all that a file's plan rests on.
-type facts struct {
-	wanted   []object.Item
-	recorded []api.Entry
-	// refused has the wanted objects that can't be written as things stand.
-	refused map[object.Ref]error
-	// stakes has an entry for each object that another file has to do with.
-	stakes map[object.Ref]stake
-}
+// state is the situation that a file is in.
+type state string
+
+const (
+	// gone has neither a file nor a record.
+	gone state = "gone"
+	// ignored needs no record, or has one that this process leaves alone.
+	ignored state = "ignored"
+	// sourceUnknown is in a source or a folder that can't be read.
+	sourceUnknown state = "source unknown"
+	beingWritten  state = "being written"
+	suspended     state = "suspended"
+	broken        state = "broken"
+	skipped       state = "skipped"
+	// otherWriter is being applied by another process, from another copy.
+	otherWriter state = "another writer"
+	// serversDisagree was applied by another server, and this server's copy is not known to be newer.
+	serversDisagree      state = "servers disagree"
+	waitingForDependency state = "waiting for a dependency"
+	// converging is the only state in which objects are written or pruned.
+	converging state = "converging"
+)
 
 // plan is what to do for one file.
 type plan struct {
-	apply []object.Item
-	// blocked are wanted but not tried.
-	blocked []object.Outcome
-	// dropped are no longer wanted by any file. Whether they may be pruned
-	// now is another question.
-	dropped []object.Ref
-	// bequeathed counts objects that another file is about to take over.
-	bequeathed int
-	// unpatched are others' objects that the file no longer patches.
-	unpatched []object.Ref
-	// inventory is to be recorded before anything is written. It lists all
-	// that may exist at any moment of the pass.
-	inventory []api.Entry
+	state state
+	// result is what there is to say before anything is done.
+	result reconcile.Result
+	// silent leaves the record as it is. readiness, if set, is then told to those that depend on the file.
+	silent    bool
+	readiness *depends.Readiness
+
+	// status is the record's next, but for the outcomes. It is saved before any write.
+	status  api.ManifestStatus
+	objects objectPlan
+	// backoff is the one that holds for the file as it is now.
+	backoff reconcile.Backoff
+	// forceRepair puts back drift whatever the mode.
+	forceRepair bool
 }
 
-func decide(f facts) plan {
-	var p plan
-	recorded := make(map[object.Ref]api.Entry, len(f.recorded))
-	for _, e := range f.recorded {
-		recorded[e.Ref] = e
+// frozen reports whether even drift is left as it is.
+func (p *plan) frozen() bool { return p.state != converging && p.state != waitingForDependency }
+
+// planFile decides what to do for a file. It is a pure function.
+func planFile(f *facts, now time.Time) plan {
+	p := plan{
+		state:       stateOf(f),
+		result:      reconcile.Result{State: api.Applied},
+		status:      f.status(),
+		backoff:     f.memory.backoff,
+		forceRepair: f.retryRequested() || f.memory.forceRepair,
 	}
-	// unsure has the names whose kind, group or scope may be mistyped or misjudged.
-	unsure := map[string]bool{}
-	for _, item := range f.wanted {
-		old, known := recorded[item.Ref]
-		delete(recorded, item.Ref)
-		patch, others := item.Role == object.Patch, f.stakes[item.Ref]
-		blocked := object.Outcome{Ref: item.Ref, Where: item.Where}
-		switch {
-		case others.rival != "" && !patch:
-			p.blocked = append(p.blocked, blocked.With(&object.ConflictError{Claimant: item.Where, Holder: others.rival, Hint: "remove it from one of the two"}))
-		case f.refused[item.Ref] != nil:
-			p.blocked = append(p.blocked, blocked.With(f.refused[item.Ref]))
-			if known {
-				p.inventory = append(p.inventory, old)
-			}
-			unsure[item.Name] = true
-		case known && old.Hash == item.Hash() && old.Patch == patch:
-			p.inventory = append(p.inventory, old)
-		default:
-			if old.Patch && !patch {
-				p.unpatched = append(p.unpatched, item.Ref)
-			}
-			item.New = !known && !others.held
-			p.apply = append(p.apply, item)
-			p.inventory = append(p.inventory, api.Entry{Ref: item.Ref, Patch: patch})
+	p.result.Warnings, p.result.Failures = faultsOf(f)
+	switch p.state {
+	case gone:
+		p.silent = true
+	case ignored:
+		p.silent = true
+		if f.record == nil {
+			disabled := f.file.state() == snapshot.Disabled
+			p.readiness = &depends.Readiness{Ready: !disabled, Stalled: disabled}
 		}
+	case sourceUnknown:
+		// A source that has never been read says so in its own record.
+		p.silent = f.source.snapshot == nil
+		if !p.silent {
+			p.result.Wait(f.path + ": its folder can't be read, so its objects stay as they are")
+		}
+	case beingWritten:
+		p.awaitClose(f, now)
+	case suspended:
+		p.result.State, p.result.Note = api.Suspended, reconcile.SuspendedNote
+		p.result.Warn(p.result.Failures...)
+		p.result.Failures = nil
+	case skipped:
+		p.result.State, p.result.Note = api.Skipped, "skipped; any objects that it made stay"
+	case otherWriter:
+		p.silent = true
+		p.readiness = new(reconcile.ReadinessOf(&p.status.Report, queue.Next{}))
+		p.result.Schedule(queue.Next{After: 2 * time.Second})
+	case serversDisagree:
+		p.describeDisagreement(f)
+	case converging:
+		p.converge(f, now)
+	case broken, waitingForDependency:
 	}
-	for _, e := range f.recorded {
-		if _, left := recorded[e.Ref]; !left {
-			continue
-		}
-		switch others := f.stakes[e.Ref]; {
-		case unsure[e.Name] && !others.heir:
-			p.inventory = append(p.inventory, e)
-		case e.Patch:
-			p.unpatched = append(p.unpatched, e.Ref)
-		case others.inherited:
-		case others.heir:
-			// What the heir writes is not what this file last did.
-			p.inventory = append(p.inventory, api.Entry{Ref: e.Ref})
-			p.bequeathed++
-		default:
-			p.inventory = append(p.inventory, e)
-			p.dropped = append(p.dropped, e.Ref)
-		}
+	if p.frozen() {
+		// Even a frozen file gives up what another file has taken over.
+		p.status.Inventory = slices.DeleteFunc(slices.Clone(p.status.Inventory), func(e api.Entry) bool {
+			return f.objects.claims[e.Ref].applied && !e.Patch
+		})
 	}
-	slices.SortFunc(p.inventory, func(a, b api.Entry) int { return object.Compare(a.Ref, b.Ref) })
 	return p
 }
 
-// stakesOf gathers the other files' stakes in what this one wants or has.
-func (l *Loop) stakesOf(name string, f *file, record *api.Manifest) map[object.Ref]stake {
-	stakes := map[object.Ref]stake{}
-	consider := func(ref object.Ref) {
-		wants, holds := l.wants[ref], l.holds[ref]
-		isOther := func(n string) bool { return n != name }
-		if !slices.ContainsFunc(wants, isOther) && !slices.ContainsFunc(holds, isOther) {
-			return
-		}
-		s := stake{held: slices.ContainsFunc(holds, isOther), heir: slices.ContainsFunc(wants, isOther)}
-		if owner := l.rightfulOwner(ref); owner != name && owner != "" {
-			s.rival = l.placeOf(owner, ref)
-			s.inherited = slices.Contains(holds, owner) && slices.ContainsFunc(l.records[owner].Status.Inventory,
-				func(e api.Entry) bool { return e.Ref == ref && e.Hash != "" })
-			s.heir = true
-		}
-		stakes[ref] = s
+func stateOf(f *facts) state {
+	fileState := f.file.state()
+	switch {
+	case f.file == nil && f.record == nil:
+		return gone
+	case !f.source.configured && f.mode != reconcile.Daemon:
+		return ignored // The source may be a daemon's.
+	case f.source.snapshot == nil:
+		return sourceUnknown
+	case f.record == nil && !needsRecord(f):
+		return ignored
+	case fileState == snapshot.Writing:
+		return beingWritten
+	case f.spec().Suspend || f.file != nil && f.file.Suspended:
+		return suspended
+	case fileState == snapshot.Broken:
+		return broken
+	case fileState == snapshot.Skipped:
+		return skipped
+	case f.file == nil && f.source.snapshot.Hides(f.path):
+		return sourceUnknown
+	case !yieldsToOtherCopy(f):
+		return converging
+	case f.memory.foreign && !f.peers.shared && writerAtWork(f):
+		return otherWriter
 	}
-	for _, ref := range f.claimed() {
-		consider(ref)
-	}
-	if record != nil {
-		for _, e := range record.Status.Inventory {
-			consider(e.Ref)
-		}
-	}
-	return stakes
+	return serversDisagree
 }
 
-// rightfulOwner is the file that has the object and hasn't given it up, or
-// else the first by name that wants it.
-func (l *Loop) rightfulOwner(ref object.Ref) string {
-	for _, name := range l.holds[ref] {
-		if slices.Contains(l.wants[ref], name) || l.isUncertain(name) {
-			return name
-		}
-	}
-	if len(l.wants[ref]) > 0 {
-		return l.wants[ref][0]
-	}
-	return ""
+// needsRecord is false of a file of which nothing comes, and of which there is nothing to say.
+func needsRecord(f *facts) bool {
+	warnings, _ := faultsOf(f)
+	return f.file.isParsed() || f.file.isUnreadable() || len(warnings) > 0
 }
 
-// isUncertain is true of a file that may want more than it is known to.
-func (l *Loop) isUncertain(name string) bool {
-	src, path := l.split(name)
-	if src == nil {
+func faultsOf(f *facts) (warnings, failures []string) {
+	warnings = slices.Clone(f.source.warnings)
+	if f.file == nil {
+		return warnings, nil
+	}
+	for _, fault := range f.file.Faults {
+		if fault.Warning {
+			warnings = append(warnings, fault.Error())
+		} else {
+			failures = append(failures, fault.Error())
+		}
+	}
+	return warnings, failures
+}
+
+// yieldsToOtherCopy reports whether this server's copy of the file differs from
+// what another process applied, with nothing to show that it is the newer.
+func yieldsToOtherCopy(f *facts) bool {
+	checksum, known := f.file.checksum()
+	if f.record == nil || !f.source.configured || !known || f.record.Status.Checksum == checksum {
 		return false
 	}
-	if f := l.files[name]; f != nil {
-		return f.isUnreadable()
+	if f.memory.edited || f.retryRequested() {
+		return false
 	}
-	return src.snapshot == nil || src.snapshot.Hides(path)
+	editedFromOlder := !f.source.Git && f.peers.copyBase != f.record.Status.Serial
+	if f.memory.foreign {
+		return !f.peers.shared || editedFromOlder
+	}
+	return f.peers.shared && f.record.Status.Server != f.source.server && editedFromOlder
 }
 
-func (l *Loop) placeOf(name string, ref object.Ref) string {
-	if f := l.files[name]; f != nil {
-		if i := slices.IndexFunc(f.items, func(item object.Item) bool { return item.Ref == ref }); i >= 0 {
-			src, _ := l.split(name)
-			return l.display(fmt.Sprintf("%s:%s", src.Name, f.items[i].Where))
-		}
+// writerAtWork is true while another process may still be writing the record.
+// Of two single syncs, neither has the last word.
+func writerAtWork(f *facts) bool {
+	if f.mode != reconcile.Daemon {
+		return true
 	}
-	return l.display(name)
+	return !f.peers.writerIsSelf && (f.peers.writerAlive || f.record.Status.State == api.Applying)
+}
+
+func (p *plan) awaitClose(f *facts, now time.Time) {
+	if open := f.sinceChange(now); open < slowWrite {
+		p.silent = true
+		p.result.Schedule(queue.Soon(slowWrite - open))
+		return
+	}
+	p.result.Schedule(queue.Next{Busy: true})
+	p.result.Wait(f.path + ": still open for writing; it is applied once the writer closes it")
+}
+
+func (p *plan) describeDisagreement(f *facts) {
+	ours, _ := f.file.checksum()
+	if p.status.Checksum == "" {
+		p.result.State = api.Orphaned
+	}
+	p.result.Note = fmt.Sprintf("servers disagree: %s applied %s, and this server, %s, has %s; "+
+		"edit the file there, or run keelson retry to apply that copy",
+		cmp.Or(p.status.Server, "another"), cmp.Or(api.Short(p.status.Checksum), "its removal"),
+		f.source.server, cmp.Or(api.Short(ours), "no such file"))
+	p.result.Warn(p.result.Note)
+	if slices.ContainsFunc(p.status.Inventory, func(e api.Entry) bool { return e.Hash == "" }) {
+		p.result.Wait("not all of it is applied, and " + p.result.Note)
+	}
+}
+
+// converge plans the writes, unless they must wait for a dependency.
+func (p *plan) converge(f *facts, now time.Time) {
+	objects := planObjects(f.objects)
+	neverApplied := p.status.Checksum == "" && f.file.isParsed()
+	if !f.needs.Ready && (objects.unwritten() || f.needs.Stalled && neverApplied) {
+		p.state = waitingForDependency
+		p.result.Wait(f.path + ": " + f.needs.Why)
+		p.result.Schedule(queue.Next{Busy: !f.needs.Stalled})
+		return
+	}
+	p.objects = objects
+	p.status.Inventory = objects.inventory
+	if checksum, _ := f.file.checksum(); checksum != p.status.Checksum {
+		p.startVersion(f, checksum)
+	}
+	p.trackLocation(f)
+
+	// The key changes with whatever could make a failed object succeed at once.
+	p.backoff = p.backoff.For(fmt.Sprint(p.status.Serial, f.retryTokens(), f.spec().Approved, f.source.snapshot.Approved))
+	if p.backoff.Active(now) {
+		p.objects.postpone(f.memory.failed)
+	}
+}
+
+// startVersion moves the status on to the file's new content.
+func (p *plan) startVersion(f *facts, checksum string) {
+	p.forceRepair = f.record != nil
+	p.status.Checksum, p.status.Revision, p.status.Server = checksum, f.source.snapshot.Revision, f.source.server
+	p.status.Serial++
+	if p.objects.unwritten() {
+		p.status.Held = nil
+		reconcile.MarkApplying(&p.status.Report, "")
+	}
+}
+
+// trackLocation notes where the record came from, for as long as it lists
+// objects that may be those of another file of the same name.
+func (p *plan) trackLocation(f *facts) {
+	switch {
+	case len(p.objects.dropped) == 0:
+		p.status.Former = ""
+	case isOfAnotherFile(f):
+		p.status.Former = p.status.Location
+	case p.status.Former == f.source.Location:
+		p.status.Former = ""
+	}
+	if f.file != nil && (f.source.Git || !f.peers.shared) {
+		p.status.Location = f.source.Location
+	}
+}
+
+// isOfAnotherFile is true if the record may be of another directory's file of the
+// same name: it was written from elsewhere, and the two have no object in common.
+func isOfAnotherFile(f *facts) bool {
+	if f.record == nil || f.record.Status.Location == f.source.Location || f.peers.shared && !f.source.Git {
+		return false
+	}
+	recorded := map[object.Ref]bool{}
+	for _, e := range f.objects.recorded {
+		recorded[e.Ref] = true
+	}
+	return !slices.ContainsFunc(f.objects.wanted, func(item object.Item) bool { return recorded[item.Ref] })
 }

@@ -1,211 +1,177 @@
 package files
 
 import (
-	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
-	"keelson.io/keelson/apply/kube"
 	"keelson.io/keelson/apply/live"
 	"keelson.io/keelson/apply/object"
 	"keelson.io/keelson/source/snapshot"
 	"keelson.io/keelson/sync/api"
 	"keelson.io/keelson/sync/internal/depends"
 	"keelson.io/keelson/sync/internal/queue"
+	"keelson.io/keelson/sync/internal/reconcile"
 )
 
 // The reasons to hold a prune whatever the object is.
 const (
-	largeShare = "a large share of the source would go at once"
-	retargeted = "the file still exists but no longer targets this cluster"
-	otherPlace = "it was applied from another location, "
-	unreplaced = "not all of the file could be applied, and what failed may be its replacement"
+	holdLargeShare    = "a large share of the source would go at once"
+	holdRetargeted    = "the file still exists but no longer targets this cluster"
+	holdOtherLocation = "it was applied from another location, "
+	holdUnreplaced    = "not all of the file could be applied, and what failed may be its replacement"
 )
 
-// stranger is true if the record may be of another directory's file of the
-// same name: it was written from elsewhere, and the two have no object in common.
-func (p *pass) stranger() bool {
-	if p.record == nil || p.record.Status.Location == p.src.Location || p.Shared() && !p.src.Git {
-		return false
-	}
-	if p.file == nil {
-		return true
-	}
-	recorded := map[object.Ref]bool{}
-	for _, e := range p.facts.recorded {
-		recorded[e.Ref] = true
-	}
-	return !slices.ContainsFunc(p.facts.wanted, func(item object.Item) bool { return recorded[item.Ref] })
+const (
+	// dependentsGrace lets the files that depend on a removed one be removed with it.
+	dependentsGrace = time.Second
+	// dependentsTimeout bounds the wait for those files to go first.
+	dependentsTimeout = 5 * time.Minute
+	prunePoll         = 250 * time.Millisecond
+	unreadablePoll    = 5 * time.Second
+)
+
+// pruneFacts is what the plan for a file's dropped objects rests on.
+type pruneFacts struct {
+	file    *facts
+	dropped []object.Ref
+	// former is the other location that the objects may have been applied from.
+	former    string
+	approvals []string
+	// incomplete says that some of the file's objects have failed or wait.
+	incomplete bool
+	share      share
+	// presence is gathered only for the objects that are to stay.
+	presence map[object.Ref]live.Presence
+	// recheck is costly, and is nil until the plan asks for it.
+	recheck *recheck
 }
 
-// holdFor is the reason to ask before pruning anything of this file, if any.
-func (p *pass) holdFor() string {
-	switch {
-	case p.state() == snapshot.Disabled:
-		return ""
-	case p.state() == snapshot.Untargeted:
-		return retargeted
-	case p.status.Former != "":
-		return otherPlace + p.status.Former
-	}
-	// What was held stays so, though approvals elsewhere shrink the share.
-	for _, hold := range p.before.Held {
-		if hold.Reason == largeShare {
-			return hold.Reason
-		}
-	}
-	if p.shareOf(p.src).isLarge() {
-		return largeShare
-	}
-	if p.incomplete {
-		return unreplaced
-	}
-	return ""
+// recheck is the last look at the sources before objects are deleted.
+type recheck struct {
+	// unreadable and changing say that the source failed to read, or is not still yet.
+	unreadable, changing bool
+	// needed says that something depends on the file; leavingDependent is one such that is going too.
+	needed           bool
+	leavingDependent depends.Node
+	// suspects names, for an object, a place that can't be read and that it may have moved to.
+	suspects map[object.Ref]string
 }
 
 // prunes reports whether what the file no longer states is to go.
-func (p *pass) prunes() bool { return p.file != nil || p.src.PruneRemoved }
+func (f pruneFacts) prunes() bool { return f.file.file != nil || f.file.source.PruneRemoved }
 
-// dropAll deals with the objects that no file wants any more.
-func (p *pass) dropAll(ctx context.Context, dropped []object.Ref) {
-	node := depends.File(p.name)
-	if p.file == nil && p.record != nil {
-		p.Graph.Link(node, depends.Nodes(p.before.DependsOn), nil)
+type pruneState string
+
+const (
+	// orphaning leaves the objects of a removed file.
+	orphaning pruneState = "orphaning"
+	// pruneDelayed waits, as a cut file often parses, and what left one file may turn up in another.
+	pruneDelayed pruneState = "delayed"
+	// needsRecheck asks to be planned again with pruneFacts.recheck.
+	needsRecheck pruneState = "needs a recheck"
+	pruning      pruneState = "pruning"
+)
+
+// prunePlan is what to do with a file's dropped objects.
+type prunePlan struct {
+	state  pruneState
+	result reconcile.Result
+	delete []object.Ref
+	// hold, if not empty, is why each deletion needs approval.
+	hold string
+	// forget leaves the inventory, as the objects have gone.
+	forget []object.Ref
+}
+
+// planPrune decides what becomes of the objects that no file wants. It is a pure function.
+func planPrune(f pruneFacts, now time.Time) prunePlan {
+	if !f.prunes() {
+		return planOrphans(f)
 	}
-	leaving := false
-	defer func() { p.Graph.SetLeaving(node, leaving) }()
-	if len(dropped) == 0 {
-		return
+	if pause, why := pruneDelay(f, now); pause > 0 {
+		result := reconcile.Result{State: api.Applying, Note: why, Held: stillHeld(f), Next: queue.Soon(pause)}
+		return prunePlan{state: pruneDelayed, result: result}
 	}
-	if !p.prunes() {
-		p.orphan(dropped)
-		return
+	if f.recheck == nil {
+		return prunePlan{state: needsRecheck}
 	}
-	for _, ref := range dropped {
-		if ref.Is(api.HelmCharts) {
-			p.Graph.SetLeaving(depends.Chart(ref.Key()), true)
+	p := prunePlan{state: pruning, hold: holdReason(f)}
+	for _, ref := range f.dropped {
+		place := f.recheck.suspects[ref]
+		if place == "" {
+			p.delete = append(p.delete, ref)
+			continue
 		}
+		p.result.Wait(fmt.Sprintf("%s: %s is not pruned while %s, where it may have moved, can't be read", f.file.path, ref, place))
+		p.result.Schedule(queue.Next{After: unreadablePoll, Blocked: true})
 	}
-	hold := p.holdFor()
-	if pause, why := p.pruneWait(ctx); pause > 0 {
-		leaving = true
-		p.next = p.next.And(queue.Soon(pause))
-		p.findings.Held = append(p.findings.Held, p.stillHeld(dropped)...)
-		p.findings.Resting, p.findings.Note = api.Applying, why
-		return
-	}
-	dropped = slices.DeleteFunc(slices.Clone(dropped), p.mayBeElsewhere)
-	outcomes := p.applier.DeleteAll(ctx, dropped, object.Deletion{Hold: hold})
-	for i := range outcomes {
-		outcomes[i].Where = p.path
-		if o := outcomes[i]; o.Done() {
-			p.forget(o.Ref)
-		} else if o.Verb == object.Failed {
-			p.memory.failures++
-			passing := kube.IsTransient(o.Err)
-			p.next, leaving = p.next.And(queue.Next{After: queue.Backoff(3, passing), Busy: passing}), passing
-		}
-	}
-	p.findings.Add(outcomes...)
+	return p
 }
 
-func (p *pass) stillHeld(dropped []object.Ref) []api.Hold {
-	ids := map[string]bool{}
-	for _, ref := range dropped {
-		ids[ref.ID()] = !p.applier.Approved(ref)
+func planOrphans(f pruneFacts) prunePlan {
+	p := prunePlan{state: orphaning, result: reconcile.Result{State: api.Orphaned}}
+	p.result.Note = "the file was removed and its objects stay; to delete them, put an empty file in its place or use --prune-removed"
+	if !f.file.source.configured {
+		p.result.Note = fmt.Sprintf("the source %s is no longer configured, and its objects stay", f.file.source.Name)
 	}
-	return slices.DeleteFunc(slices.Clone(p.before.Held), func(h api.Hold) bool { return !ids[h.ID] })
-}
-
-func (p *pass) forget(ref object.Ref) {
-	if i, found := slices.BinarySearchFunc(p.status.Inventory, ref, func(e api.Entry, ref object.Ref) int { return object.Compare(e.Ref, ref) }); found {
-		p.status.Inventory = slices.Delete(p.status.Inventory, i, i+1)
-	}
-}
-
-// orphan leaves the objects of a removed file, and forgets those that have
-// been deleted since.
-func (p *pass) orphan(dropped []object.Ref) {
-	for _, ref := range dropped {
-		switch _, presence := p.Keeper.Tracker.Look(p.owner(), ref, object.Owned); presence {
+	for _, ref := range f.dropped {
+		switch f.presence[ref] {
 		case live.Absent:
-			p.forget(ref)
+			p.forget = append(p.forget, ref)
 		case live.Pending:
-			p.next = p.next.And(queue.Soon(time.Second))
+			p.result.Schedule(queue.Soon(time.Second))
 		case live.Present, live.Unknowable:
 		}
 	}
-	p.findings.Resting = api.Orphaned
-	p.findings.Note = "the file was removed and its objects stay; to delete them, put an empty file in its place or use --prune-removed"
-	if p.sources[p.src.Name] == nil {
-		p.findings.Note = fmt.Sprintf("the source %s is no longer configured, and its objects stay", p.src.Name)
-	}
+	return p
 }
 
-// pruneWait says how long to wait before pruning, and why. A cut file often
-// parses, and what left one file may be about to turn up in another.
-func (p *pass) pruneWait(ctx context.Context) (time.Duration, string) {
+// pruneDelay says how long to wait before pruning, and why.
+func pruneDelay(f pruneFacts, now time.Time) (time.Duration, string) {
 	const settling = "pruning once the source has been still for a moment"
-	if left := p.src.PruneDelay - time.Since(p.memory.changed); left > 0 {
-		return left, settling
-	}
-	if !p.src.Git && p.read(ctx, p.src) != nil {
-		return 5 * time.Second, "pruning once the source can be read again"
-	}
-	p.mu.Lock()
-	unsettled := p.files[p.name] != p.file || p.src.snapshot.Revision != p.snapshot.Revision || p.src.err != nil
-	for _, since := range p.src.writing {
-		unsettled = unsettled || time.Since(since) < slowWrite
-	}
-	for _, src := range p.sources {
-		select {
-		case <-src.read:
-		default:
-			unsettled = true
-		}
-	}
-	p.mu.Unlock()
-	if unsettled {
-		return 250 * time.Millisecond, settling
-	}
-	if p.state() != snapshot.Parsed || len(p.facts.wanted) == 0 {
-		needed, first := p.Graph.Dependents(depends.File(p.name))
-		if needed && time.Since(p.memory.changed) < time.Second {
-			return time.Second, settling
-		}
-		if first != "" && time.Since(p.memory.changed) < 5*time.Minute {
-			return 250 * time.Millisecond, "pruning after " + string(first) + ", which depends on it"
-		}
+	still := f.file.sinceChange(now)
+	wholeFileGoes := !f.file.file.isParsed() || len(f.file.objects.wanted) == 0
+	switch r := f.recheck; {
+	case still < f.file.source.PruneDelay:
+		return f.file.source.PruneDelay - still, settling
+	case r == nil:
+	case r.unreadable:
+		return unreadablePoll, "pruning once the source can be read again"
+	case r.changing:
+		return prunePoll, settling
+	case wholeFileGoes && r.needed && still < dependentsGrace:
+		return dependentsGrace, settling
+	case wholeFileGoes && r.leavingDependent != "" && still < dependentsTimeout:
+		return prunePoll, "pruning after " + string(r.leavingDependent) + ", which depends on it"
 	}
 	return 0, ""
 }
 
-// mayBeElsewhere spares an object that may have moved to a source that has
-// never been read, or to a broken file that mentions it.
-func (p *pass) mayBeElsewhere(ref object.Ref) bool {
-	place := p.suspect(ref)
-	if place != "" {
-		p.findings.Waits = append(p.findings.Waits, fmt.Sprintf("%s: %s is not pruned while %s, where it may have moved, can't be read", p.path, ref, place))
-		p.next = p.next.And(queue.Next{After: 5 * time.Second, Blocked: true})
-	}
-	return place != ""
-}
-
-func (l *Loop) suspect(ref object.Ref) string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, name := range slices.Sorted(maps.Keys(l.sources)) {
-		src := l.sources[name]
-		if src.snapshot == nil {
-			return "the source " + name
-		}
-		for _, f := range src.snapshot.Files {
-			if f.State == snapshot.Broken && f.Mentions(ref.Kind) && f.Mentions(ref.Name) {
-				return l.display(name + ":" + f.Path)
-			}
-		}
+// holdReason is why to ask before pruning anything of this file, or nothing.
+func holdReason(f pruneFacts) string {
+	// What was held stays so, though approvals elsewhere shrink the share.
+	wasLarge := slices.ContainsFunc(f.file.status().Held, func(h api.Hold) bool { return h.Reason == holdLargeShare })
+	switch fileState := f.file.file.state(); {
+	case fileState == snapshot.Disabled:
+		return ""
+	case fileState == snapshot.Untargeted:
+		return holdRetargeted
+	case f.former != "":
+		return holdOtherLocation + f.former
+	case wasLarge || f.share.isLarge():
+		return holdLargeShare
+	case f.incomplete:
+		return holdUnreplaced
 	}
 	return ""
+}
+
+// stillHeld keeps the holds in the status during a delay, but for those that have been approved.
+func stillHeld(f pruneFacts) []api.Hold {
+	unapproved := map[string]bool{}
+	for _, ref := range f.dropped {
+		unapproved[ref.ID()] = !ref.MatchesAny(f.approvals)
+	}
+	return slices.DeleteFunc(slices.Clone(f.file.status().Held), func(h api.Hold) bool { return !unapproved[h.ID] })
 }

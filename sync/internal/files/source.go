@@ -1,276 +1,131 @@
 package files
 
 import (
-	"context"
-	"errors"
-	"slices"
 	"sync/atomic"
 	"time"
 
-	"keelson.io/keelson/apply/kube"
+	"keelson.io/keelson/apply/wakeup"
 	"keelson.io/keelson/source/snapshot"
 	"keelson.io/keelson/sync/api"
-	"keelson.io/keelson/sync/internal/depends"
 )
 
-// snapshotTimeout covers a first clone over a slow line.
-const snapshotTimeout = 15 * time.Minute
+// Source is a source and how to treat it.
+type Source struct {
+	snapshot.Source
+	// Name has no colon in it. Location is for people, and holds no credentials.
+	Name, Location string
+	// Git says that a snapshot is whole and the same on every server.
+	Git          bool
+	Drift        api.DriftMode
+	PruneRemoved bool
+	// PruneDelay is how long a file must be still before what it dropped is pruned.
+	PruneDelay time.Duration
+}
 
+// source is a configured source and what has been read of it.
 type source struct {
 	Source
-	changed, news chan struct{}
-	// read is closed after the first attempt to read the source.
-	read chan struct{}
-	// reading keeps snapshots in order.
-	reading chan struct{}
-	// unrecorded is set while the source's record is behind.
-	unrecorded atomic.Bool
+	// server tells this server's directory from another's, on the same host too. It is empty for git.
+	server string
 
-	// The rest is under the loop's lock.
+	// changed asks for a read, and news for a write of the source's record.
+	changed, news chan struct{}
+	// tried is closed after the first attempt to read the source.
+	tried chan struct{}
+	// reading is held during a read, which keeps snapshots in order.
+	reading chan struct{}
+	// The source's record is behind while recorded is less than announced.
+	announced, recorded atomic.Int64
+
+	// The rest is under the catalog's lock.
 
 	// snapshot is the last good one; err, if set, came after it.
 	snapshot *snapshot.Snapshot
 	err      error
-	// findings are the faults that only the whole snapshot shows, by path.
-	findings map[string][]string
+	// warnings are the faults that only the whole snapshot shows, by path.
+	warnings map[string][]string
 	// writing has the files that are open for writing, and since when.
 	writing map[string]time.Time
-	copies  map[string]api.Copy
-	share   *share
+	copies  copies
+	// share is nil until a prune needs it.
+	share *share
 }
 
-func newSource(config Source) *source {
-	return &source{Source: config, changed: make(chan struct{}, 1), news: make(chan struct{}, 1),
-		read: make(chan struct{}), reading: make(chan struct{}, 1), writing: map[string]time.Time{}}
+func newSource(config Source, server string) *source {
+	src := &source{
+		Source:  config,
+		changed: make(chan struct{}, 1),
+		news:    make(chan struct{}, 1),
+		tried:   make(chan struct{}),
+		reading: make(chan struct{}, 1),
+		writing: map[string]time.Time{},
+		copies:  copies{},
+	}
+	if !config.Git {
+		src.server = server + ":" + config.Location
+	}
+	return src
 }
 
-func signal(c chan struct{}) {
+// announce asks for the source's record to be brought up to date.
+func (s *source) announce() {
+	s.announced.Add(1)
+	wakeup.Send(s.news)
+}
+
+func (s *source) wasTried() bool {
 	select {
-	case c <- struct{}{}:
+	case <-s.tried:
+		return true
 	default:
-	}
-}
-
-// Follow reads the sources whenever they change, leader or not, until ctx
-// ends. The records must have been filled.
-func (l *Loop) Follow(ctx context.Context) {
-	for _, src := range l.sources {
-		l.loadCopies(src)
-		go src.Watch(ctx, func() { signal(src.changed) })
-		go l.follow(ctx, src)
-		go l.keepRecord(ctx, src)
-	}
-}
-
-func (l *Loop) follow(ctx context.Context, src *source) {
-	_ = l.read(ctx, src) // The error goes to the source's record.
-	close(src.read)
-	for {
-		select {
-		case <-src.changed:
-			_ = l.read(ctx, src)
-		case <-ctx.Done():
-			return
-		}
-	}
-}
-
-// AwaitSources returns once each source has been tried, or ctx ends.
-func (l *Loop) AwaitSources(ctx context.Context) {
-	for _, src := range l.sources {
-		select {
-		case <-src.read:
-		case <-ctx.Done():
-		}
-	}
-}
-
-// SourceErrors returns why sources can't be read, by name.
-func (l *Loop) SourceErrors() map[string]error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	errs := map[string]error{}
-	for name, src := range l.sources {
-		if src.err != nil {
-			errs[name] = src.err
-		} else if src.snapshot == nil {
-			errs[name] = errors.New("it has not been read yet")
-		}
-	}
-	return errs
-}
-
-// ReadAgain brings every source that has been read up to date.
-func (l *Loop) ReadAgain(ctx context.Context) {
-	for _, src := range l.sources {
-		select {
-		case <-src.read:
-			_ = l.read(ctx, src) // The error goes to the source's record.
-		default:
-		}
-	}
-}
-
-// Revision is that of the source's snapshot in force, if there is one.
-func (l *Loop) Revision(source string) string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if src := l.sources[source]; src != nil && src.snapshot != nil {
-		return src.snapshot.Revision
-	}
-	return ""
-}
-
-// Has reports whether a source of that name is configured.
-func (l *Loop) Has(source string) bool { return l.sources[source] != nil }
-
-// Idle reports whether the loop has nothing under way or expected.
-func (l *Loop) Idle() bool {
-	for _, src := range l.sources {
-		if src.unrecorded.Load() || len(src.changed)+len(src.reading) > 0 {
-			return false
-		}
-	}
-	return l.Queue.Idle()
-}
-
-func (l *Loop) read(ctx context.Context, src *source) error {
-	select {
-	case src.reading <- struct{}{}:
-		defer func() { <-src.reading }()
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-	bounded, cancel := context.WithTimeout(ctx, snapshotTimeout)
-	defer cancel()
-	next, err := src.Snapshot(bounded)
-	if ctx.Err() != nil {
-		return context.Cause(ctx)
-	}
-	l.mu.Lock()
-	first, recovered := src.snapshot == nil, src.err != nil && err == nil
-	fresh := err == nil && next != src.snapshot
-	src.err = err
-	if fresh && first {
-		src.findings = crossFindings(next)
-	}
-	if fresh || recovered {
-		l.take(src, next, recovered)
-	}
-	l.mu.Unlock()
-	if fresh || recovered || err != nil {
-		src.announce()
-	}
-	if fresh {
-		l.charts.SourcesChanged()
-	}
-	return err
-}
-
-// take makes a snapshot the one in force, and queues what it changed: files
-// with namespaces and CRDs first.
-func (l *Loop) take(src *source, next *snapshot.Snapshot, all bool) {
-	old := src.snapshot
-	src.snapshot = next
-	all = all || old == nil || !slices.Equal(old.Unknown, next.Unknown) || !slices.Equal(old.Approved, next.Approved)
-	var first, rest []string
-	change := func(path string, to *snapshot.File) {
-		name := src.Name + ":" + path
-		if l.change(src, name, path, to, old != nil) {
-			first = append(first, name)
-		} else {
-			rest = append(rest, name)
-		}
-	}
-	var before []*snapshot.File
-	if old != nil {
-		before = old.Files
-	}
-	for _, f := range next.Files {
-		for len(before) > 0 && before[0].Path < f.Path {
-			change(before[0].Path, nil)
-			before = before[1:]
-		}
-		same := len(before) > 0 && before[0] == f
-		if len(before) > 0 && before[0].Path == f.Path {
-			before = before[1:]
-		}
-		if !same {
-			change(f.Path, f)
-		}
-	}
-	for _, f := range before {
-		change(f.Path, nil)
-	}
-	if all {
-		for name, record := range l.records {
-			if record.Status.Source != src.Name {
-				continue
-			}
-			if old == nil && l.files[name] == nil {
-				change(record.Status.Path, nil)
-			}
-			rest = append(rest, name)
-		}
-	}
-	changed := slices.Concat(first, rest)
-	l.remeasure(src, changed)
-	for _, name := range changed {
-		l.Queue.Add(name)
-	}
-}
-
-// change notes one file's change, and reports whether others must wait for it.
-func (l *Loop) change(src *source, name, path string, to *snapshot.File, watched bool) (foundation bool) {
-	old, record, m := l.files[name], l.records[name], l.memoryOf(name)
-	m.changed = time.Now()
-	var next *file
-	if to != nil {
-		next = resolve(l.Client.Kinds, src.Name, to)
-	}
-	if _, already := src.writing[path]; to == nil || to.State != snapshot.Writing {
-		delete(src.writing, path)
-	} else if !already {
-		src.writing[path] = m.changed
-	}
-	if l.noteCopy(src, path, next, record) && watched && l.leading {
-		m.edited = true
-	}
-	l.setFile(name, next)
-	var charts []kube.Key
-	if old != nil {
-		charts = old.charts
-	}
-	if next == nil || next.State != snapshot.Parsed {
-		for _, key := range charts {
-			l.charts.Look(key)
-		}
 		return false
 	}
-	l.Graph.Unsettle(depends.File(name))
-	for _, node := range next.parts {
-		l.Graph.Unsettle(node)
-	}
-	edited := record == nil || record.Status.Checksum != next.Checksum
-	if edited && len(next.charts) > 0 && (l.leading || l.Herald.Brief) {
-		l.charts.Expect()
-	}
-	foundation = edited && next.hasFoundation()
-	l.arrivals.add(name, next.File, foundation, slices.Concat(charts, next.charts))
-	return foundation
 }
 
-// Withdraw makes it as if a source had not been read yet, so that nothing of it
-// is applied or pruned until it next is. No pass may be under way.
-func (l *Loop) Withdraw(source string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	src := l.sources[source]
-	if src == nil || src.snapshot == nil {
-		return
+func (s *source) isIdle() bool {
+	return s.recorded.Load() == s.announced.Load() && len(s.changed)+len(s.reading) == 0
+}
+
+// beganWritingWithin reports whether a file that is still open was opened less than d ago.
+func (s *source) beganWritingWithin(d time.Duration) bool {
+	for _, since := range s.writing {
+		if time.Since(since) < d {
+			return true
+		}
 	}
-	for _, f := range src.snapshot.Files {
-		l.setFile(source+":"+f.Path, nil)
+	return false
+}
+
+// noteWriting keeps the writing map up to date with one file, which is nil if it has gone.
+func (s *source) noteWriting(path string, f *file, now time.Time) {
+	if f.state() != snapshot.Writing {
+		delete(s.writing, path)
+	} else if s.writing[path].IsZero() {
+		s.writing[path] = now
 	}
-	src.snapshot, src.share = nil, nil
+}
+
+// copies has this server's copy of each file, by path. With several servers, it
+// shows whether a copy that differs from the applied one is the newer.
+type copies map[string]api.Copy
+
+// update notes the file's content, and reports whether that has changed.
+func (c copies) update(path string, f *file, record *api.Manifest) bool {
+	checksum, known := f.checksum()
+	old := c[path]
+	if !known || old.Checksum == api.Short(checksum) {
+		return false
+	}
+	next := api.Copy{Path: path, Checksum: api.Short(checksum)}
+	if record != nil {
+		wasApplied := old.Checksum != "" && old.Checksum == api.Short(record.Status.Checksum)
+		if wasApplied || old.Base == record.Status.Serial {
+			next.Base = record.Status.Serial
+		}
+	}
+	c[path] = next
+	if next.Checksum == "" && next.Base == 0 {
+		delete(c, path)
+	}
+	return true
 }

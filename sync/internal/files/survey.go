@@ -29,30 +29,33 @@ type Surveyed struct {
 }
 
 // Survey looks at a source.
-func (l *Loop) Survey(source string) Survey {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	src := l.sources[source]
+func (c *Catalog) Survey(source string) Survey {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	src := c.sources[source]
 	if src == nil || src.snapshot == nil {
 		return Survey{}
 	}
 	s := Survey{Snapshot: src.snapshot, Charts: map[kube.Key]bool{}}
 	for _, from := range src.snapshot.Files {
 		name := source + ":" + from.Path
-		f, record := l.files[name], l.records[name]
+		f, record := c.files[name], c.records[name]
 		if from.Suspended || record == nil && from.State != snapshot.Parsed && from.State != snapshot.Broken {
 			continue
 		}
-		checksum, known := checksumOf(f)
-		behind := record == nil || known && record.Status.Checksum != checksum || from.State == snapshot.Broken && record.Status.State == api.Applied
+		checksum, known := f.checksum()
+		behind := record == nil ||
+			known && record.Status.Checksum != checksum ||
+			from.State == snapshot.Broken && record.Status.State == api.Applied
 		s.Files = append(s.Files, Surveyed{Name: name, Record: record, Behind: behind})
 		for _, key := range f.charts {
 			s.Charts[key] = true
 		}
 	}
-	for name, record := range l.records {
-		if record.Status.Source == source && l.files[name] == nil {
-			s.Files = append(s.Files, Surveyed{Name: name, Record: record, Behind: record.Status.Checksum != "" && !src.snapshot.Hides(record.Status.Path)})
+	for name, record := range c.records {
+		if record.Status.Source == source && c.files[name] == nil {
+			behind := record.Status.Checksum != "" && !src.snapshot.Hides(record.Status.Path)
+			s.Files = append(s.Files, Surveyed{Name: name, Record: record, Behind: behind})
 		}
 	}
 	slices.SortFunc(s.Files, func(a, b Surveyed) int { return strings.Compare(a.Name, b.Name) })
@@ -60,7 +63,7 @@ func (l *Loop) Survey(source string) Survey {
 }
 
 // Busy reports whether a source is being read, or any of its files worked on.
-func (l *Loop) Busy(source string) bool {
-	src, prefix := l.sources[source], source+":"
-	return src != nil && len(src.reading) > 0 || l.Queue.Busy(func(name string) bool { return strings.HasPrefix(name, prefix) })
+func (c *Catalog) Busy(source string) bool {
+	src, prefix := c.sources[source], source+":"
+	return src != nil && len(src.reading) > 0 || c.queue.Busy(func(name string) bool { return strings.HasPrefix(name, prefix) })
 }

@@ -1,5 +1,4 @@
-// Package records keeps Keelson's records in the cluster, and says each
-// change once: in the record, the log and an event.
+// Package records reads and writes Keelson's records in the cluster.
 package records
 
 import (
@@ -26,9 +25,12 @@ type Table[S any] struct {
 }
 
 // Open follows an instance's records until ctx ends.
-func Open[S any](ctx context.Context, client *kube.Client, resource kube.Resource, instance string, changed func(kube.Change[*api.Record[S]])) *Table[S] {
+func Open[S any](
+	ctx context.Context, client *kube.Client, resource kube.Resource, instance string, changed func(kube.Change[*api.Record[S]]),
+) *Table[S] {
 	selection := kube.Selection{Resource: resource, Labels: object.InstanceLabel + "=" + instance}
-	return &Table[S]{Cache: kube.NewCache(ctx, client, selection, decode[S], changed), client: client, resource: resource, instance: instance}
+	cache := kube.NewCache(ctx, client, selection, decode[S], changed)
+	return &Table[S]{Cache: cache, client: client, resource: resource, instance: instance}
 }
 
 func decode[S any](o *kube.Object) (*api.Record[S], bool) {
@@ -38,8 +40,8 @@ func decode[S any](o *kube.Object) (*api.Record[S], bool) {
 	}
 	// A status that was edited out of shape still yields its other fields.
 	_ = o.Into(&content)
-	return &api.Record[S]{TypeMeta: o.TypeMeta, Spec: content.Spec, Status: content.Status,
-		ObjectMeta: metav1.ObjectMeta{Name: o.Name, UID: o.UID, ResourceVersion: o.ResourceVersion, CreationTimestamp: o.CreationTimestamp}}, true
+	meta := metav1.ObjectMeta{Name: o.Name, UID: o.UID, ResourceVersion: o.ResourceVersion, CreationTimestamp: o.CreationTimestamp}
+	return &api.Record[S]{TypeMeta: o.TypeMeta, ObjectMeta: meta, Spec: content.Spec, Status: content.Status}, true
 }
 
 // Named returns the record, or nil.
@@ -66,7 +68,7 @@ type Write[S any] struct {
 	Approved []string
 }
 
-// Save writes the status, and leaves orders that came meanwhile as they are.
+// Save writes the status, and leaves a spec that was edited meanwhile as it is.
 func (t *Table[S]) Save(ctx context.Context, w Write[S]) (*api.Record[S], error) {
 	var result *kube.Object
 	var err error
@@ -82,9 +84,9 @@ func (t *Table[S]) Save(ctx context.Context, w Write[S]) (*api.Record[S], error)
 			steps = append(steps, patchStep{"add", "/metadata/resourceVersion", w.Old.ResourceVersion})
 		}
 		if w.Approved != nil {
-			orders := w.Old.Spec
-			orders.Approved = w.Approved
-			steps = append(steps, patchStep{"add", "/spec", orders})
+			spec := w.Old.Spec
+			spec.Approved = w.Approved
+			steps = append(steps, patchStep{"add", "/spec", spec})
 		}
 		result, err = t.client.Patch(ctx, t.resource.Path("", w.Name), types.JSONPatchType, steps, kube.Whole)
 	}
@@ -97,7 +99,7 @@ func (t *Table[S]) Save(ctx context.Context, w Write[S]) (*api.Record[S], error)
 	return record, nil
 }
 
-// catchUp reads a record that a write has shown the mirror to be behind on.
+// catchUp reads a record that a write has shown the cache to be behind on.
 func (t *Table[S]) catchUp(ctx context.Context, name string, cause error) {
 	if !IsStale(cause) {
 		return

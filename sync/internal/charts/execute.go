@@ -1,0 +1,315 @@
+package charts
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"keelson.io/keelson/apply/kube"
+	"keelson.io/keelson/apply/object"
+	"keelson.io/keelson/apply/release"
+	"keelson.io/keelson/sync/api"
+	"keelson.io/keelson/sync/internal/depends"
+	"keelson.io/keelson/sync/internal/drift"
+	"keelson.io/keelson/sync/internal/inputs"
+	"keelson.io/keelson/sync/internal/jobs"
+	"keelson.io/keelson/sync/internal/reconcile"
+	"keelson.io/keelson/sync/internal/worker"
+)
+
+// executor takes the steps that change the cluster, and notes their outcomes among
+// the facts. In a dry run, its worker, record and HelmChart keep no write.
+type executor struct {
+	loop      *Loop
+	view      view
+	facts     *facts
+	result    *reconcile.Result
+	progress  progressWriter
+	record    *reconcile.Record[api.ReleaseStatus]
+	helmChart *chartWriter
+}
+
+func (e executor) take(ctx context.Context, p plan) error {
+	f := e.facts
+	switch p.step {
+	case removeJobs:
+		return e.removeJobs(ctx)
+	case settleJobs:
+		return e.settleJobs(ctx, p.inJob)
+	case claimChart:
+		return e.helmChart.claim(ctx)
+	case handOver:
+		return e.handOver(ctx)
+	case deploy:
+		return e.deploy(ctx, p)
+	case uninstall:
+		return e.uninstall(ctx, p)
+	case saveRemains:
+		return e.record.Save(ctx, f.status.with(f.status.Report))
+	case purge:
+		return e.purge(ctx)
+	case removeFinalizer:
+		return e.removeFinalizer(ctx, p.reason)
+	case checkDrift:
+		e.checkDrift(ctx, p.drift)
+	case sweep:
+		for _, s := range p.sweeps {
+			e.sweep(ctx, s)
+		}
+	default:
+		return fmt.Errorf("%s changes nothing", p.step)
+	}
+	return nil
+}
+
+func (e executor) dryRun() bool { return e.facts.process.mode == reconcile.DryRun }
+
+func (e executor) launcher() *jobs.Launcher {
+	f, deps := e.facts, e.loop.deps
+	l := &jobs.Launcher{
+		Client:     deps.Client,
+		Log:        deps.Log,
+		Options:    jobs.Options(e.loop.options.Jobs),
+		Version:    deps.Version,
+		Chart:      f.spec.Chart,
+		Account:    f.status.User[strings.LastIndex(f.status.User, ":")+1:],
+		Timeout:    f.settings.Timeout,
+		Memory:     &f.memory.jobs,
+		SetJobName: e.helmChart.setJobName,
+	}
+	if !f.sourceUnknown() {
+		l.Purpose = jobs.Purpose(f.spec, f.retry.String(), f.suspended())
+	}
+	return l
+}
+
+func (e executor) removeJobs(ctx context.Context) error {
+	if e.dryRun() {
+		return nil
+	}
+	e.facts.memory.jobs = jobs.Memory{}
+	return jobs.RemoveOwn(ctx, e.loop.deps.Client, e.facts.key)
+}
+
+func (e executor) settleJobs(ctx context.Context, keepEnded bool) error {
+	if e.dryRun() {
+		return nil
+	}
+	f := e.facts
+	removed, err := e.launcher().Settle(ctx, keepEnded)
+	if err == nil && removed && f.spec.Chart.DeletionTimestamp == nil {
+		// Nobody would remove k3s's finalizer from a HelmChart that is later unmanaged.
+		err = e.helmChart.removeFinalizers(ctx, k3sFinalizers...)
+	}
+	if err == nil {
+		f.memory.jobs.SettledTerm = f.process.term
+	}
+	return err
+}
+
+// handOver stops managing a HelmChart that is somebody else's, and leaves its release as it is.
+func (e executor) handOver(ctx context.Context) error {
+	if err := e.helmChart.removeFinalizers(ctx, api.Finalizer); err != nil {
+		return err
+	}
+	isOurs := func(c api.Condition) bool { return c.Type == api.ConditionReady }
+	others := slices.DeleteFunc(slices.Clone(e.facts.spec.Chart.Status.Conditions), isOurs)
+	if err := e.helmChart.setConditions(ctx, others); err != nil {
+		return err
+	}
+	return e.record.Delete(ctx)
+}
+
+// deploy returns only the errors that leave nothing to report. planAfterDeploy judges the others.
+func (e executor) deploy(ctx context.Context, p plan) error {
+	f := e.facts
+	task := taskFor(f, p.decision, e.result.Secrets)
+	if !e.dryRun() {
+		e.loop.deps.Graph.MarkPending(depends.Chart(f.key))
+		task.Options.Intact = e.intactObjects(ctx)
+	}
+	op := e.operate(ctx, p, task)
+	if op.raced() || ctx.Err() != nil {
+		return op.err
+	}
+	f.deployed = op
+	f.status.deployed(f, op, e.result.Clean)
+	written := op.result.Revision
+	if written.Number > 0 {
+		others := slices.DeleteFunc(slices.Clone(op.history), func(r release.Revision) bool { return r.Number == written.Number })
+		f.history = history{revisions: append(others, written)}
+	}
+	if op.err == nil || op.held() {
+		f.memory.attempt = attempt{}
+		return nil
+	}
+	f.memory.attempt = f.memory.attempt.failed(f.attemptKey(), op.failure(), time.Now())
+	if written.Number == 0 {
+		f.memory.attempt.refusal = newRefusal(op.err, f.surroundings)
+	}
+	return nil
+}
+
+// intactObjects returns the objects that nobody has touched since the last revision, which an upgrade may skip.
+func (e executor) intactObjects(ctx context.Context) []release.Entry {
+	contents := e.facts.status.Contents
+	owner, entries := object.Owner{Release: e.facts.status.Target.Key()}, entriesOf(contents)
+	e.loop.detector.StartWatches(owner, entries)
+	var intact []release.Entry
+	for i, entry := range entries {
+		if entry.Fields != "" && e.loop.detector.Intact(ctx, owner, entry) {
+			intact = append(intact, contents.Objects[i])
+		}
+	}
+	return intact
+}
+
+func (e executor) uninstall(ctx context.Context, p plan) error {
+	f := e.facts
+	op := e.operate(ctx, p, taskFor(f, release.Decision{}, e.result.Secrets))
+	if op.err != nil {
+		return &operationError{action: uninstallAction, err: op.err}
+	}
+	f.uninstalled, f.memory.attempt = op, attempt{}
+	f.status.uninstalled(op.result.State.Leftovers)
+	return nil
+}
+
+// operate has the task carried out, in a Job or in this process. A dry run stands in for either.
+func (e executor) operate(ctx context.Context, p plan, task worker.Task) *operation {
+	f := e.facts
+	op := &operation{target: task.Target, decision: task.Decision, reason: p.reason}
+	op.from, op.history = f.status.Contents.Chart, f.history.revisions
+	w := e.loop.workerFor(f, task.Target)
+	if w.DryRun {
+		w.OnRender = func(rendered *release.Rendered) { op.rendered = rendered }
+		w.DeletedEarlier = func(ref object.Ref) bool { return e.view.deletedEarlier(ref) || f.uninstalled.deleted(ref) }
+	}
+	stop := e.progress.start(ctx, p.progress, f.status.with(f.status.Report))
+	if p.inJob && !w.DryRun {
+		a := jobs.Attempt{Key: f.attemptKey(), Task: task, History: op.history, Archive: f.archive, Worker: w}
+		op.result, op.err = e.launcher().Do(ctx, a)
+	} else {
+		op.result, op.err = w.Do(ctx, task, op.history, f.archive)
+	}
+	stop()
+	e.announceDeletions(op.result.Outcomes)
+	return op
+}
+
+// announceDeletions wakes the releases that were refused, as one of them may want an object that has now gone.
+func (e executor) announceDeletions(outcomes []object.Outcome) {
+	if !e.dryRun() && slices.ContainsFunc(outcomes, func(o object.Outcome) bool { return o.Verb == object.Deleted }) {
+		e.loop.deletions.Add(1)
+		e.loop.queue.Wake()
+	}
+}
+
+func (e executor) purge(ctx context.Context) error {
+	f, target := e.facts, e.facts.status.Target
+	if err := e.loop.workerFor(f, target).Purge(ctx, target); err != nil {
+		return err
+	}
+	if len(f.history.revisions) > 0 {
+		e.result.Done = append(e.result.Done, "uninstalled from namespace "+target.Namespace)
+	}
+	f.history = history{}
+	return nil
+}
+
+// removeFinalizer lets the HelmChart go. why, if not empty, says what stays of its release.
+func (e executor) removeFinalizer(ctx context.Context, why string) error {
+	if err := e.helmChart.removeFinalizers(ctx, slices.Concat(k3sFinalizers, []string{api.Finalizer})...); err != nil {
+		return err
+	}
+	if why != "" {
+		e.result.Done = append(e.result.Done, "deleted, and "+why)
+	}
+	e.facts.spec, e.facts.kept = inputs.Spec{}, why
+	return nil
+}
+
+func (e executor) checkDrift(ctx context.Context, policy driftPolicy) {
+	f, newest := e.facts, e.facts.newest()
+	task := worker.Task{Target: f.status.Target, Options: release.Options{Approved: f.approvals}}
+	request := e.loop.workerFor(f, task.Target).Request(task)
+	wanted := func(ctx context.Context) (map[object.Ref]object.Item, error) {
+		// What looks like drift may be the helm CLI at work.
+		revisions, err := request.History(ctx)
+		if err != nil || revisions.Newest().Version != newest.Version {
+			return nil, cmp.Or(err, error(&kube.UnreachableError{Err: release.ErrRaced}))
+		}
+		objects, err := request.Objects(ctx, newest.Number)
+		items := make(map[object.Ref]object.Item, len(objects))
+		for _, w := range objects {
+			items[w.Ref] = object.Item{Wanted: w}
+		}
+		return items, err
+	}
+	e.loop.detector.Check(ctx, drift.Inventory{
+		Applier: release.Repairer(request),
+		Entries: entriesOf(f.status.Contents),
+		Mode:    policy.mode,
+		Force:   policy.force,
+		Frozen:  policy.frozen,
+		Wanted:  wanted,
+	}, e.result)
+}
+
+func (e executor) sweep(ctx context.Context, s sweepPlan) {
+	f := e.facts
+	e.loop.deps.WatchForApproval(object.Owner{Release: s.target.Key()}, s.delete...)
+	task := worker.Task{Target: s.target, Options: release.Options{Approved: f.approvals, Known: release.State{Leftovers: s.delete}}}
+	outcomes := release.Sweep(ctx, e.loop.workerFor(f, s.target).Request(task))
+	for _, o := range outcomes {
+		if o.Verb == object.Failed {
+			e.result.RetryLater(o.Err)
+		}
+	}
+	e.result.Add(outcomes...)
+	f.status.swept(s, outcomes)
+	e.announceDeletions(outcomes)
+}
+
+// tidy drops the oldest revisions. It comes after the report, as thousands of them take a while.
+func (e executor) tidy(ctx context.Context, maxHistory int) error {
+	f, target := e.facts, e.facts.status.Target
+	return e.loop.workerFor(f, target).Store(target).Tidy(ctx, f.history.revisions, maxHistory)
+}
+
+// taskFor describes an operation on the release at status.Target. An empty decision is an uninstall.
+func taskFor(f *facts, decision release.Decision, secrets []string) worker.Task {
+	h, known := f.spec.Chart, f.status.Contents
+	known.Leftovers = slices.Concat(known.Leftovers, f.status.remainsAt(f.status.Target))
+	task := worker.Task{Target: f.status.Target, Decision: decision, Patches: f.settings.Patches}
+	task.Options = release.Options{
+		Owner:           f.key.String(),
+		Writer:          string(f.process.self),
+		Timeout:         f.settings.Timeout,
+		Method:          f.settings.Method,
+		CreateNamespace: h.Spec.CreateNamespace,
+		TakeOwnership:   h.Spec.TakeOwnership,
+		SkipHooks:       f.annotation(api.SkipHooksAnnotation) == "true",
+		AwaitDeletion:   len(dependenciesOf(h)) > 0,
+		Secrets:         secrets,
+		Approved:        f.approvals,
+		Known:           known,
+		KnownRevision:   f.status.Revision,
+	}
+	if !task.IsUninstall() {
+		task.Options.Inputs = f.inputsDigest()
+		task.Options.Values, task.Integers = f.inputs.values.JSON, f.inputs.values.Integers
+	}
+	return task
+}
+
+func entriesOf(contents release.State) []api.Entry {
+	entries := make([]api.Entry, len(contents.Objects))
+	for i, e := range contents.Objects {
+		entries[i] = api.Entry{Ref: e.Ref, Hash: e.Hash, Fields: e.Fields}
+	}
+	return entries
+}

@@ -1,0 +1,76 @@
+package charts
+
+import (
+	"maps"
+	"slices"
+
+	"keelson.io/keelson/apply/kube"
+	"keelson.io/keelson/apply/object"
+	"keelson.io/keelson/sync/api"
+	"keelson.io/keelson/sync/internal/owners"
+)
+
+// inventory publishes the objects of the Release records in the index of owners. It
+// has no lock: only the records' cache calls it, with one change at a time.
+type inventory struct {
+	index *owners.Index
+	// byRelease has each release's objects by record name. Two records list the
+	// same release while it passes from one HelmChart to another.
+	byRelease map[kube.Key]map[string]listing
+}
+
+// listing is what one record says of one release.
+type listing struct{ wanted, leftovers []object.Ref }
+
+func newInventory(index *owners.Index) *inventory {
+	return &inventory{index: index, byRelease: map[kube.Key]map[string]listing{}}
+}
+
+// listingsOf takes a nil record for one that lists nothing.
+func listingsOf(record *api.Release) map[kube.Key]listing {
+	listings := map[kube.Key]listing{}
+	if record == nil {
+		return listings
+	}
+	s := &record.Status
+	if s.Target.Name != "" {
+		listings[s.Target.Key()] = listing{wanted: refsOf(s.Contents.Objects), leftovers: s.Contents.Leftovers}
+	}
+	for _, remains := range s.Remains {
+		l := listings[remains.Target.Key()]
+		l.leftovers = slices.Concat(l.leftovers, remains.Objects)
+		listings[remains.Target.Key()] = l
+	}
+	return listings
+}
+
+// replace swaps what the named record lists.
+func (x *inventory) replace(name string, old, next map[kube.Key]listing) {
+	for release := range old {
+		if _, stays := next[release]; !stays {
+			delete(x.byRelease[release], name)
+			x.publish(release)
+		}
+	}
+	for release, l := range next {
+		if x.byRelease[release] == nil {
+			x.byRelease[release] = map[string]listing{}
+		}
+		x.byRelease[release][name] = l
+		x.publish(release)
+	}
+}
+
+func (x *inventory) publish(release kube.Key) {
+	listings := x.byRelease[release]
+	var wanted, recorded []object.Ref
+	for _, name := range slices.Sorted(maps.Keys(listings)) {
+		wanted = slices.Concat(wanted, listings[name].wanted)
+		recorded = slices.Concat(recorded, listings[name].wanted, listings[name].leftovers)
+	}
+	if len(listings) == 0 {
+		delete(x.byRelease, release)
+	}
+	x.index.SetWanted(object.Owner{Release: release}, wanted)
+	x.index.SetRecorded(object.Owner{Release: release}, recorded)
+}

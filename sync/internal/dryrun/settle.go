@@ -1,0 +1,80 @@
+package dryrun
+
+import (
+	"errors"
+	"slices"
+
+	"keelson.io/keelson/apply/kube"
+	"keelson.io/keelson/apply/object"
+	"keelson.io/keelson/sync/internal/depends"
+)
+
+// ResolveReleases completes the releases' steps by what all steps would bring.
+func (v *Overlay) ResolveReleases(steps []*Step) {
+	for _, step := range steps {
+		r := step.Release
+		if r == nil {
+			continue
+		}
+		if r.NeedsNamespace && !v.For(step.Node).CreatesNamespace(r.Target.Namespace) {
+			continue
+		}
+		for i, o := range step.Outcomes {
+			step.Outcomes[i] = v.For(step.Node).Resolve(o)
+		}
+	}
+}
+
+// Conclude adds to the steps what no single dry run can find out. Files must
+// come before releases, as they do in a sync.
+func (v *Overlay) Conclude(steps []*Step) {
+	for _, step := range steps {
+		r := step.Release
+		if r == nil {
+			continue
+		}
+		if r.NeedsNamespace && !v.For(step.Node).CreatesNamespace(r.Target.Namespace) {
+			step.Outcomes, r.Action, r.Hooks = nil, "", nil
+			step.Fail("namespace " + r.Target.Namespace + " doesn't exist yet; create it, or set createNamespace: true")
+		}
+		for _, api := range r.Missing {
+			if v.BringsAPI(api) {
+				step.Note("the chart asks about the API %s, which this sync brings, so it may render more than is shown", api)
+			}
+		}
+	}
+	markConflicts(steps)
+}
+
+// BlockedNodes lists the files and HelmCharts that would not become ready.
+func BlockedNodes(steps []*Step) []depends.Node {
+	blocked := map[depends.Node]bool{}
+	for _, step := range steps {
+		blocked[step.Node] = blocked[step.Node] || step.Blocked()
+	}
+	var nodes []depends.Node
+	for _, step := range steps {
+		if blocked[step.Node] || slices.ContainsFunc(step.Parts, func(part depends.Node) bool { return blocked[part] }) {
+			nodes = append(nodes, step.Node)
+		}
+	}
+	return nodes
+}
+
+// markConflicts finds the objects that two steps would both create. The first would have each.
+func markConflicts(steps []*Step) {
+	creators := map[object.Ref]*Step{}
+	for _, step := range steps {
+		for i, o := range step.Outcomes {
+			switch first := creators[o.Ref]; {
+			case o.Verb != object.Created:
+			case first == nil:
+				creators[o.Ref] = step
+			case o.After == nil || o.Is(kube.CRDs) && !object.OwnerOf(o.After).IsRelease():
+				step.Outcomes[i].Verb = object.Unchanged // createNamespace and crds/ own nothing.
+			default:
+				step.Outcomes[i] = o.With(errors.New(first.Name + " would create it too; remove it from one of the two"))
+			}
+		}
+	}
+}

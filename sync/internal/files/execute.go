@@ -1,0 +1,254 @@
+package files
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"keelson.io/keelson/apply/kube"
+	"keelson.io/keelson/apply/object"
+	"keelson.io/keelson/apply/slots"
+	"keelson.io/keelson/source/snapshot"
+	"keelson.io/keelson/sync/api"
+	"keelson.io/keelson/sync/internal/depends"
+	"keelson.io/keelson/sync/internal/drift"
+	"keelson.io/keelson/sync/internal/reconcile"
+)
+
+// maxWarningLength bounds what the inventory keeps of the API server's warnings on one object.
+const maxWarningLength = 400
+
+// executor carries out one plan, for real or as a dry run.
+type executor struct {
+	loop    *Loop
+	facts   *facts
+	plan    *plan
+	applier applier
+	record  *reconcile.Record[api.ManifestStatus]
+	// pendingVersion is the version of the file that others are waiting on, if any.
+	pendingVersion *snapshot.File
+
+	// status, result and learnt start as the plan's, and take in the outcomes.
+	status api.ManifestStatus
+	result reconcile.Result
+	learnt attempts
+}
+
+// execute does the plan's writes and deletions, and then checks for drift.
+func (x *executor) execute(ctx context.Context) error {
+	if x.plan.silent {
+		return nil
+	}
+	if x.plan.state == converging {
+		if err := x.converge(ctx); err != nil {
+			return err
+		}
+	}
+	x.checkDrift(ctx)
+	return nil
+}
+
+func (x *executor) converge(ctx context.Context) error {
+	objects := &x.plan.objects
+	if err := x.unpatch(ctx); err != nil {
+		return err
+	}
+	if objects.unwritten() || len(objects.dropped) > 0 {
+		for _, e := range x.facts.objects.recorded {
+			if !e.Patch {
+				x.loop.deps.WatchForApproval(x.applier.Owner, e.Ref)
+			}
+		}
+	}
+	if err := x.saveIntent(ctx); err != nil {
+		return err
+	}
+	written := x.write(ctx)
+	outcomes := slices.Concat(written, objects.postponed)
+	slices.SortStableFunc(outcomes, func(a, b object.Outcome) int { return object.Compare(a.Ref, b.Ref) })
+	outcomes = append(outcomes, objects.blocked...)
+	x.result.Add(outcomes...)
+	x.releaseCharts(outcomes)
+	x.scheduleRetry(outcomes)
+	incomplete := slices.ContainsFunc(outcomes, func(o object.Outcome) bool { return o.Verb == object.Failed || o.Verb == object.Waiting })
+	x.prune(ctx, incomplete)
+	return nil
+}
+
+func (x *executor) unpatch(ctx context.Context) error {
+	for _, ref := range x.plan.objects.unpatch {
+		x.loop.deps.Tracker.ForgetPatch(x.applier.Owner, ref)
+		outcome := x.applier.WithdrawPatch(ctx, ref)
+		if outcome.Err != nil {
+			return outcome.Err
+		}
+		// An object that the file goes on to own has an outcome of its own.
+		if _, owned := findEntry(x.status.Inventory, ref); !owned {
+			outcome.Where = x.facts.path
+			x.result.Add(outcome)
+		}
+	}
+	return nil
+}
+
+// saveIntent records what is about to be written, so that a crash orphans nothing.
+func (x *executor) saveIntent(ctx context.Context) error {
+	stored := x.record.Stored
+	recorded := stored != nil && stored.Status.Checksum == x.status.Checksum && slices.Equal(stored.Status.Inventory, x.status.Inventory)
+	if recorded || !x.plan.objects.unwritten() {
+		return nil
+	}
+	x.status.Objects = len(x.status.Inventory)
+	return x.record.SaveIfUnchanged(ctx, x.status)
+}
+
+// write applies the file's prerequisites, waits for those of the other pending
+// files, and applies the rest.
+func (x *executor) write(ctx context.Context) []object.Outcome {
+	var prerequisites, rest []object.Item
+	for _, item := range x.plan.objects.apply {
+		if item.Stage() == object.Foundation {
+			prerequisites = append(prerequisites, item)
+		} else {
+			rest = append(rest, item)
+		}
+	}
+	outcomes := x.applier.write(ctx, prerequisites)
+	pending := x.loop.catalog.pending
+	if _, holdsUpOthers := pending.get(x.facts.name); holdsUpOthers && len(rest) > 0 && !x.applier.DryRun {
+		pending.prerequisitesDone(x.facts.name)
+		slots.Yield(ctx)
+		pending.awaitPrerequisites(ctx)
+	}
+	outcomes = append(outcomes, x.applier.write(ctx, rest)...)
+	for i, item := range slices.Concat(prerequisites, rest) {
+		x.noteWritten(item, outcomes[i])
+	}
+	return outcomes
+}
+
+// noteWritten completes an object's entry in the inventory. After a dry run the
+// entry stays unwritten, as the cluster doesn't have the object.
+func (x *executor) noteWritten(item object.Item, o object.Outcome) {
+	i, found := findEntry(x.status.Inventory, item.Ref)
+	if !found || !o.Done() || x.applier.DryRun {
+		return
+	}
+	e := &x.status.Inventory[i]
+	e.Hash, e.Fields = item.Hash(), o.Fields
+	if len(o.Warnings) > 0 {
+		warning := x.result.Clean(fmt.Sprintf("%s: %s: %s", o.Where, o.Ref, strings.Join(o.Warnings, "; ")))
+		e.Warning = strings.ToValidUTF8(warning[:min(len(warning), maxWarningLength)], "")
+	}
+}
+
+// releaseCharts lets the file's releases go ahead without waiting for its
+// record, unless a config or a Secret is about to be tried again.
+func (x *executor) releaseCharts(outcomes []object.Outcome) {
+	if slices.ContainsFunc(outcomes, func(o object.Outcome) bool {
+		return o.Verb == object.Failed && kube.IsTransient(o.Err) && (o.Is(api.HelmChartConfigs) || o.Is(kube.Secrets))
+	}) {
+		x.loop.catalog.pending.prerequisitesDone(x.facts.name)
+		x.pendingVersion = nil
+	}
+	x.loop.markApplied(x.facts.name, x.pendingVersion)
+}
+
+func (x *executor) scheduleRetry(outcomes []object.Outcome) {
+	retry := planRetry(retryFacts{
+		outcomes:      outcomes,
+		refused:       x.facts.objects.refused,
+		tried:         x.plan.objects.unwritten(),
+		backoff:       x.plan.backoff,
+		othersPending: x.loop.catalog.pending.anyBut(x.facts.name),
+	}, time.Now())
+	x.learnt.failed, x.learnt.backoff = retry.failed, retry.backoff
+	x.result.Schedule(retry.next)
+	for _, o := range outcomes {
+		// The watch tells when the object that a patch waits for has come.
+		if i, found := findEntry(x.status.Inventory, o.Ref); found && o.Verb == object.Waiting && x.status.Inventory[i].Patch {
+			x.loop.deps.Tracker.Look(x.applier.Owner, o.Ref, object.Patch)
+		}
+	}
+}
+
+// prune plans for the dropped objects, now that the outcome of the writes is known, and deletes them.
+func (x *executor) prune(ctx context.Context, incomplete bool) {
+	graph, node, dropped := x.loop.deps.Graph, depends.File(x.facts.name), x.plan.objects.dropped
+	if x.facts.file == nil {
+		graph.Link(node, depends.Nodes(x.facts.status().DependsOn), nil)
+	}
+	if len(dropped) == 0 {
+		graph.SetLeaving(node, false)
+		return
+	}
+	f := x.loop.gatherPrune(x.facts, x.plan, incomplete)
+	p := planPrune(f, time.Now())
+	for _, ref := range dropped {
+		if p.state != orphaning && ref.Is(api.HelmCharts) {
+			graph.SetLeaving(depends.Chart(ref.Key()), true)
+		}
+	}
+	if p.state == needsRecheck {
+		f.recheck = x.loop.recheckSources(ctx, x.facts, dropped)
+		p = planPrune(f, time.Now())
+	}
+	x.result.Merge(p.result)
+	leaving := p.state == pruneDelayed
+	for _, o := range x.applier.DeleteAll(ctx, p.delete, object.Deletion{Hold: p.hold}) {
+		o.Where = x.facts.path
+		x.result.Add(o)
+		if o.Done() {
+			p.forget = append(p.forget, o.Ref)
+		} else if o.Verb == object.Failed {
+			x.result.RetryLater(o.Err)
+			leaving = leaving || kube.IsTransient(o.Err)
+		}
+	}
+	graph.SetLeaving(node, leaving)
+	for _, ref := range p.forget {
+		if i, found := findEntry(x.status.Inventory, ref); found {
+			x.status.Inventory = slices.Delete(x.status.Inventory, i, i+1)
+		}
+	}
+}
+
+// checkDrift adds drift and health, and puts objects back unless the file is frozen.
+func (x *executor) checkDrift(ctx context.Context) {
+	if state := x.facts.file.state(); state != snapshot.Parsed && state != snapshot.Broken {
+		return
+	}
+	frozen, detector := x.plan.frozen(), x.loop.detector
+	entries, wanted := appliedObjects(x.facts.objects.wanted, x.status.Inventory, frozen)
+	x.learnt.forceRepair = x.plan.forceRepair && !frozen && !detector.StartWatches(x.applier.Owner, entries)
+	detector.Check(ctx, drift.Inventory{
+		Applier: x.applier.Applier,
+		Entries: entries,
+		Mode:    x.facts.source.Drift,
+		Force:   x.plan.forceRepair,
+		Frozen:  frozen,
+		Wanted:  func(context.Context) (map[object.Ref]object.Item, error) { return wanted, nil },
+	}, &x.result)
+}
+
+// appliedObjects gives the entries to check, and the objects to compare them
+// with. An object that the file has changed since it was written is no measure.
+func appliedObjects(items []object.Item, inventory []api.Entry, frozen bool) ([]api.Entry, map[object.Ref]object.Item) {
+	wanted := make(map[object.Ref]object.Item, len(items))
+	for _, item := range items {
+		wanted[item.Ref] = item
+	}
+	var entries []api.Entry
+	for _, e := range inventory {
+		item, stated := wanted[e.Ref]
+		if stated && item.Hash() != e.Hash {
+			delete(wanted, e.Ref)
+		}
+		if e.Hash != "" && (stated || frozen) {
+			entries = append(entries, e)
+		}
+	}
+	return entries, wanted
+}

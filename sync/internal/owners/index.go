@@ -1,0 +1,121 @@
+// Package owners is the one index of who wants and who has each object, across
+// all sources and releases.
+package owners
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+
+	"keelson.io/keelson/apply/object"
+)
+
+// Claims lists the owners that have to do with one object: files first, by
+// name, and then releases. The lists are never changed once returned.
+type Claims struct {
+	// WantedBy has the files that state the object, and the releases whose newest revision does.
+	WantedBy []object.Owner
+	// RecordedBy has the owners whose record lists the object, so that it may exist because of them.
+	RecordedBy []object.Owner
+}
+
+// WantedByOther returns an owner other than self that wants the object, if there is one.
+func (c Claims) WantedByOther(self object.Owner) (object.Owner, bool) {
+	for _, owner := range c.WantedBy {
+		if owner != self {
+			return owner, true
+		}
+	}
+	return object.Owner{}, false
+}
+
+// Index is safe for concurrent use.
+type Index struct {
+	wake func(object.Owner)
+
+	mu               sync.Mutex
+	wanted, recorded relation
+}
+
+// NewIndex calls wake, which must not block or use the index, for each other
+// owner of an object whose claims have been set.
+func NewIndex(wake func(object.Owner)) *Index {
+	return &Index{wake: wake, wanted: newRelation(), recorded: newRelation()}
+}
+
+// SetWanted replaces the objects that an owner wants. The index keeps refs.
+func (x *Index) SetWanted(owner object.Owner, refs []object.Ref) { x.set(&x.wanted, owner, refs) }
+
+// SetRecorded replaces the objects that an owner's record lists. The index keeps refs.
+func (x *Index) SetRecorded(owner object.Owner, refs []object.Ref) { x.set(&x.recorded, owner, refs) }
+
+// Of returns the claims on an object.
+func (x *Index) Of(ref object.Ref) Claims {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	return Claims{WantedBy: x.wanted.owners[ref], RecordedBy: x.recorded.owners[ref]}
+}
+
+func (x *Index) set(r *relation, owner object.Owner, refs []object.Ref) {
+	x.mu.Lock()
+	old := r.replace(owner, refs)
+	others := map[object.Owner]bool{}
+	// A file's claim can grow stronger with the same objects, as when its write succeeds.
+	if owner.IsFile() || !slices.Equal(old, refs) {
+		for _, ref := range slices.Concat(old, refs) {
+			for _, list := range [][]object.Owner{x.wanted.owners[ref], x.recorded.owners[ref]} {
+				for _, other := range list {
+					others[other] = true
+				}
+			}
+		}
+	}
+	x.mu.Unlock()
+	delete(others, owner)
+	for other := range others {
+		x.wake(other)
+	}
+}
+
+// relation links owners and objects, both ways.
+type relation struct {
+	owners map[object.Ref][]object.Owner
+	refs   map[object.Owner][]object.Ref
+}
+
+func newRelation() relation {
+	return relation{owners: map[object.Ref][]object.Owner{}, refs: map[object.Owner][]object.Ref{}}
+}
+
+// replace makes new lists of owners, as readers may still hold the old ones.
+func (r *relation) replace(owner object.Owner, refs []object.Ref) (old []object.Ref) {
+	old = r.refs[owner]
+	if slices.Equal(old, refs) {
+		return old
+	}
+	for _, ref := range old {
+		r.owners[ref] = slices.DeleteFunc(slices.Clone(r.owners[ref]), func(o object.Owner) bool { return o == owner })
+		if len(r.owners[ref]) == 0 {
+			delete(r.owners, ref)
+		}
+	}
+	for _, ref := range refs {
+		if at, found := slices.BinarySearchFunc(r.owners[ref], owner, compare); !found {
+			r.owners[ref] = slices.Insert(slices.Clip(r.owners[ref]), at, owner)
+		}
+	}
+	r.refs[owner] = refs
+	if len(refs) == 0 {
+		delete(r.refs, owner)
+	}
+	return old
+}
+
+// compare puts files first, as a file's Release is empty.
+func compare(a, b object.Owner) int {
+	return cmp.Or(
+		cmp.Compare(a.Release.Name, b.Release.Name),
+		cmp.Compare(a.Release.Namespace, b.Release.Namespace),
+		cmp.Compare(a.File, b.File),
+	)
+}

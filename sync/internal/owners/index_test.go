@@ -1,0 +1,43 @@
+package owners
+
+import (
+	"slices"
+	"testing"
+
+	"keelson.io/keelson/apply/kube"
+	"keelson.io/keelson/apply/object"
+)
+
+func TestIndex(t *testing.T) {
+	shared, own := object.Ref{Kind: "Secret", Name: "shared"}, object.Ref{Kind: "Secret", Name: "own"}
+	a, b := object.Owner{File: "git:a.yaml"}, object.Owner{File: "manifests:b.yaml"}
+	release := object.Owner{Release: kube.Key{Namespace: "default", Name: "app"}}
+	var woken []object.Owner
+	index := NewIndex(func(owner object.Owner) { woken = append(woken, owner) })
+	step := func(what string, do func(), wantWoken ...object.Owner) {
+		t.Helper()
+		woken = nil
+		do()
+		slices.SortFunc(woken, compare)
+		if !slices.Equal(woken, wantWoken) {
+			t.Errorf("%s woke %v, want %v", what, woken, wantWoken)
+		}
+	}
+	step("a first claim", func() { index.SetWanted(release, []object.Ref{shared}) })
+	step("a file's claim on it", func() { index.SetWanted(b, []object.Ref{shared, own}) }, release)
+	step("another source's claim", func() { index.SetWanted(a, []object.Ref{shared}) }, b, release)
+	step("a release's unchanged claim", func() { index.SetWanted(release, []object.Ref{shared}) })
+	step("a record", func() { index.SetRecorded(b, []object.Ref{own}) })
+
+	before := index.Of(shared)
+	step("giving it up", func() { index.SetWanted(a, nil) }, b, release)
+	if want := []object.Owner{a, b, release}; !slices.Equal(before.WantedBy, want) {
+		t.Errorf("the claims that were read before are %v, want %v", before.WantedBy, want)
+	}
+	if other, _ := index.Of(shared).WantedByOther(b); other != release {
+		t.Errorf("the other claimant is %v, want the release", other)
+	}
+	if claims := index.Of(own); !slices.Equal(claims.RecordedBy, []object.Owner{b}) {
+		t.Errorf("the object is recorded by %v", claims.RecordedBy)
+	}
+}

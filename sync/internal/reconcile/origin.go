@@ -1,0 +1,30 @@
+package reconcile
+
+import "keelson.io/keelson/sync/api"
+
+// OriginState says what the sources know of an object.
+type OriginState int
+
+// The states.
+const (
+	// NotWanted is an object that no file states.
+	NotWanted OriginState = iota
+	// Wanted is an object that a file states.
+	Wanted
+	// SourceUnknown is an object whose source or folder can't be read. What the
+	// source says of it, a suspension for one, is not known either.
+	SourceUnknown
+)
+
+// Origin is what a source says about one object.
+type Origin struct {
+	State OriginState
+	// Where is "path:line", if the object is Wanted.
+	Where string
+	// Source is empty for an object that came from none of the configured sources.
+	Source    string
+	Drift     api.DriftMode
+	Suspended bool
+	Retry     string
+	Approved  []string
+}
