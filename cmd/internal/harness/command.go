@@ -19,9 +19,12 @@ type Result struct {
 	scene *Scene
 }
 
-// Keelson runs keelson to its end.
+// Keelson runs keelson to its end. A sync is checked against a diff that runs just before it.
 func (s *Scene) Keelson(args ...string) *Result {
 	s.t.Helper()
+	if len(args) > 0 && args[0] == "sync" {
+		return s.checkedSync(Binary(s.t), args[1:])
+	}
 	return s.Exec(Binary(s.t), args...)
 }
 

@@ -84,6 +84,10 @@ func abridged(text string) string {
 
 func (d *Daemon) died() bool { return !d.mayEnd && d.process.Ended() }
 
+func (d *Daemon) isRunningKeelson() bool {
+	return len(d.cmd.Args) > 1 && d.cmd.Args[1] == "run" && !d.process.Ended()
+}
+
 func (s *Scene) deadDaemon() *Daemon {
 	if i := slices.IndexFunc(s.daemons, (*Daemon).died); i >= 0 {
 		return s.daemons[i]

@@ -21,6 +21,10 @@
 // Methods named Want check at once, those named Wait poll until they pass, and
 // all end the test on failure.
 //
+// Every Keelson("sync") runs `diff` first, and fails the test unless the sync then
+// creates, updates, deletes, deploys, uninstalls, holds and refuses just what the
+// diff announced. SyncWithoutDiff opts out, and takes the reason.
+//
 // The environment can change three things: KEELSON_TEST_CLUSTER names a running
 // cluster to use, KEELSON_TEST_BINARY a keelson to use, and KEELSON_TEST_PATIENCE
 // how long to wait for a command or a condition (default 2m).

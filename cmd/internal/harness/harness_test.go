@@ -138,6 +138,21 @@ func (w *recordingT) Fatal(args ...any)                 { w.Error(args...); runt
 func (w *recordingT) Fatalf(format string, args ...any) { w.Fatal(fmt.Sprintf(format, args...)) }
 func (w *recordingT) Cleanup(f func())                  { w.cleanups = append(w.cleanups, f) }
 
+// failuresOf runs do in a scene of its own, and returns how the harness failed it.
+func failuresOf(t *testing.T, do func(*Scene)) []string {
+	w := &recordingT{TB: t}
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		do(newScene(w, shared))
+	}()
+	<-done
+	for _, cleanup := range slices.Backward(w.cleanups) {
+		cleanup()
+	}
+	return w.failures
+}
+
 func TestEveryCheckCanFail(t *testing.T) {
 	for _, row := range []struct {
 		name string
@@ -170,18 +185,9 @@ func TestEveryCheckCanFail(t *testing.T) {
 	} {
 		t.Run(row.name, func(t *testing.T) {
 			t.Parallel()
-			w := &recordingT{TB: t}
-			done := make(chan struct{})
-			go func() {
-				defer close(done)
-				row.do(newScene(w, shared))
-			}()
-			<-done
-			for _, cleanup := range slices.Backward(w.cleanups) {
-				cleanup()
-			}
-			if len(w.failures) == 0 || !strings.Contains(w.failures[0], row.want) {
-				t.Errorf("failures: %q, want the first to hold %q", w.failures, row.want)
+			failures := failuresOf(t, row.do)
+			if len(failures) == 0 || !strings.Contains(failures[0], row.want) {
+				t.Errorf("failures: %q, want the first to hold %q", failures, row.want)
 			}
 		})
 	}

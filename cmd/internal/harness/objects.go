@@ -179,7 +179,12 @@ func (s *Scene) List(kind, selector string) []unstructured.Unstructured {
 // "source". There are none before Keelson has installed its CRDs.
 func (s *Scene) Records(kind string) []unstructured.Unstructured {
 	s.t.Helper()
-	records, err := s.list(kind+".keelson.io", "", "keelson.io/instance="+s.Instance)
+	return s.recordsOf(kind, s.Instance)
+}
+
+func (s *Scene) recordsOf(kind, instance string) []unstructured.Unstructured {
+	s.t.Helper()
+	records, err := s.list(kind+".keelson.io", "", "keelson.io/instance="+instance)
 	known := kind == "manifest" || kind == "release" || kind == "source"
 	if !known || !errors.Is(err, errUnknownKind) {
 		s.Must(err)

@@ -11,7 +11,7 @@ import (
 func TestANewFileCostsOneRequestForEachObject(t *testing.T) {
 	s := harness.New(t)
 	s.Write("a.yaml", cm("a", "1")+cm("b", "1")+cm("c", "1"))
-	s.Keelson("sync").WantExit(0)
+	s.SyncWithoutDiff("the test counts the requests").WantExit(0)
 
 	got := map[string]int{}
 	for _, r := range s.Requests() {
@@ -40,7 +40,7 @@ spec: {template: {spec: {nodeSelector: {}, containers: [{name: extra, image: x, 
 	s.Keelson("sync").WantExit(0)
 
 	before := len(s.Requests())
-	s.Keelson("sync").WantExit(0)
+	s.SyncWithoutDiff("the test lists the requests").WantExit(0)
 	for _, r := range s.Requests()[before:] {
 		if r.Verb != "watch" && strings.Contains(r.URI, "/namespaces/"+s.Namespace+"/") {
 			t.Errorf("the second pass asked for %s %s", r.Verb, r.URI)

@@ -33,7 +33,7 @@ func TestNamespacesAndCRDsGoFirstAcrossFiles(t *testing.T) {
 	s.Write("b.yaml",
 		"apiVersion: v1\nkind: Pod\nmetadata: {name: p, namespace: $NS}\n"+
 			"spec: {serviceAccountName: late, containers: [{name: c, image: example.test/app:1}]}\n")
-	s.Keelson("sync").WantExit(0).WantNoOutput("Waiting")
+	s.SyncWithoutDiff("a dry run can't admit a pod whose account the same sync brings").WantExit(0).WantNoOutput("Waiting")
 	s.WantExists("cm", "$NS-new/early")
 	s.WaitExists(s.Expand("widgets.$NS.test"), "w")
 	if i := slices.IndexFunc(s.Writes(), func(r throwaway.Request) bool { return r.Code == 404 }); i >= 0 {

@@ -83,7 +83,7 @@ func TestGuardUninstallHidesSecretsAndTakesANewAccount(t *testing.T) {
 		fmt.Sprintf("chartContent: %s, valuesSecrets: [{name: values, keys: [v]}]", chart.Base64())))
 	s.Keelson("sync").WantExit(0)
 	s.Delete("helmchart", "web")
-	s.Keelson("sync").WantExit(1).WantOutput("uninstall failed").WantNoOutput("hunter2")
+	s.SyncWithoutDiff("a hook fails, and diff runs no hooks").WantExit(1).WantOutput("uninstall failed").WantNoOutput("hunter2")
 
 	s.Patch("helmchart", "web", `{metadata: {annotations: {keelson.io/service-account: nobody, keelson.io/skip-hooks: "true"}}}`)
 	s.Keelson("sync").WantExit(1).WantOutput("system:serviceaccount:$NS:nobody")

@@ -389,7 +389,7 @@ func TestReleaseThatInsistsOnCRDsFollowsTheirChart(t *testing.T) {
 			name:   "crds",
 			values: releaseObjects(releaseJob("first", "pre-install", "succeed"), releaseCRD(group, "Namespaced", "a")),
 		})
-	r.Keelson("sync").WantExit(0)
+	r.SyncWithoutDiff("in a dry run, a chart sees only the APIs that the cluster has now").WantExit(0)
 	r.WantHistory("strict", "deployed")
 }
 

@@ -149,11 +149,11 @@ func TestACredentialPluginRunsOnceAndCannotStall(t *testing.T) {
 	s.Write(runs+".json", fmt.Sprintf(`{"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", `+
 		`"status": {"clientCertificateData": %q, "clientKeyData": %q}}`, s.User.Config.CertData, s.User.Config.KeyData))
 	pluginKubeconfig(s, fmt.Sprintf("echo run >> %s; cat %[1]s.json", runs))
-	s.Keelson("sync").WantExit(0)
+	s.SyncWithoutDiff("the test counts the plugin's runs").WantExit(0)
 	if n := strings.Count(s.Read(runs), "run"); n != 1 {
 		t.Errorf("the plugin ran %d times", n)
 	}
 
 	pluginKubeconfig(s, "exec sleep 600")
-	s.Keelson("sync").WantExit(2).WantOutput("credential plugin", "gave no answer")
+	s.SyncWithoutDiff("the plugin hangs, and a diff would wait as long again").WantExit(2).WantOutput("credential plugin", "gave no answer")
 }
