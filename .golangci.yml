@@ -17,8 +17,10 @@ formatters:
 
 linters:
   default: standard
-  enable: [bodyclose, depguard, errorlint, misspell, revive, unconvert]
+  enable: [bodyclose, depguard, errorlint, gochecknoinits, lll, misspell, revive, unconvert]
   settings:
+    lll:
+      line-length: 140
     # Imports flow one way: source and apply, then sync, then cmd. In lax mode an
     # import is allowed unless it is denied, and the longer match wins.
     depguard:
