@@ -135,21 +135,7 @@ func (e executor) deploy(ctx context.Context, p plan) error {
 	if op.raced() || ctx.Err() != nil {
 		return op.err
 	}
-	f.deployed = op
-	f.status.deployed(f, op, e.result.Clean)
-	written := op.result.Revision
-	if written.Number > 0 {
-		others := slices.DeleteFunc(slices.Clone(op.history), func(r release.Revision) bool { return r.Number == written.Number })
-		f.history = history{revisions: append(others, written)}
-	}
-	if op.err == nil || op.held() {
-		f.memory.attempt = attempt{}
-		return nil
-	}
-	f.memory.attempt = f.memory.attempt.failed(f.attemptKey(), op.failure(), time.Now())
-	if written.Number == 0 {
-		f.memory.attempt.refusal = newRefusal(op.err, f.surroundings)
-	}
+	f.noteDeploy(op, e.result.Clean, time.Now())
 	return nil
 }
 
@@ -173,8 +159,7 @@ func (e executor) uninstall(ctx context.Context, p plan) error {
 	if op.err != nil {
 		return &operationError{action: uninstallAction, err: op.err}
 	}
-	f.uninstalled, f.memory.attempt = op, attempt{}
-	f.status.uninstalled(op.result.State.Leftovers)
+	f.noteUninstall(op)
 	return nil
 }
 

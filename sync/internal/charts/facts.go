@@ -15,7 +15,7 @@ import (
 	"keelson.io/keelson/sync/internal/reconcile"
 )
 
-// facts is all that a plan may rest on. The methods are pure.
+// facts is all that a plan may rest on. The methods in this file only read it.
 type facts struct {
 	key     kube.Key
 	process process

@@ -36,6 +36,7 @@ const (
 	stateMoveHeld state = "MoveHeld"
 	stateMoving   state = "Moving"
 
+	stateWaitingForSecret     state = "WaitingForSecret"
 	stateWaitingForDependency state = "WaitingForDependency"
 	stateWaitingForArchive    state = "WaitingForArchive"
 	stateWaitingForWriter     state = "WaitingForWriter"
@@ -211,9 +212,11 @@ func planRelease(f *facts, now time.Time) plan {
 		return plan{state: stateNoChart, reason: "it has neither chart nor chartContent, so it is ignored"}
 	case f.status.Target != inputs.TargetOf(f.spec.Chart):
 		return planMove(f, now)
+	case isWaiting(f.inputs.valuesErr):
+		return plan{state: stateWaitingForSecret, err: f.inputs.valuesErr}
 	case f.inputs.valuesErr != nil:
-		// A watch brings a Secret that is missing, but not one that could not be read.
-		return plan{state: stateInvalid, err: f.inputs.valuesErr, retry: !isWaiting(f.inputs.valuesErr)}
+		// No watch tells when a Secret that could not be read can be.
+		return plan{state: stateInvalid, err: f.inputs.valuesErr, retry: true}
 	}
 	return planRevision(f, now)
 }

@@ -61,19 +61,11 @@ func (l *Loop) newReconciler(key kube.Key, v view) *reconciler {
 // run reaches a verdict on the release, maintains it, and returns the last plan.
 // After an error there is nothing to report.
 func (r *reconciler) run(ctx context.Context) (plan, error) {
-	f := r.facts
 	verdict, err := r.follow(ctx, planChart)
 	if err != nil {
 		return verdict, err
 	}
-	f.verdict = verdict
-	f.status.concluded(f)
-	switch verdict.state {
-	case stateUpToDate, stateWaitingForWriter, stateStalled:
-		f.memory.attempt = attempt{}
-	case stateConflict, stateGone:
-		f.history = history{}
-	}
+	r.facts.conclude(verdict)
 	return r.follow(ctx, planMaintenance)
 }
 
@@ -96,7 +88,7 @@ func (r *reconciler) follow(ctx context.Context, planner func(*facts, time.Time)
 		case p.step.aborts() || errors.Is(err, release.ErrRaced):
 			return p, err
 		case f.failure == nil:
-			r.noteFailure(p.step, err)
+			f.noteFailure(p.step, err, time.Now())
 		}
 	}
 	return p, fmt.Errorf("the plan keeps asking for step %s; please report this as a bug", p.step)
@@ -107,14 +99,6 @@ func (r *reconciler) take(ctx context.Context, p plan) error {
 		return r.gatherer.take(ctx, p)
 	}
 	return r.executor.take(ctx, p)
-}
-
-func (r *reconciler) noteFailure(s step, err error) {
-	f := r.facts
-	f.failure = &failure{step: s, err: err}
-	if s.backsOff() {
-		f.memory.attempt = f.memory.attempt.failed(f.attemptKey(), err, time.Now())
-	}
 }
 
 // workerFor returns a worker that acts on a release as the HelmChart's user, and keeps no write in a dry run.
