@@ -138,7 +138,8 @@ func (s *survey) chartInputs() (inputs dryrun.Objects, helmCharts []*stated) {
 			continue
 		}
 		if stored, err := dryrun.AsStored(&o.Wanted, nil, nil); err == nil {
-			if inputs[o.Ref] = stored; o.Is(api.HelmCharts) {
+			inputs[o.Ref] = stored
+			if o.Is(api.HelmCharts) {
 				helmCharts = append(helmCharts, o)
 			}
 		}

@@ -268,7 +268,7 @@ func TestReleaseFailurePolicies(t *testing.T) {
 			"{apiVersion: v1, kind: Service, metadata: {name: "+w.name+"-denied}, spec: {type: NodePort, ports: [{port: 80}]}}")
 		r.writeCharts(w)
 	}
-	r.Keelson("sync").WantExit(1)
+	r.SyncWithoutDiff("diff shows that an upgrade fails, and not the rollback that follows").WantExit(1)
 	r.wantState("abort", api.Failed, "exceeded quota", "failurePolicy is abort")
 	r.wantState("retry", api.Failed, "retry.yaml", "Service $NS/retry-denied", "exceeded quota")
 	r.wantState("back", api.Failed, "exceeded quota", "rolled back")

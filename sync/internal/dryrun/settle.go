@@ -2,6 +2,7 @@ package dryrun
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 
 	"keelson.io/keelson/apply/kube"
@@ -44,7 +45,22 @@ func (v *Overlay) Conclude(steps []*Step) {
 		}
 	}
 	markConflicts(steps)
+	for _, step := range steps {
+		if r := step.Release; r != nil && r.Action != Uninstall && slices.ContainsFunc(step.Outcomes, refusesRelease) {
+			step.Outcomes = slices.DeleteFunc(step.Outcomes, object.Outcome.Done)
+			r.Action, r.Hooks = "", nil
+		}
+	}
 }
+
+// refusesRelease is true of the faults that a sync finds before it writes any of a release.
+func refusesRelease(o object.Outcome) bool {
+	var unknown *kube.UnknownKindError
+	var conflict *object.ConflictError
+	return errors.As(o.Err, &unknown) || errors.As(o.Err, &conflict) || errors.Is(o.Err, errCreatedTwice)
+}
+
+var errCreatedTwice = errors.New("would create it too; remove it from one of the two")
 
 // BlockedNodes lists the files and HelmCharts that would not become ready.
 func BlockedNodes(steps []*Step) []depends.Node {
@@ -73,7 +89,7 @@ func markConflicts(steps []*Step) {
 			case o.After == nil || o.Is(kube.CRDs) && !object.OwnerOf(o.After).IsRelease():
 				step.Outcomes[i].Verb = object.Unchanged // createNamespace and crds/ own nothing.
 			default:
-				step.Outcomes[i] = o.With(errors.New(first.Name + " would create it too; remove it from one of the two"))
+				step.Outcomes[i] = o.With(fmt.Errorf("%s %w", first.Name, errCreatedTwice))
 			}
 		}
 	}
