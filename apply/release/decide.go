@@ -37,6 +37,8 @@ type Situation struct {
 	Damaged bool
 	// Abort and RollBack are the user's policies on failure.
 	Abort, RollBack bool
+	// ReadyCheck is the newest revision's, if that has yet to pass one.
+	ReadyCheck *ReadyCheck
 	// WriterAlive says that another Keelson is at work on the newest revision.
 	WriterAlive bool
 	// Age is how long the newest revision has been as it is.
@@ -51,6 +53,10 @@ type Decision struct {
 	Resume bool `json:"resume,omitempty"`
 	// For is the longest that Wait lasts.
 	For time.Duration `json:"for,omitempty"`
+	// To is the revision that a Rollback restores, or 0 for the last good one.
+	To int `json:"to,omitempty"`
+	// Manual says that a person asked for the Rollback.
+	Manual bool `json:"manual,omitempty"`
 }
 
 // Writes reports whether the decision changes the release.
@@ -93,6 +99,9 @@ func (s Situation) decideDeployed(newest Revision, forward func(string, ...any) 
 	switch {
 	case s.Forced:
 		return forward("another attempt was asked for")
+	case newest.Inputs == s.Inputs && newest.Manual:
+		reason := fmt.Sprintf("revision %d was made by keelson rollback, and stands until the chart or its values change", newest.Number)
+		return Decision{Action: NoOp, Reason: reason}
 	case newest.Inputs == s.Inputs && newest.Action == Rollback:
 		return Decision{Action: Stalled, Reason: "rolled back to the last good revision; change the chart or its values, or run keelson retry"}
 	case newest.Inputs == s.Inputs:
@@ -109,14 +118,20 @@ func (s Situation) decideDeployed(newest Revision, forward func(string, ...any) 
 func (s Situation) decideFailed(newest Revision, forward func(string, ...any) Decision) Decision {
 	same := newest.Inputs == s.Inputs
 	unchanged := same || !newest.Ours() && (s.tried() || s.Handled == "")
-	_, hasGood := s.History.LastGood()
 	switch {
 	case same && newest.Action == Rollback && !s.Forced:
 		return Decision{Action: Rollback, Resume: true, Reason: fmt.Sprintf("the rollback in revision %d failed", newest.Number)}
-	case same && s.RollBack && hasGood && !s.Forced:
-		return Decision{Action: Rollback, Reason: fmt.Sprintf("revision %d failed", newest.Number)}
+	case same && s.RollBack && s.History.Fallback(s.ReadyCheck) != 0 && !s.Forced:
+		d := Decision{Action: Rollback, Reason: fmt.Sprintf("revision %d failed", newest.Number)}
+		if s.ReadyCheck != nil {
+			d.To = s.ReadyCheck.Fallback
+		}
+		return d
 	case unchanged && s.Abort && !s.Forced:
 		return Decision{Action: Stalled, Reason: "failurePolicy is abort; change the chart or its values, or run keelson retry"}
+	case same && newest.Unready && !s.Forced:
+		// To apply the same objects again would mend nothing, and would repeat the hooks.
+		return Decision{Action: Stalled, Reason: "it counts as deployed once its objects are ready; mend them, or change the chart or its values"}
 	}
 	d := forward("revision %d failed", newest.Number)
 	d.Resume = same && newest.Action == d.Action
@@ -134,7 +149,7 @@ func (s Situation) tried() bool {
 // install hooks are still to run.
 func (s Situation) neverDeployed() bool {
 	newest := s.History.Newest()
-	if newest.Status != helm.StatusFailed && newest.Status != helm.StatusPendingInstall {
+	if newest.Unready || newest.Status != helm.StatusFailed && newest.Status != helm.StatusPendingInstall {
 		return false
 	}
 	_, hasGood := s.History.LastGood()

@@ -1,6 +1,7 @@
 package release
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -53,7 +54,7 @@ func (o *operation) phase() phase {
 		return phase{helm.StatusPendingInstall, helm.HookPreInstall, helm.HookPostInstall, "Initial install underway", "Install complete"}
 	case Rollback:
 		good, _ := o.history.LastGood()
-		text := fmt.Sprintf("Rollback to %d", good.Number)
+		text := fmt.Sprintf("Rollback to %d", cmp.Or(o.record.note.RolledBackTo, good.Number))
 		return phase{helm.StatusPendingRollback, helm.HookPreRollback, helm.HookPostRollback, text, text}
 	default:
 		return phase{helm.StatusPendingUpgrade, helm.HookPreUpgrade, helm.HookPostUpgrade, "Preparing upgrade", "Upgrade complete"}

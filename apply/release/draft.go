@@ -37,12 +37,13 @@ func (o *operation) draft(ctx context.Context) error {
 	o.record.note.Held = nil
 	o.record.Inputs, o.record.Writer, o.record.Owner = o.req.Inputs, o.req.Writer, o.req.Owner
 	o.record.Action, o.record.Passing = o.decision.Action, false
+	o.record.Unready, o.record.Manual = false, o.record.Manual || o.decision.Manual
 
 	var err error
 	if o.decision.Action != Rollback {
 		err = o.fillFromChart(ctx)
 	} else if !o.resumed {
-		err = o.fillFromLastGood()
+		err = o.fillFromEarlier(ctx)
 	}
 	if err != nil {
 		return err
@@ -111,7 +112,7 @@ func (o *operation) fillFromChart(ctx context.Context) error {
 		return err
 	}
 	crds := joinDocuments(rendered.CRDs)
-	state := State{Chart: rendered.Chart, Missing: rendered.Missing}
+	state := State{Chart: rendered.Chart, Missing: rendered.Missing, ReadyCheck: o.req.ReadyCheck}
 	if crds != "" {
 		state.CRDs = shortDigest(crds)
 	}
@@ -145,8 +146,14 @@ func (o *operation) fillFromChart(ctx context.Context) error {
 	return json.Unmarshal(rendered.Hooks, &o.record.hooks)
 }
 
-func (o *operation) fillFromLastGood() error {
+func (o *operation) fillFromEarlier(ctx context.Context) (err error) {
 	good := o.past.good
+	if to := o.decision.To; to != 0 && (good == nil || good.Number != to) {
+		good, err = o.req.load(ctx, to)
+		if err != nil {
+			return err
+		}
+	}
 	if good == nil {
 		return errors.New("there is no good revision to roll back to")
 	}
@@ -156,7 +163,7 @@ func (o *operation) fillFromLastGood() error {
 		}
 	}
 	o.record.manifest, o.record.info.Notes, o.record.hooks = good.manifest, good.info.Notes, good.hooks
-	o.record.note.State = State{Chart: o.req.stateOf(good).Chart}
+	o.record.note.State = State{Chart: o.req.stateOf(good).Chart, RolledBackTo: good.Number}
 	return nil
 }
 

@@ -32,6 +32,10 @@ type State struct {
 	CRDs string `json:"crds,omitempty"`
 	// Warnings are what rendering and applying had to say.
 	Warnings []string `json:"warnings,omitempty"`
+	// ReadyCheck is set until the objects of a revision that must become ready have been seen to.
+	ReadyCheck *ReadyCheck `json:"readyCheck,omitempty"`
+	// RolledBackTo is the revision that a rollback restores.
+	RolledBackTo int `json:"rolledBackTo,omitempty"`
 }
 
 // Rendered is a chart with its values filled in.
@@ -60,6 +64,8 @@ type Options struct {
 	CreateNamespace bool          `json:"createNamespace,omitempty"`
 	TakeOwnership   bool          `json:"takeOwnership,omitempty"`
 	SkipHooks       bool          `json:"skipHooks,omitempty"`
+	// ReadyCheck, if set, is recorded with an install or an upgrade.
+	ReadyCheck *ReadyCheck `json:"readyCheck,omitempty"`
 	// AwaitDeletion makes an uninstall last until its objects have gone.
 	AwaitDeletion bool `json:"awaitDeletion,omitempty"`
 	// Secrets are values that no message may show.

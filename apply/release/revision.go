@@ -19,6 +19,8 @@ const (
 	ownerMark     = "keelson.io/helmchart"
 	actionMark    = "keelson.io/action"
 	transientMark = "keelson.io/passing-fault"
+	unreadyMark   = "keelson.io/not-ready"
+	manualMark    = "keelson.io/manual"
 )
 
 // Revision is what a record's metadata says, with no need to decode it.
@@ -40,6 +42,10 @@ type Revision struct {
 	Action Action
 	// Passing marks a transient failure: one that was no fault of the chart or its values.
 	Passing bool
+	// Unready marks a revision that was applied whole, and failed only as its objects were not ready in time.
+	Unready bool
+	// Manual marks a rollback that a person asked for.
+	Manual bool
 }
 
 // RevisionOf reads a Secret or a ConfigMap of Helm's.
@@ -51,6 +57,7 @@ func RevisionOf(o *kube.Object) (Revision, bool) {
 		Changed: o.CreationTimestamp.Time, Version: o.ResourceVersion,
 		Inputs: o.Annotations[inputsMark], Writer: o.Annotations[writerMark], Owner: o.Annotations[ownerMark],
 		Action: Action(o.Annotations[actionMark]), Passing: o.Annotations[transientMark] != "",
+		Unready: o.Annotations[unreadyMark] != "", Manual: o.Annotations[manualMark] != "",
 	}
 	for _, entry := range o.ManagedFields {
 		if entry.Time != nil && entry.Time.After(r.Changed) {
@@ -90,6 +97,11 @@ func (h History) Newest() Revision {
 		return Revision{}
 	}
 	return h[len(h)-1]
+}
+
+// Has reports whether the revision's record is still kept.
+func (h History) Has(number int) bool {
+	return slices.ContainsFunc(h, func(r Revision) bool { return r.Number == number })
 }
 
 // LastGood is the newest revision that is deployed, else the newest that was.

@@ -151,8 +151,10 @@ func (s *Store) saveEncoded(ctx context.Context, r *record, text string) error {
 			meta.Annotations[mark] = value
 		}
 	}
-	if r.Passing {
-		meta.Annotations[transientMark] = "true"
+	for mark, set := range map[string]bool{transientMark: r.Passing, unreadyMark: r.Unready, manualMark: r.Manual} {
+		if set {
+			meta.Annotations[mark] = "true"
+		}
 	}
 	resource := s.Records().Resource
 	stored := s.wrap(meta, text)

@@ -38,6 +38,7 @@ const (
 	SuspendAnnotation        = "keelson.io/suspend"
 	RetryAnnotation          = "keelson.io/retry"
 	RollbackAnnotation       = "keelson.io/rollback-on-failure"
+	ReadyWithinAnnotation    = "keelson.io/ready-within"
 	HistoryAnnotation        = "keelson.io/max-history"
 	ServiceAccountAnnotation = "keelson.io/service-account"
 	KeepReleaseAnnotation    = "keelson.io/keep-release"

@@ -112,6 +112,10 @@ type ReleaseStatus struct {
 	Spec   string `json:"spec,omitempty"`
 	// Failure is why the last attempt failed.
 	Failure string `json:"failure,omitempty"`
+	// UnreadyFor is roughly how much of its time to become ready the newest revision has used.
+	UnreadyFor metav1.Duration `json:"unreadyFor,omitzero"`
+	// Overridden says why the release is not what the HelmChart asks for, while a person's revision stands.
+	Overridden string `json:"overridden,omitempty"`
 	// Origins says which layer each value came from, by dotted path.
 	Origins map[string]string `json:"origins,omitempty"`
 

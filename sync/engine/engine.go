@@ -59,6 +59,9 @@ type Options struct {
 	TrustedNamespaces []string
 	Render            render.Options
 	Jobs              JobOptions
+	// ReadyWithin and RollbackOnFailure are for HelmCharts that lack the annotations of those names.
+	ReadyWithin       time.Duration
+	RollbackOnFailure bool
 	// OnLead, if set, is called before each turn of this server's at the work,
 	// with a context that ends with the turn. The sources are then read again.
 	OnLead func(context.Context)

@@ -144,6 +144,9 @@ func (v *verdict) addFile(f files.Surveyed, readiness depends.Readiness) {
 
 func (v *verdict) addRelease(release *api.Release, source string) {
 	name, report := "HelmChart "+release.Status.HelmChart, &release.Status.Report
+	if why := release.Status.Overridden; why != "" && report.State != api.Suspended {
+		v.fail(about(name, "it is not as the commit says, as "+why+"; keelson retry restores it"))
+	}
 	// The file that states a chart is as ready as its release, if it waits for it.
 	if !v.add(name, release.Spec, report) || report.Ready() || strings.HasPrefix(release.Status.File, source+":") {
 		return

@@ -16,6 +16,7 @@ import (
 	"keelson.io/keelson/sync/internal/depends"
 	"keelson.io/keelson/sync/internal/drift"
 	"keelson.io/keelson/sync/internal/files"
+	"keelson.io/keelson/sync/internal/inputs"
 	"keelson.io/keelson/sync/internal/owners"
 	"keelson.io/keelson/sync/internal/peer"
 	"keelson.io/keelson/sync/internal/reconcile"
@@ -76,6 +77,7 @@ func (e *Engine) open(ctx context.Context, mode reconcile.Mode) *loops {
 		Claim:        o.ClaimCharts,
 		Trusted:      o.TrustedNamespaces,
 		Jobs:         o.Jobs,
+		Defaults:     inputs.Defaults{ReadyWithin: o.ReadyWithin, RollBack: o.RollbackOnFailure},
 		OnDefinition: w.blocked,
 	})
 	w.chartLoop.Store(l.charts)

@@ -123,6 +123,8 @@ func (c *controller) engineOptions(jobs engine.JobOptions) engine.Options {
 		TrustedNamespaces: a.trustedNamespaces(),
 		Render:            render.Options{Timeout: a.RenderTimeout},
 		Jobs:              jobs,
+		ReadyWithin:       a.ReadyWithin,
+		RollbackOnFailure: a.RollbackOnFailure,
 	}
 	for _, s := range c.sources {
 		options.Sources = append(options.Sources, s.Source)

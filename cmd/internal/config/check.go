@@ -20,6 +20,7 @@ var rules = map[string]func(value string) string{
 	"system-namespace": dnsLabel,
 	"listen":           address,
 	"status-listen":    address,
+	"ready-within":     atLeast(0),
 	"lease-duration":   atLeast(3 * time.Second),
 	"prune-delay":      atLeast(0),
 	"timeout":          atLeast(time.Millisecond),

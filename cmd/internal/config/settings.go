@@ -41,6 +41,8 @@ type Settings struct {
 	RequireAccount    bool
 	TrustedNamespaces []string
 	RenderTimeout     time.Duration
+	ReadyWithin       time.Duration
+	RollbackOnFailure bool
 	HelmMode          string
 	JobImage          string
 	JobServerURL      string
@@ -135,6 +137,9 @@ func (s *Settings) Flags(f *pflag.FlagSet) {
 		"refuse a HelmChart outside the trusted namespaces that names no service account")
 	f.StringSliceVar(&s.TrustedNamespaces, "trusted-namespaces", []string{"kube-system"},
 		"namespaces that --require-service-account spares")
+	f.DurationVar(&s.ReadyWithin, "ready-within", 0,
+		"time in which a new revision's objects must become ready, unless its HelmChart says otherwise (default: no limit)")
+	f.BoolVar(&s.RollbackOnFailure, "rollback-on-failure", false, "roll back a failed upgrade, unless its HelmChart says otherwise")
 	Applying.claim(f)
 
 	f.StringVar(&s.HelmMode, "helm-mode", "daemon", "where releases are made: daemon or job")

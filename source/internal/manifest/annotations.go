@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"keelson.io/keelson/source/internal/document"
 	"keelson.io/keelson/source/spelling"
@@ -39,6 +40,7 @@ var (
 		"patch":               {check: boolean},
 		"patches":             {kinds: []string{ChartKind, ConfigKind}, check: patchList},
 		"prune":               {check: func(value string) string { return boolean(strings.ToLower(value)) }},
+		"ready-within":        {kinds: onCharts, check: duration},
 		"retry":               {kinds: onCharts},
 		"rollback-on-failure": {kinds: onCharts, check: boolean},
 		"service-account":     {kinds: onCharts, check: matching(objectName, "write the name of a service account in the same namespace")},
@@ -74,6 +76,13 @@ func matching(pattern *regexp.Regexp, hint string) func(string) string {
 func positive(value string) string {
 	if n, err := strconv.Atoi(value); err != nil || n < 1 {
 		return "write a number from 1 up, in quotes"
+	}
+	return ""
+}
+
+func duration(value string) string {
+	if d, err := time.ParseDuration(value); err != nil || d < 0 {
+		return "write a time such as 90s or 10m, or 0s for no limit"
 	}
 	return ""
 }

@@ -55,6 +55,10 @@ func (e executor) take(ctx context.Context, p plan) error {
 		return e.removeFinalizer(ctx, p.reason)
 	case checkDrift:
 		e.checkDrift(ctx, p.drift)
+	case readHealth:
+		return e.readHealth(ctx)
+	case markReady, markUnready:
+		return e.endReadyCheck(ctx, p)
 	case sweep:
 		for _, s := range p.sweeps {
 			e.sweep(ctx, s)
@@ -285,7 +289,7 @@ func taskFor(f *facts, decision release.Decision, secrets []string) worker.Task 
 		KnownRevision:   f.status.Revision,
 	}
 	if !task.IsUninstall() {
-		task.Options.Inputs = f.inputsDigest()
+		task.Options.Inputs, task.Options.ReadyCheck = f.inputsDigest(), newReadyCheck(f)
 		task.Options.Values, task.Integers = f.inputs.values.JSON, f.inputs.values.Integers
 	}
 	return task

@@ -54,6 +54,8 @@ type facts struct {
 	archive   *chart.Archive
 	// adopted is the revision that keelson adopt found.
 	adopted *release.Summary
+	// unready has the newest revision's objects that readHealth did not find ready.
+	unready []api.Remark
 	// stillHeld is what stopped the last attempt, if that still needs approval.
 	stillHeld error
 	deletion  deletion

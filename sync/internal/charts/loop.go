@@ -49,6 +49,8 @@ type Options struct {
 	Trusted []string
 	// Jobs says which releases are made in Jobs, and how.
 	Jobs JobOptions
+	// Defaults are for HelmCharts that lack an annotation.
+	Defaults inputs.Defaults
 	// OnDefinition is told when the CRD of a HelmChart or its config changes.
 	OnDefinition func()
 }

@@ -29,6 +29,8 @@ type memory struct {
 	// deletedAt is when the HelmChart was first seen to be deleted.
 	deletedAt time.Time
 	jobs      jobs.Memory
+	// readyClock times the newest revision's ReadyCheck.
+	readyClock readyClock
 }
 
 // attempt is the last try at a costly step. It is zero unless that failed.

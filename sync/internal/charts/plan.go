@@ -44,6 +44,8 @@ const (
 	stateBackingOff           state = "BackingOff"
 	stateDeploy               state = "Deploy"
 	stateUpToDate             state = "UpToDate"
+	// stateCheckingReady has a revision that has yet to pass its ReadyCheck.
+	stateCheckingReady state = "CheckingReady"
 	// stateStalled has failed, and the HelmChart's policy says not to try again.
 	stateStalled state = "Stalled"
 	// stateFailed follows a step that failed in this reconcile.
@@ -90,12 +92,18 @@ const (
 	removeFinalizer step = "removeFinalizer"
 	checkDrift      step = "checkDrift"
 	sweep           step = "sweep"
+	// readHealth changes nothing, but shares its work with checkDrift.
+	readHealth  step = "readHealth"
+	markReady   step = "markReady"
+	markUnready step = "markUnready"
 )
 
 // aborts reports whether the step's failure ends the reconcile with no report.
 func (s step) aborts() bool {
 	switch s {
 	case removeJobs, settleJobs, claimChart, handOver, checkDeletion, saveRemains, removeFinalizer:
+		return true
+	case readHealth, markReady, markUnready:
 		return true
 	}
 	return false
@@ -217,6 +225,9 @@ func planRelease(f *facts, now time.Time) plan {
 	case f.inputs.valuesErr != nil:
 		// No watch tells when a Secret that could not be read can be.
 		return plan{state: stateInvalid, err: f.inputs.valuesErr, retry: true}
+	}
+	if p, pending := planReadyCheck(f); pending {
+		return p
 	}
 	return planRevision(f, now)
 }

@@ -112,6 +112,13 @@ func adoptedStands(f *facts) bool {
 	return has.Name == wants.Name && has.Version == wants.Version && sameValues(f.adopted.Values, f.inputs.values.JSON)
 }
 
+// overridden reports whether the revision that stands is a person's, and not what the HelmChart asks for.
+func overridden(f *facts) bool {
+	newest := f.newest()
+	adopted := f.annotation(api.AdoptedAnnotation) == strconv.Itoa(newest.Number)
+	return newest.Manual || newest.Deployed() && !newest.Ours() && !adopted
+}
+
 // sameValues takes a record with no values for one with empty ones.
 func sameValues(a, b []byte) bool {
 	var x, y map[string]any
@@ -126,14 +133,15 @@ func decide(f *facts, now time.Time) release.Decision {
 	// To retry a release that is sound only puts its objects back.
 	sound := newest.Deployed() && newest.Ours() && newest.Action != release.Rollback
 	s := release.Situation{
-		History:  f.history.revisions,
-		Inputs:   f.inputsDigest(),
-		Handled:  f.status.Inputs,
-		Forced:   !sound && (f.forced() || editedSinceFailure && !newest.Unfinished()),
-		Damaged:  f.history.damaged,
-		Abort:    f.settings.Abort,
-		RollBack: f.settings.RollBack,
-		Timeout:  f.settings.Timeout,
+		History:    f.history.revisions,
+		Inputs:     f.inputsDigest(),
+		Handled:    f.status.Inputs,
+		Forced:     !sound && (f.forced() || editedSinceFailure && !newest.Unfinished()),
+		Damaged:    f.history.damaged,
+		Abort:      f.settings.Abort,
+		RollBack:   f.settings.RollBack,
+		Timeout:    f.settings.Timeout,
+		ReadyCheck: f.status.Contents.ReadyCheck,
 	}
 	if adoptedStands(f) {
 		s.Handled = s.Inputs
@@ -209,7 +217,7 @@ func planDeploy(f *facts, decision release.Decision, now time.Time) plan {
 	switch {
 	case err != nil:
 		return plan{state: stateInvalid, err: err}
-	case archiveOf(f) == archiveOfPeer:
+	case archiveOf(f) == archiveOfPeer && decision.Action != release.Rollback:
 		p := waitFor(stateWaitingForArchive, "the change needs the archive that "+f.status.Server+" has, and this server's differs; "+
 			"copy it here, or run keelson retry to use this one")
 		p.retry = true
@@ -227,7 +235,8 @@ func planDeploy(f *facts, decision release.Decision, now time.Time) plan {
 // planObstacle finds what keeps a decision from being carried out now.
 func planObstacle(f *facts, decision release.Decision, now time.Time) (p plan, blocked bool) {
 	newest, dependencies := f.newest(), f.surroundings.dependencies
-	if !dependencies.Ready {
+	// What a release depends on may be unready because of the revision that a rollback ends.
+	if !dependencies.Ready && decision.Action != release.Rollback {
 		p = waitFor(stateWaitingForDependency, dependencies.Why)
 		p.next.Busy = !dependencies.Stalled
 		return p, true

@@ -39,18 +39,22 @@ func planMaintenance(f *facts, _ time.Time) plan {
 	frozen := f.sourceUnknown() || h != nil && (f.suspended() || f.unconfinedIn(f.key.Namespace) || f.foreignRelease())
 	hasLeftovers := len(f.status.Remains) > 0 || f.described() && len(f.status.Contents.Leftovers) > 0
 	switch {
-	case h != nil && f.described() && !f.done[checkDrift]:
+	case h != nil && (f.described() || failedReadyCheck(f)) && !f.done[checkDrift]:
 		p.step = checkDrift
-		p.drift = driftPolicy{mode: cmp.Or(f.origin.Drift, f.process.drift).Or(h.Annotations), force: f.forced(), frozen: frozen}
+		p.drift = driftPolicy{mode: driftModeOf(f), force: f.forced(), frozen: frozen}
 	case frozen:
 	case hasLeftovers && !f.done[readLeftovers]:
 		return need(readLeftovers)
 	case hasLeftovers && !f.done[sweep]:
 		p.step, p.sweeps = sweep, planSweeps(f)
 	case h != nil && f.invalid == nil && len(f.history.revisions) > 0 && !f.newest().Unfinished():
-		p.maxHistory = f.settings.MaxHistory
+		p.maxHistory = revisionsToKeep(f)
 	}
 	return p
+}
+
+func driftModeOf(f *facts) api.DriftMode {
+	return cmp.Or(f.origin.Drift, f.process.drift).Or(f.spec.Chart.Annotations)
 }
 
 func planSweeps(f *facts) []sweepPlan {

@@ -123,7 +123,7 @@ func (r reporter) warnOfOldCRD() {
 // describe adds the verdict, and what led to it, to the result.
 func describe(f *facts, result *reconcile.Result) {
 	p := f.verdict
-	result.Schedule(p.next)
+	result.Schedule(p.next.And(nextReadyCheck(f)))
 	result.Warn(warningsOf(f)...)
 	if f.described() {
 		for _, warning := range f.status.Contents.Warnings {

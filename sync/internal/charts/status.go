@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"keelson.io/keelson/apply/object"
 	"keelson.io/keelson/apply/release"
@@ -52,6 +53,7 @@ func (s *status) located(target release.Target) {
 
 func (s *status) forgetContents() {
 	s.Contents, s.Revision, s.RecordVersion = release.State{}, 0, ""
+	s.UnreadyFor.Duration, s.Overridden = 0, ""
 }
 
 // resolved notes which archive the release is to have, and on which server that was settled.
@@ -94,6 +96,9 @@ func (s *status) observed(newest release.Revision, summary *release.Summary, cle
 		// Another writer's description may quote secret values.
 		s.Failure = fmt.Sprintf("revision %d failed, and helm history says why", newest.Number)
 	}
+	if newest.Number != s.Revision {
+		s.UnreadyFor.Duration = 0
+	}
 	s.Revision, s.RecordVersion, s.Contents = newest.Number, summary.Revision.Version, contents
 }
 
@@ -110,7 +115,7 @@ func (s *status) deployed(f *facts, op *operation, clean func(string) string) {
 	// A dry run that succeeds writes no revision, and leaves a status that describes none.
 	if written.Number > 0 || op.err == nil {
 		s.Revision, s.RecordVersion, s.Contents = written.Number, written.Version, op.result.State
-		s.Inputs = f.inputsDigest()
+		s.Inputs, s.Overridden, s.UnreadyFor.Duration = f.inputsDigest(), "", 0
 		s.setRemains(s.Target, nil)
 	}
 	s.Spec = f.specDigest()
@@ -192,8 +197,20 @@ func (s *status) concluded(f *facts) {
 	case stateStalled:
 		s.Inputs, s.Spec = f.inputsDigest(), f.specDigest()
 	case stateUpToDate:
-		s.Inputs, s.Failure = f.inputsDigest(), ""
+		s.Inputs, s.Failure, s.Overridden = f.inputsDigest(), "", ""
+		if overridden(f) {
+			s.Overridden = f.verdict.reason
+		}
 	}
+}
+
+// waited notes how much of its time to become ready the newest revision has used.
+func (s *status) waited(d time.Duration) { s.UnreadyFor.Duration = d }
+
+// readyCheckEnded notes the verdict on the newest revision. failure is empty if it passed.
+func (s *status) readyCheckEnded(summary *release.Summary, failure string) {
+	s.RecordVersion, s.Contents.ReadyCheck = summary.Revision.Version, summary.State.ReadyCheck
+	s.Failure, s.UnreadyFor.Duration = failure, 0
 }
 
 func refsOf(entries []release.Entry) []object.Ref {

@@ -29,9 +29,28 @@ type Settings struct {
 	Method     object.Method
 	// Abort and RollBack are the policies on failure.
 	Abort, RollBack bool
+	// ReadyWithin is how long a new revision's objects have to become ready, or 0 for no limit.
+	ReadyWithin time.Duration
 	// User is whom to impersonate, if anyone.
 	User    string
 	Patches []string
+}
+
+// Defaults stand in for the annotations that a HelmChart lacks.
+type Defaults struct {
+	ReadyWithin time.Duration
+	RollBack    bool
+}
+
+// Fill returns a HelmChart's settings with the defaults in place.
+func (d Defaults) Fill(s Settings, h *api.HelmChart) Settings {
+	if _, stated := h.Annotations[api.ReadyWithinAnnotation]; !stated {
+		s.ReadyWithin = d.ReadyWithin
+	}
+	if _, stated := h.Annotations[api.RollbackAnnotation]; !stated {
+		s.RollBack = d.RollBack
+	}
+	return s
 }
 
 // Trusted lists the only namespaces whose HelmCharts may do without a service
@@ -46,18 +65,20 @@ func (s Spec) Settings(trusted Trusted) (Settings, error) {
 	h := s.Chart
 	timeout, timeoutErr := timeoutOf(h)
 	history, historyErr := maxHistoryOf(h)
+	readyWithin, readyErr := readyWithinOf(h)
 	user, userErr := userOf(h, trusted)
 	policy := s.policy()
 	settings := Settings{
-		Timeout:    timeout,
-		MaxHistory: history,
-		Method:     methodOf(policy),
-		Abort:      policy.FailurePolicy == "abort",
-		RollBack:   h.Annotations[api.RollbackAnnotation] == "true",
-		User:       user,
-		Patches:    s.patches(),
+		Timeout:     timeout,
+		MaxHistory:  history,
+		Method:      methodOf(policy),
+		Abort:       policy.FailurePolicy == "abort",
+		RollBack:    h.Annotations[api.RollbackAnnotation] == "true",
+		User:        user,
+		ReadyWithin: readyWithin,
+		Patches:     s.patches(),
 	}
-	return settings, cmp.Or(checkChart(h), timeoutErr, historyErr, userErr, checkConfigs(s.Configs))
+	return settings, cmp.Or(checkChart(h), timeoutErr, historyErr, readyErr, userErr, checkConfigs(s.Configs))
 }
 
 func checkChart(h *api.HelmChart) error {
@@ -102,6 +123,18 @@ func maxHistoryOf(h *api.HelmChart) (int, error) {
 		return defaultHistory, fmt.Errorf("%s is %q; it must be a number from 1 up", api.HistoryAnnotation, text)
 	}
 	return n, nil
+}
+
+func readyWithinOf(h *api.HelmChart) (time.Duration, error) {
+	text, stated := h.Annotations[api.ReadyWithinAnnotation]
+	if !stated {
+		return 0, nil
+	}
+	within, err := time.ParseDuration(text)
+	if err != nil || within < 0 {
+		return 0, fmt.Errorf("%s is %q; write it as 90s or 10m, or as 0s for no limit", api.ReadyWithinAnnotation, text)
+	}
+	return within, nil
 }
 
 func userOf(h *api.HelmChart, trusted Trusted) (string, error) {
