@@ -25,8 +25,9 @@ const maxLinks = 16
 type Commit struct {
 	Hash string
 
-	source *Source
-	top    plumbing.Hash
+	source          *Source
+	top             plumbing.Hash
+	author, subject string
 }
 
 // Snapshot gives what the commit holds for a cluster.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/object"
@@ -113,7 +114,8 @@ func (s *Source) open(hash plumbing.Hash) (*Commit, error) {
 	if err := keys.Check(&raw); err != nil {
 		return nil, unusable(hash, fmt.Errorf("%w; push a commit signed by a key in %s", err, s.options.SignersFile))
 	}
-	commit := &Commit{Hash: hash.String(), source: s, top: raw.TreeHash}
+	commit := &Commit{Hash: hash.String(), source: s, top: raw.TreeHash, author: raw.Author.Name}
+	commit.subject, _, _ = strings.Cut(strings.TrimSpace(raw.Message), "\n")
 	root, err := commit.walker().find(s.options.Path)
 	if errors.Is(err, store.ErrMissing) {
 		return nil, err

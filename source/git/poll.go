@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/go-git/go-git/v5/plumbing"
+
+	"keelson.io/keelson/source/internal/wakeup"
 )
 
 const (
@@ -52,6 +54,9 @@ func (s *Source) Poll(ctx context.Context) (*Commit, error) {
 	}
 	return s.Head(ctx)
 }
+
+// PollSoon has Watch poll without waiting for the interval. It never blocks.
+func (s *Source) PollSoon() { wakeup.Send(s.pollNow) }
 
 // poll asks the remote for the head, and records the outcome. The caller holds the mutex.
 func (s *Source) poll(ctx context.Context) {

@@ -62,6 +62,9 @@ func (r *reader) read(ctx context.Context, commit *Commit) (*snapshot.Snapshot, 
 		r.builder = tree.NewBuilder(r.options)
 		return nil, *damage
 	}
+	if err == nil {
+		built.Author, built.Subject = commit.author, commit.subject
+	}
 	return built, err
 }
 

@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"keelson.io/keelson/source/internal/document"
-	"keelson.io/keelson/source/internal/wakeup"
 )
 
 // maxWebhook is the most that GitHub sends.
@@ -46,7 +45,7 @@ func (s *Source) Webhook(secretFile string) http.Handler {
 			http.Error(w, "the signature does not match the secret", http.StatusUnauthorized)
 			return
 		}
-		wakeup.Send(s.pollNow)
+		s.PollSoon()
 		w.WriteHeader(http.StatusAccepted)
 	})
 }

@@ -23,6 +23,8 @@ type Source interface {
 type Snapshot struct {
 	// Revision is a commit hash, or a digest of a directory's files.
 	Revision string
+	// Author and Subject are the commit's, and empty for a directory.
+	Author, Subject string
 	// Files is sorted by path.
 	Files []*File
 	// Unknown lists folders that could not be read. A file that is missing

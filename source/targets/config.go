@@ -19,6 +19,8 @@ type Config struct {
 	Clusters []Cluster
 	// Waves are in the order of a rollout.
 	Waves []Wave
+	// RollbackAfter is for a cluster in no wave, or in one that sets none.
+	RollbackAfter time.Duration
 
 	byName     map[string]int
 	windows    []Window

@@ -120,8 +120,9 @@ func (r *reader) sections(c *Config) fields {
 		"retry": rules(&c.retries, func(e *rule) fields {
 			return fields{"paths": r.paths(&e.patterns), "token": r.text(&e.token)}
 		}),
-		"approve":    rules(&c.approvals, func(e *rule) fields { return fields{"objects": r.objects(&e.patterns)} }),
-		"substitute": r.paths(&c.substitute),
+		"approve":       rules(&c.approvals, func(e *rule) fields { return fields{"objects": r.objects(&e.patterns)} }),
+		"substitute":    r.paths(&c.substitute),
+		"rollbackAfter": r.duration(&c.RollbackAfter),
 		"variables": r.each(func(n *yaml.Node) {
 			var g group
 			r.mapping(n, r.withAudience(&g.audience, fields{"set": r.variables(&g.variables)}), "set")

@@ -152,6 +152,8 @@ type SourceStatus struct {
 	// Shared says that the server is one of several, and so lists its Copies.
 	Shared bool   `json:"shared,omitempty"`
 	Copies []Copy `json:"copies,omitempty"`
+	// History is the last few commits of a git source, oldest first.
+	History []Event `json:"history,omitempty"`
 }
 
 // Copy is one server's copy of a file.

@@ -74,6 +74,11 @@ type Event struct {
 	Revision string      `json:"revision,omitempty"`
 	State    State       `json:"state"`
 	Message  string      `json:"message"`
+	// Author and Subject are set if Revision is a commit.
+	Author  string `json:"author,omitempty"`
+	Subject string `json:"subject,omitempty"`
+	// HelmRevision is the revision of a release that was written.
+	HelmRevision int `json:"helmRevision,omitempty"`
 }
 
 // The types of condition.

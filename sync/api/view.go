@@ -68,22 +68,23 @@ func (v *View) Sort() {
 
 // Find returns the one file or chart that a person means by name: a file's
 // path, with or without its source or folder; a HelmChart, with or without its
-// namespace; or a record's own name.
+// namespace; a release as helm list shows it; or a record's own name.
 func (v *View) Find(name string) (*Manifest, *Release, error) {
 	chart := strings.TrimPrefix(strings.TrimPrefix(name, "HelmChart/"), "helmchart/")
 	stem := func(file string) string { return strings.TrimSuffix(path.Base(file), path.Ext(file)) }
 	for _, closeness := range []struct {
 		file  func(*ManifestStatus) bool
-		chart func(key string) bool
+		chart func(*ReleaseStatus) bool
 	}{
 		{func(s *ManifestStatus) bool {
 			return s.Name() == name || s.Path == path.Clean(name) || path.Join(s.Location, s.Path) == name
 		},
-			func(key string) bool { return key == chart }},
+			func(s *ReleaseStatus) bool { return s.HelmChart == chart }},
 		{func(s *ManifestStatus) bool {
 			return path.Base(s.Path) == name || strings.HasSuffix(path.Join(s.Location, s.Path), "/"+path.Clean(name))
-		}, func(key string) bool { return path.Base(key) == chart }},
-		{func(s *ManifestStatus) bool { return stem(s.Path) == name }, func(string) bool { return false }},
+		}, func(s *ReleaseStatus) bool { return path.Base(s.HelmChart) == chart }},
+		{func(s *ManifestStatus) bool { return stem(s.Path) == name },
+			func(s *ReleaseStatus) bool { return s.Target.Name != "" && s.Target.Key().String() == name }},
 	} {
 		var file *Manifest
 		var release *Release
@@ -94,7 +95,7 @@ func (v *View) Find(name string) (*Manifest, *Release, error) {
 			}
 		}
 		for _, r := range v.Releases {
-			if r.Name == name || closeness.chart(r.Status.HelmChart) {
+			if r.Name == name || closeness.chart(&r.Status) {
 				release, names = r, append(names, r.Status.HelmChart)
 			}
 		}
@@ -105,5 +106,12 @@ func (v *View) Find(name string) (*Manifest, *Release, error) {
 			return nil, nil, fmt.Errorf("%q could mean %s; use one of those names", name, strings.Join(names, " or "))
 		}
 	}
-	return nil, nil, fmt.Errorf("no file or HelmChart is named %q; keelson status lists them", name)
+	return nil, nil, unknownName(name)
+}
+
+// unknownName is the error for a name that means nothing.
+type unknownName string
+
+func (name unknownName) Error() string {
+	return fmt.Sprintf("no file or HelmChart is named %q; keelson status lists them", string(name))
 }

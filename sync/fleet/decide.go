@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
@@ -14,6 +15,9 @@ import (
 // it. With no such pause, steady commits could keep a canary from ever being
 // healthy.
 const maxSettle = 10 * time.Minute
+
+// afterStart is how long a commit that has not failed gets once the daemon starts, as the cluster may have been down.
+const afterStart = 2 * time.Minute
 
 var (
 	hotfixMark = regexp.MustCompile(`(?mi)^Keelson-Hotfix:[ \t]*(true|yes)[ \t\r]*$`)
@@ -38,6 +42,8 @@ type situation struct {
 	now    time.Time
 	name   string
 	labels map[string]string
+	// started is when the daemon began to lead. It is zero in a single sync.
+	started time.Time
 	// policy is from the current commit, or from the tip for a new cluster.
 	policy *targets.Config
 	record record
@@ -113,8 +119,12 @@ func decide(s situation) decision {
 		if r.Unwell.After(since) {
 			since = r.Unwell
 		}
-		d.rollBack = !s.now.Before(since.Add(r.RollbackAfter))
-		d.requeueAt(since.Add(r.RollbackAfter))
+		due := since.Add(r.RollbackAfter)
+		if settled := s.started.Add(min(r.RollbackAfter, afterStart)); r.State == Progressing && settled.After(due) {
+			due = settled
+		}
+		d.rollBack = !s.now.Before(due)
+		d.requeueAt(due)
 	}
 	return d
 }
@@ -124,8 +134,11 @@ func (s situation) wave() int { return s.policy.WaveOf(s.name, s.labels) }
 // terms gives what the policy says of the next commit to be taken.
 func (s situation) terms() terms {
 	var t terms
+	if s.policy != nil {
+		t.rollbackAfter = s.policy.RollbackAfter
+	}
 	if wave := s.wave(); wave >= 0 {
-		t.rollbackAfter = s.policy.Waves[wave].RollbackAfter
+		t.rollbackAfter = cmp.Or(s.policy.Waves[wave].RollbackAfter, t.rollbackAfter)
 		if next := wave + 1; next < len(s.policy.Waves) {
 			t.soak, t.spread = s.policy.Waves[next].Soak, s.policy.Waves[next].Spread
 		}

@@ -75,6 +75,8 @@ type shared struct {
 	name       string
 	labels     map[string]string
 	now        func() time.Time
+	// started is as in situation. It is set before the gate is shared.
+	started time.Time
 
 	// wakeStepper asks Watch for another step.
 	wakeStepper chan struct{}

@@ -65,6 +65,9 @@ func NewLeaderSource(source *git.Source, options Options) (*LeaderSource, error)
 // Call it before the source is used.
 func (s *LeaderSource) SetInForce(commit func() string) { s.options.InForce = commit }
 
+// PollSoon has the leader poll without waiting for the interval.
+func (s *LeaderSource) PollSoon() { s.source.PollSoon() }
+
 // Lead starts a term that lasts as long as ctx. The previous term must have ended.
 func (s *LeaderSource) Lead(ctx context.Context) {
 	// A release must not go back to the chart of a commit that this server was left on.
@@ -144,6 +147,7 @@ func (s *LeaderSource) lead(ctx context.Context, cluster Cluster, changes <-chan
 		return
 	}
 	defer gate.Close()
+	gate.started = gate.now()
 	_, _ = s.source.Poll(ctx) // The gate gets the same error from Head.
 	s.mu.Lock()
 	close(s.term.replaced)

@@ -228,13 +228,13 @@ func (s *stepper) expire(now time.Time) {
 	}
 }
 
-// isGated reports whether a policy ever holds a cluster back.
+// isGated reports whether a policy ever holds a cluster back, or takes it back.
 func isGated(policy *targets.Config, name string, labels map[string]string) bool {
-	return policy.WaveOf(name, labels) >= 0 || len(policy.Windows(name, labels)) > 0
+	return policy.WaveOf(name, labels) >= 0 || len(policy.Windows(name, labels)) > 0 || policy != nil && policy.RollbackAfter > 0
 }
 
 func (s *stepper) situation() situation {
-	return situation{now: s.now(), name: s.name, labels: s.labels, policy: s.policy, record: s.record}
+	return situation{now: s.now(), name: s.name, labels: s.labels, started: s.started, policy: s.policy, record: s.record}
 }
 
 // describe gives the status to push, or nil if health would be only presumed.

@@ -39,6 +39,7 @@ var settingsByCommand = map[string]listedSettings{
 		flags:  []string{"git-url", "git-status-url", "git-status-token-file", "git-status-ssh-key-file"},
 	},
 	"fleet diff": {groups: []config.Group{config.GitAccess}, flags: []string{"git-url", "git-ref", "git-path", "age-key-file"}},
+	"rollback":   {groups: []config.Group{config.Cluster}, flags: []string{"allow-delete", "require-service-account", "trusted-namespaces"}},
 	"config":     {},
 }
 

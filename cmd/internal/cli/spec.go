@@ -9,14 +9,14 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/rand"
 
 	"keelson.io/keelson/apply/kube"
 	"keelson.io/keelson/cmd/internal/screen"
 	"keelson.io/keelson/sync/api"
 )
 
-const nameHelp = "A NAME is a file's path in its source, or a HelmChart as name or namespace/name. " +
+const nameHelp = "A NAME is a file's path in its source, a HelmChart as name or namespace/name, " +
+	"or a release as namespace/name from helm list. " +
 	"The daemon acts at once; without one, the next keelson sync does."
 
 // target is a file or a chart whose record a command can patch.
@@ -74,46 +74,6 @@ func (a *app) withView(cmd *cobra.Command, do func(context.Context, *kube.Client
 		return err
 	}
 	return do(ctx, client, &view)
-}
-
-func specCommand(a *app, verb, short, done string, patch func() specPatch) *cobra.Command {
-	return &cobra.Command{Use: verb + " NAME...", Short: short,
-		Long: short + ".\n\n" + nameHelp + " A file stands for its HelmCharts too.", Args: cobra.MinimumNArgs(1),
-		RunE: func(cmd *cobra.Command, names []string) error {
-			return a.withView(cmd, func(ctx context.Context, client *kube.Client, view *api.View) error {
-				var all []target
-				for _, name := range names {
-					found, err := named(view, name)
-					if err != nil {
-						return err
-					}
-					all = append(all, found...)
-				}
-				for _, s := range all {
-					if err := patchSpec(ctx, client, s, patch()); err != nil {
-						return err
-					}
-					a.printf("%s: %s\n", screen.Printable(s.name), done)
-				}
-				return nil
-			})
-		}}
-}
-
-func retryCommand(a *app) *cobra.Command {
-	return specCommand(a, "retry", "Try a file or chart again now, and put back its objects that were edited by hand",
-		"will be tried again",
-		func() specPatch { return specPatch{Retry: rand.String(10)} })
-}
-
-func suspendCommand(a *app) *cobra.Command {
-	return specCommand(a, "suspend", "Leave a file or chart alone until it is resumed", "suspended",
-		func() specPatch { return specPatch{Suspend: new(true)} })
-}
-
-func resumeCommand(a *app) *cobra.Command {
-	return specCommand(a, "resume", "Look after a suspended file or chart again", "resumed",
-		func() specPatch { return specPatch{Suspend: new(false)} })
 }
 
 func approveCommand(a *app) *cobra.Command {

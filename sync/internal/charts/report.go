@@ -92,6 +92,8 @@ func (r reporter) save(ctx context.Context) error {
 	report, next := reportOf(f, r.result, now)
 	r.result.Next = next
 	ending := reconcile.Ending[api.ReleaseStatus]{Status: f.status.with(report), Before: f.before(), Result: r.result}
+	ending.Commit, ending.HelmRevision = causeOf(f)
+	ending.Revision = ending.Commit.Hash
 	h := f.spec.Chart
 	if h == nil {
 		return r.record.Finish(ctx, ending)
@@ -106,6 +108,18 @@ func (r reporter) save(ctx context.Context) error {
 	err := r.record.Finish(ctx, ending)
 	r.loop.deps.Graph.Set(depends.Chart(f.key), reconcile.ReadinessOf(&report, next))
 	return err
+}
+
+// causeOf gives history the commit that a reconcile acted on and the revision that it wrote, if any.
+func causeOf(f *facts) (commit reconcile.Commit, revision int) {
+	op := f.deployed
+	if op != nil {
+		revision = op.result.Revision.Number
+	}
+	if op != nil && op.decision.Action != release.Rollback || f.verdict.state == stateInvalid || f.failure != nil {
+		commit = f.origin.Commit
+	}
+	return commit, revision
 }
 
 func (r reporter) warnOfOldCRD() {

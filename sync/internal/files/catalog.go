@@ -259,6 +259,9 @@ func (c *Catalog) OriginOf(ref object.Ref, lastOwner string) reconcile.Origin {
 		return origin
 	}
 	origin.Approved = src.snapshot.Approved
+	if src.Git {
+		origin.Commit = reconcile.CommitOf(src.snapshot)
+	}
 	if f != nil {
 		origin.Suspended, origin.Retry, origin.Where = f.Suspended, f.Retry, f.where(ref)
 	}

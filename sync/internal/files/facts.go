@@ -24,6 +24,8 @@ type facts struct {
 	// needs is the readiness of what the file depends on.
 	needs   depends.Readiness
 	objects objectFacts
+	// inherited, if not nil, is the history with that of the file which this one was moved from.
+	inherited []api.Event
 }
 
 // sourceFacts describes the file's source.
@@ -36,6 +38,8 @@ type sourceFacts struct {
 	snapshot *snapshot.Snapshot
 	// warnings are those about this file that only the whole snapshot shows.
 	warnings []string
+	// suspended says that keelson suspend was given the source, or a folder that has the file.
+	suspended bool
 }
 
 // peerFacts describes other Keelson processes.
@@ -73,17 +77,21 @@ type claim struct {
 // spec is what people have written on the record.
 func (f *facts) spec() api.Spec {
 	if f.record == nil {
-		return api.Spec{}
+		return api.Spec{Suspend: f.source.suspended}
 	}
 	return f.record.Spec
 }
 
 // status is the record's, or that of a file that has none yet.
 func (f *facts) status() api.ManifestStatus {
-	if f.record == nil {
-		return api.ManifestStatus{Source: f.source.Name, Path: f.path, Location: f.source.Location}
+	status := api.ManifestStatus{Source: f.source.Name, Path: f.path, Location: f.source.Location}
+	if f.record != nil {
+		status = f.record.Status
 	}
-	return f.record.Status
+	if f.inherited != nil {
+		status.History = f.inherited
+	}
+	return status
 }
 
 func (f *facts) retryTokens() reconcile.RetryTokens {

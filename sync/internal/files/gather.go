@@ -79,6 +79,7 @@ func (c *Catalog) factsOf(name string) *facts {
 	switch {
 	case src != nil:
 		f.source = sourceFacts{Source: src.Source, configured: true, server: src.server, snapshot: src.snapshot, warnings: src.warnings[path]}
+		f.source.suspended = src.suspends(path)
 		f.peers.copyBase = src.copies[path].Base
 	case f.record != nil:
 		// A source that is no longer configured counts as empty, and prunes nothing.
@@ -94,6 +95,9 @@ func (c *Catalog) factsOf(name string) *facts {
 		if others := c.claimOn(ref, name); others != (claim{}) {
 			f.objects.claims[ref] = others
 		}
+	}
+	if former := c.movedFrom(f); former != nil {
+		f.inherited = inheritHistory(f.status().History, former.Status.History, c.display(former.Status.Name()), c.deps.Client.Now())
 	}
 	return f
 }

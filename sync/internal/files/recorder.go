@@ -129,6 +129,7 @@ func (r *recorder) write(ctx context.Context, src *source) error {
 		}
 	}
 	status.Changed, status.Writer = metav1.NewTime(r.deps.Client.Now()), string(r.deps.Self)
+	status.History = r.sourceHistory(src, old, status)
 	if _, err := r.table.Save(ctx, records.Write[api.SourceStatus]{Name: name, Old: stored, Status: status}); err != nil {
 		return err
 	}
@@ -138,7 +139,7 @@ func (r *recorder) write(ctx context.Context, src *source) error {
 
 // carryOver keeps what the old status knows better than the next.
 func carryOver(old, next api.SourceStatus, mode reconcile.Mode) api.SourceStatus {
-	next.Changed, next.Writer = old.Changed, old.Writer
+	next.Changed, next.Writer, next.History = old.Changed, old.Writer, old.History
 	// A sync by hand on one of several servers doesn't make that server the only one.
 	if mode != reconcile.Daemon && old.Shared {
 		next.Shared, next.Copies = true, old.Copies

@@ -58,6 +58,7 @@ func (l *Loop) report(ctx context.Context, x *executor) error {
 		Before:   f.status().Report,
 		Result:   &x.result,
 		Revision: api.Short(x.status.Revision),
+		Commit:   f.commit(),
 	})
 }
 

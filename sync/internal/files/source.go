@@ -47,19 +47,22 @@ type source struct {
 	// writing has the files that are open for writing, and since when.
 	writing map[string]time.Time
 	copies  copies
+	// suspended has the folders that each of the source's records suspends, by the record's name.
+	suspended map[string][]string
 	// share is nil until a prune needs it.
 	share *share
 }
 
 func newSource(config Source, server string) *source {
 	src := &source{
-		Source:  config,
-		changed: make(chan struct{}, 1),
-		news:    make(chan struct{}, 1),
-		tried:   make(chan struct{}),
-		reading: make(chan struct{}, 1),
-		writing: map[string]time.Time{},
-		copies:  copies{},
+		Source:    config,
+		changed:   make(chan struct{}, 1),
+		news:      make(chan struct{}, 1),
+		tried:     make(chan struct{}),
+		reading:   make(chan struct{}, 1),
+		writing:   map[string]time.Time{},
+		copies:    copies{},
+		suspended: map[string][]string{},
 	}
 	if !config.Git {
 		src.server = server + ":" + config.Location

@@ -27,4 +27,6 @@ type Origin struct {
 	Suspended bool
 	Retry     string
 	Approved  []string
+	// Commit is the one in force, if the source is a git repository.
+	Commit Commit
 }

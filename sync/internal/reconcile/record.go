@@ -2,7 +2,6 @@ package reconcile
 
 import (
 	"context"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -22,6 +21,8 @@ type Record[S any] struct {
 	ReportOf func(*S) *api.Report
 	// Stored is the record as last read or written, or nil if there is none.
 	Stored *api.Record[S]
+	// FirstSpec is the spec that the record is created with.
+	FirstSpec api.Spec
 
 	// gathered is the spec that the plan saw. It is set at the first write, which may bring a newer one.
 	gathered *api.Spec
@@ -42,7 +43,7 @@ func (r *Record[S]) write(ctx context.Context, w records.Write[S]) error {
 		return nil
 	}
 	r.gathered = new(r.gatheredSpec())
-	w.Name, w.Old = r.Name, r.Stored
+	w.Name, w.Old, w.FirstSpec = r.Name, r.Stored, r.FirstSpec
 	r.ReportOf(&w.Status).Writer = string(r.Deps.Self)
 	saved, err := r.Table.Save(ctx, w)
 	if err == nil {
@@ -80,8 +81,10 @@ type Ending[S any] struct {
 	// Before is the report that the reconcile found.
 	Before api.Report
 	Result *Result
-	// Revision goes into the history.
-	Revision string
+	// Revision and HelmRevision go into the history, and so does Commit if it is that revision.
+	Revision     string
+	HelmRevision int
+	Commit       Commit
 	// EventObject gets the events. If it is nil, the record does.
 	EventObject *corev1.ObjectReference
 	// Saved, if set, is called with the report that the record holds, whether it was written or not.
@@ -114,8 +117,8 @@ func (r *Record[S]) Finish(ctx context.Context, e Ending[S]) error {
 	line := headline(e.Before, *report, changes)
 	if line != "" {
 		event := api.Event{Time: metav1.NewTime(r.Deps.Client.Now()), Revision: e.Revision, State: report.State, Message: line}
-		kept := report.History[max(len(report.History)+1-maxHistory, 0):]
-		report.History = append(slices.Clone(kept), event)
+		event.HelmRevision = e.HelmRevision
+		report.History = AddEvent(report.History, e.Commit.Describe(event))
 	}
 	if err := r.write(ctx, records.Write[S]{Status: e.Status, Approved: approvals}); err != nil {
 		return err

@@ -20,7 +20,6 @@ import (
 const (
 	maxLines      = 20
 	maxLineLength = 1500
-	maxHistory    = 8
 )
 
 // Wording is what a report needs beside the result.

@@ -41,6 +41,7 @@ func decode[S any](o *kube.Object) (*api.Record[S], bool) {
 	// A status that was edited out of shape still yields its other fields.
 	_ = o.Into(&content)
 	meta := metav1.ObjectMeta{Name: o.Name, UID: o.UID, ResourceVersion: o.ResourceVersion, CreationTimestamp: o.CreationTimestamp}
+	meta.Annotations = o.Annotations
 	return &api.Record[S]{TypeMeta: o.TypeMeta, ObjectMeta: meta, Spec: content.Spec, Status: content.Status}, true
 }
 
@@ -62,6 +63,8 @@ type Write[S any] struct {
 	// Old is the record as it was read, or nil.
 	Old    *api.Record[S]
 	Status S
+	// FirstSpec is used only if Old is nil.
+	FirstSpec api.Spec
 	// Exclusive fails if the record has changed since Old was read.
 	Exclusive bool
 	// Approved, if not nil, replaces the approvals.
@@ -73,7 +76,8 @@ func (t *Table[S]) Save(ctx context.Context, w Write[S]) (*api.Record[S], error)
 	var result *kube.Object
 	var err error
 	if w.Old == nil {
-		record := api.Record[S]{Status: w.Status, TypeMeta: metav1.TypeMeta{APIVersion: t.resource.APIVersion(), Kind: t.resource.Kind},
+		record := api.Record[S]{Spec: w.FirstSpec, Status: w.Status,
+			TypeMeta:   metav1.TypeMeta{APIVersion: t.resource.APIVersion(), Kind: t.resource.Kind},
 			ObjectMeta: metav1.ObjectMeta{Name: w.Name, Labels: map[string]string{object.InstanceLabel: t.instance}}}
 		result, err = t.client.Create(ctx, t.resource, "", record, kube.Whole)
 	} else {
