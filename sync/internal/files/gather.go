@@ -96,7 +96,7 @@ func (c *Catalog) factsOf(name string) *facts {
 			f.objects.claims[ref] = others
 		}
 	}
-	if former := c.movedFrom(f); former != nil {
+	if former := movedFrom(c, f); former != nil {
 		f.inherited = inheritHistory(f.status().History, former.Status.History, c.display(former.Status.Name()), c.deps.Client.Now())
 	}
 	return f

@@ -19,8 +19,8 @@ func (f *facts) commit() reconcile.Commit {
 }
 
 // movedFrom returns the record of a file that has gone, and that lists an object which
-// this file wants. The lock must be held.
-func (c *Catalog) movedFrom(f *facts) *api.Manifest {
+// this file wants. The catalog's lock must be held.
+func movedFrom(c *Catalog, f *facts) *api.Manifest {
 	for _, ref := range f.file.claimed() {
 		if !f.objects.claims[ref].recorded {
 			continue

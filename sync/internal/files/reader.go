@@ -46,7 +46,7 @@ func NewReader(ctx context.Context, catalog *Catalog, listener Listener) *Reader
 	// Each server writes its own directory's record, leader or not.
 	table := records.Open(ctx, deps.Client.Unfenced(), api.Sources, deps.Instance, func(c kube.Change[*api.Source]) {
 		reconcile.Observe(deps, c, func(s *api.SourceStatus) string { return s.Writer })
-		catalog.sourceRecordChanged(c)
+		followRequests(catalog, c)
 	})
 	return &Reader{Records: table, catalog: catalog, listener: listener, recorder: &recorder{deps: deps, catalog: catalog, table: table}}
 }

@@ -12,8 +12,8 @@ import (
 // poller is a source that looks at its remote only now and then.
 type poller interface{ PollSoon() }
 
-// sourceRecordChanged acts on what keelson suspend, resume and retry put on a source's record.
-func (c *Catalog) sourceRecordChanged(change kube.Change[*api.Source]) {
+// followRequests acts on what keelson suspend, resume and retry put on a source's record.
+func followRequests(c *Catalog, change kube.Change[*api.Source]) {
 	src := c.sources[cmp.Or(change.New, change.Old).Status.Name]
 	if src == nil {
 		return
