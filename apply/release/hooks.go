@@ -70,6 +70,7 @@ func (o *operation) runHooks(ctx context.Context, event helm.HookEvent) error {
 			return context.Cause(ctx)
 		}
 		if err != nil {
+			err = o.withExit(ctx, run, err)
 			// The hook's own failure is the one to report.
 			_ = o.cleanUp(ctx, []hookRun{run}, helm.HookFailed)
 			_ = o.cleanUp(ctx, succeeded, helm.HookSucceeded)
@@ -252,7 +253,6 @@ func generateName(w *object.Wanted) error {
 
 // hookEnded judges a Job or a Pod. As in Helm, one that has gone has ended.
 func hookEnded(ref object.Ref, live *kube.Object) (bool, error) {
-	const next = "; keelson doctor shows its last log lines"
 	if live == nil {
 		return true, nil
 	}
@@ -260,7 +260,7 @@ func hookEnded(ref object.Ref, live *kube.Object) (bool, error) {
 		var pod corev1.Pod
 		err := live.Into(&pod)
 		if pod.Status.Phase == corev1.PodFailed {
-			return true, errors.New("it failed" + next)
+			return true, errors.New("it failed")
 		}
 		return pod.Status.Phase == corev1.PodSucceeded, err
 	}
@@ -270,7 +270,7 @@ func hookEnded(ref object.Ref, live *kube.Object) (bool, error) {
 	}
 	for _, c := range job.Status.Conditions {
 		if c.Status == corev1.ConditionTrue && c.Type == batchv1.JobFailed {
-			return true, errors.New("it failed: " + c.Message + next)
+			return true, errors.New("it failed: " + c.Message)
 		}
 		if c.Status == corev1.ConditionTrue && c.Type == batchv1.JobComplete {
 			return true, nil

@@ -2,10 +2,8 @@ package doctor
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -13,21 +11,19 @@ import (
 
 	"keelson.io/keelson/apply/kube"
 	"keelson.io/keelson/apply/object"
+	"keelson.io/keelson/apply/podlog"
 	"keelson.io/keelson/apply/release"
 	"keelson.io/keelson/source/chart/values"
 	"keelson.io/keelson/sync/api"
 )
 
-// secretName matches the names under which passwords are written in the clear.
-var secretName = regexp.MustCompile(`(?i)passw|passphrase|secret|token|credential|(api|access|private)[-_]?key`)
-
 // secretsOf gathers what a pod could know: the Secrets that it mounts, and those of its file or release.
 func (e *checker) secretsOf(ctx context.Context, o owner, p *corev1.Pod) ([]string, error) {
-	names, secrets := podSecrets(&p.Spec)
-	keys := map[kube.Key]bool{}
-	for _, name := range names {
-		keys[kube.Key{Namespace: p.Namespace, Name: name}] = true
+	secrets, err := podlog.Secrets(ctx, e.client, p)
+	if err != nil {
+		return nil, err
 	}
+	keys := map[kube.Key]bool{}
 	if o.file != nil {
 		for _, entry := range o.file.Inventory {
 			if entry.Is(kube.Secrets) {
@@ -51,39 +47,6 @@ func (e *checker) secretsOf(ctx context.Context, o owner, p *corev1.Pod) ([]stri
 		}
 	}
 	return secrets, nil
-}
-
-// podSecrets returns the names of the Secrets that a pod uses, and the passwords in its spec.
-func podSecrets(spec *corev1.PodSpec) (names, passwords []string) {
-	for _, c := range slices.Concat(spec.InitContainers, spec.Containers) {
-		for _, variable := range c.Env {
-			if variable.ValueFrom != nil && variable.ValueFrom.SecretKeyRef != nil {
-				names = append(names, variable.ValueFrom.SecretKeyRef.Name)
-			}
-			if secretName.MatchString(variable.Name) {
-				passwords = append(passwords, variable.Value)
-			}
-		}
-		for _, from := range c.EnvFrom {
-			if from.SecretRef != nil {
-				names = append(names, from.SecretRef.Name)
-			}
-		}
-	}
-	for _, volume := range spec.Volumes {
-		if volume.Secret != nil {
-			names = append(names, volume.Secret.SecretName)
-		}
-		if volume.Projected == nil {
-			continue
-		}
-		for _, source := range volume.Projected.Sources {
-			if source.Secret != nil {
-				names = append(names, source.Secret.Name)
-			}
-		}
-	}
-	return names, passwords
 }
 
 func (e *checker) secretData(ctx context.Context, key kube.Key) (map[string][]byte, error) {
@@ -131,31 +94,11 @@ func revisionSecrets(ctx context.Context, store *release.Store, number int) ([]s
 	if errors.Join(readErr, objectsErr, hooksErr) != nil {
 		return nil, fmt.Errorf("revision %d can't be read", number)
 	}
-	var tree any
-	_ = json.Unmarshal(summary.Values, &tree) // A release may have no values.
-	secrets := passwordsIn(tree, false)
+	secrets := podlog.Passwords(summary.Values)
 	for _, w := range slices.Concat(objects, hooks) {
 		secrets = append(secrets, object.SecretValues(&w)...)
 	}
 	return secrets, nil
-}
-
-func passwordsIn(node any, under bool) (found []string) {
-	switch node := node.(type) {
-	case map[string]any:
-		for key, child := range node {
-			found = append(found, passwordsIn(child, under || secretName.MatchString(key))...)
-		}
-	case []any:
-		for _, child := range node {
-			found = append(found, passwordsIn(child, under)...)
-		}
-	case string:
-		if under {
-			found = append(found, node)
-		}
-	}
-	return found
 }
 
 // secretValues reads the valuesSecrets of a HelmChart and its configs.
