@@ -38,30 +38,31 @@ type index struct {
 	Recent []string `json:"recent,omitempty"`
 }
 
-// openCache takes the source's folder under parent, or else a temporary one.
-func openCache(parent, key string) (*cache, error) {
+// openCache takes the source's folder under parent, or else a temporary one, or else
+// only memory. The cache is good whatever the error, which says why parent is of no use.
+func openCache(parent, key string) (_ *cache, unusable error) {
 	c := &cache{}
-	var err error
 	if parent != "" {
 		sum := sha256.Sum256([]byte(key))
 		c.dir = filepath.Join(parent, fmt.Sprintf("%x", sum[:8]))
-		c.lock, err = lockFolder(c.dir)
-		if err != nil && !errors.Is(err, syscall.EWOULDBLOCK) && !errors.Is(err, os.ErrPermission) {
-			return nil, fmt.Errorf("opening the git cache: %w", err)
-		}
+		c.lock, unusable = lockFolder(c.dir)
+	}
+	// Beside a daemon, or as another user, a temporary cache is what is expected.
+	if errors.Is(unusable, syscall.EWOULDBLOCK) || errors.Is(unusable, os.ErrPermission) {
+		unusable = nil
 	}
 	if c.lock == nil {
-		c.dir, err = os.MkdirTemp("", "keelson-git-")
-		if err != nil {
-			return nil, fmt.Errorf("making a git cache: %w", err)
-		}
-		c.temporary = true
+		c.temporary, c.objects = true, store.NewDisk("")
+		c.dir, _ = os.MkdirTemp("", "keelson-git-") // Memory stands in.
+	}
+	if c.dir == "" {
+		return c, unusable
 	}
 	c.objects = store.NewDisk(filepath.Join(c.dir, "objects"))
 	if data, err := os.ReadFile(filepath.Join(c.dir, "index.json")); err != nil || json.Unmarshal(data, &c.index) != nil {
 		c.index = index{}
 	}
-	return c, nil
+	return c, unusable
 }
 
 func lockFolder(dir string) (*os.File, error) {

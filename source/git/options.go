@@ -42,8 +42,8 @@ type Options struct {
 	Ref string
 	// Path is the folder of the repository that is the source's root.
 	Path string
-	// CacheDir may be shared by sources. Without it, or while another process
-	// uses this source's part of it, the cache is temporary.
+	// CacheDir may be shared by sources. Without it, if it can't be written, or while
+	// another process uses this source's part of it, the cache is temporary.
 	CacheDir string
 	Auth
 	// SignersFile lists the SSH and OpenPGP keys of which one must have signed

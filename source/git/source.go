@@ -59,11 +59,11 @@ func New(options Options) (*Source, error) {
 	if err != nil {
 		return nil, err
 	}
+	s.log = options.Log.With().Str("repository", s.name).Logger()
 	s.cache, err = openCache(options.CacheDir, s.name+"\x00"+options.Path)
 	if err != nil {
-		return nil, err
+		s.log.Warn().Err(err).Msg("the git cache can't be written, so commits are fetched anew at each start")
 	}
-	s.log = options.Log.With().Str("repository", s.name).Logger()
 	return s, nil
 }
 

@@ -9,6 +9,8 @@ import (
 	"net/url"
 	"os"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 )
 
 func isLoopback(host string) bool {
@@ -53,6 +55,9 @@ func readToken(file string) (string, error) {
 	token := strings.TrimSpace(strings.TrimPrefix(string(data), "\ufeff"))
 	if err == nil && token == "" {
 		err = fmt.Errorf("%s is empty", file)
+	}
+	if !utf8.ValidString(token) || strings.ContainsFunc(token, unicode.IsControl) {
+		return "", fmt.Errorf("%s is damaged, as it holds bytes that are not text", file)
 	}
 	return token, err
 }

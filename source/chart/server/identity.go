@@ -81,8 +81,8 @@ func (s *Server) Adopt(shared Authority) error {
 		return fmt.Errorf("the shared CA is not valid: %w", err)
 	}
 	token := bytes.Clone(bytes.TrimSpace(shared.Token))
-	if len(token) == 0 {
-		return errors.New("the shared token is empty")
+	if len(token) == 0 || isDamaged(token) {
+		return errors.New("the shared token is empty or damaged")
 	}
 	id := s.identity
 	id.mu.Lock()
@@ -134,6 +134,10 @@ func newIdentity(options Options) (*identity, error) {
 		return nil, err
 	}
 	id.token = bytes.TrimSpace(id.readState(tokenFile))
+	if isDamaged(id.token) || isCutShort(id.token) {
+		options.Log.Warn().Msg("the chart server's token is damaged and is made anew; give clients the new one")
+		id.token = nil
+	}
 	if len(id.token) == 0 {
 		id.setToken([]byte(rand.Text()))
 	}

@@ -49,6 +49,15 @@ func TestTheStateDirectory(t *testing.T) {
 	wantToken(t, repaired, "", http.StatusUnauthorized)
 	wantToken(t, repaired, charttest.Read(t, state, tokenFile), http.StatusOK)
 
+	for _, damaged := range []string{strings.Repeat("\x00", len(token)), token[:3]} {
+		charttest.Write(t, state, charttest.Files{tokenFile: damaged})
+		repaired := start(t, Options{StateDir: state})
+		if renewed := charttest.Read(t, state, tokenFile); len(renewed) != len(token) || renewed == damaged {
+			t.Errorf("the token %q became %q", damaged, renewed)
+		}
+		wantToken(t, repaired, charttest.Read(t, state, tokenFile), http.StatusOK)
+	}
+
 	unwritable := start(t, Options{StateDir: filepath.Join(state, tokenFile, "below-a-file")})
 	wantToken(t, unwritable, token, http.StatusUnauthorized)
 }

@@ -62,6 +62,9 @@ func (o *operatorFiles) loadToken(options Options) error {
 	if len(token) == 0 {
 		return fmt.Errorf("%s is empty; put a token in it, or use --serve-anonymous", options.TokenFile)
 	}
+	if isDamaged(token) {
+		return fmt.Errorf("%s is damaged, as it holds bytes that are not text; put a token in it", options.TokenFile)
+	}
 	o.token = token
 	return nil
 }

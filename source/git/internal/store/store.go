@@ -3,6 +3,7 @@
 package store
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -34,20 +35,25 @@ type Objects interface {
 }
 
 // Disk is a folder of objects. Each file is a type byte and the content.
+// What the folder won't take is kept in memory.
 type Disk struct {
 	dir     string
 	written atomic.Int64
+	memory  memory
 }
 
-// NewDisk gives the store in dir, which is made when first needed.
+// NewDisk gives the store in dir, which is made when first needed. With no dir, all is kept in memory.
 func NewDisk(dir string) *Disk { return &Disk{dir: dir} }
 
 func (d *Disk) path(hash plumbing.Hash) string { return filepath.Join(d.dir, hash.String()) }
 
 // Size gives an object's size without reading it.
 func (d *Disk) Size(hash plumbing.Hash) (int64, error) {
+	if data := d.memory.get(hash); data != nil {
+		return int64(len(data) - 1), nil
+	}
 	info, err := os.Stat(d.path(hash))
-	if err != nil || info.Size() == 0 {
+	if err != nil || d.dir == "" || info.Size() == 0 {
 		return 0, fmt.Errorf("object %s %w", hash, ErrMissing)
 	}
 	return info.Size() - 1, nil
@@ -55,6 +61,9 @@ func (d *Disk) Size(hash plumbing.Hash) (int64, error) {
 
 // Get reads an object and checks its hash. A damaged one is removed.
 func (d *Disk) Get(hash plumbing.Hash) (plumbing.ObjectType, []byte, error) {
+	if data := d.memory.get(hash); data != nil {
+		return plumbing.ObjectType(data[0]), bytes.Clone(data[1:]), nil
+	}
 	size, err := d.Size(hash)
 	if err != nil {
 		return 0, nil, err
@@ -74,26 +83,53 @@ func (d *Disk) Get(hash plumbing.Hash) (plumbing.ObjectType, []byte, error) {
 
 // Put streams an object in, replacing any file of the same hash.
 func (d *Disk) Put(kind plumbing.ObjectType, size int64, write func(io.Writer) error) (plumbing.Hash, error) {
+	next := &draft{room: d.memory.room()}
+	next.file, next.fault = d.create()
+	defer next.discard()
+	hasher := plumbing.NewHasher(kind, size)
+	_, err := next.Write([]byte{byte(kind)})
+	if err == nil {
+		err = write(io.MultiWriter(next, hasher))
+	}
+	if err == nil && next.file != nil {
+		err = d.commit(next, hasher.Sum())
+	}
+	if err != nil {
+		return plumbing.ZeroHash, err
+	}
+	if next.fault != nil {
+		d.memory.put(hasher.Sum(), next.data)
+	}
+	return hasher.Sum(), nil
+}
+
+func (d *Disk) create() (*os.File, error) {
+	if d.dir == "" {
+		return nil, errors.New("no folder can be made for it")
+	}
 	file, err := os.CreateTemp(d.dir, "new-")
 	if errors.Is(err, fs.ErrNotExist) {
 		if err = os.MkdirAll(d.dir, 0o700); err == nil {
 			file, err = os.CreateTemp(d.dir, "new-")
 		}
 	}
+	return file, withoutPath(err)
+}
+
+// commit gives a draft's file its name, or else moves the draft to memory.
+func (d *Disk) commit(next *draft, hash plumbing.Hash) (err error) {
+	if d.written.Add(1) <= syncSingly {
+		err = next.file.Sync()
+	}
+	if err == nil {
+		err = os.Rename(next.file.Name(), d.path(hash))
+	}
 	if err != nil {
-		return plumbing.ZeroHash, fmt.Errorf("can't write in %s: %w", d.dir, withoutPath(err))
+		return next.leaveDisk(err)
 	}
-	hasher := plumbing.NewHasher(kind, size)
-	if _, err = file.Write([]byte{byte(kind)}); err == nil {
-		err = write(io.MultiWriter(file, hasher))
-	}
-	if err == nil && d.written.Add(1) <= syncSingly {
-		err = file.Sync()
-	}
-	if err = errors.Join(withoutPath(err), file.Close()); err != nil {
-		return plumbing.ZeroHash, errors.Join(err, os.Remove(file.Name()))
-	}
-	return hasher.Sum(), os.Rename(file.Name(), d.path(hasher.Sum()))
+	file := next.file
+	next.file = nil
+	return withoutPath(file.Close())
 }
 
 // withoutPath drops a temporary file's name, so that a lasting fault keeps its text.
@@ -183,6 +219,10 @@ func (d *Disk) Mark(hash plumbing.Hash, seen map[plumbing.Hash]bool) error {
 
 // Sweep removes all but the given objects. No Put may be under way.
 func (d *Disk) Sweep(keep map[plumbing.Hash]bool) error {
+	d.memory.sweep(keep)
+	if d.dir == "" {
+		return nil
+	}
 	entries, err := os.ReadDir(d.dir)
 	for _, entry := range entries {
 		if !keep[plumbing.NewHash(entry.Name())] {
