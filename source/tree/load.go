@@ -6,6 +6,8 @@ import (
 	"encoding/hex"
 	"iter"
 	"slices"
+	"strconv"
+	"unicode/utf8"
 
 	"keelson.io/keelson/source/internal/document"
 	"keelson.io/keelson/source/internal/kustomize"
@@ -22,9 +24,13 @@ func (p *pass) refresh(ctx context.Context, u *unit) *outcome {
 		return same
 	}
 	var result manifest.Result
-	if u.kustomization {
+	switch {
+	case !utf8.ValidString(u.path):
+		_, _ = r.open(u.path) // Only for its text, which keeps what it mentions from being pruned.
+		result = broken(listedPath(u.path), snapshot.Fault{Cause: "its name is not valid UTF-8", Hint: "rename it"})
+	case u.kustomization:
 		result = r.build(ctx, u.path)
-	} else {
+	default:
 		result = r.parse(u.path)
 	}
 	made := r.outcome
@@ -43,6 +49,15 @@ func (p *pass) refresh(ctx context.Context, u *unit) *outcome {
 		}
 	}
 	return &made
+}
+
+// listedPath escapes a path that is not UTF-8, which no record or annotation could hold.
+func listedPath(path string) string {
+	if utf8.ValidString(path) {
+		return path
+	}
+	quoted := strconv.Quote(path)
+	return quoted[1 : len(quoted)-1]
 }
 
 func broken(name string, err error) manifest.Result {

@@ -166,6 +166,7 @@ func (p *pass) assemble(units []unit) *snapshot.Snapshot {
 		if u.outcome != nil {
 			p.next.outcomes[u.path], file = u.outcome, u.outcome.file
 		}
+		file.Path = listedPath(u.path)
 		file.Suspended, file.Retry = p.view.Suspended(u.path), p.view.Retry(u.path)
 		shared := p.old.files[u.path]
 		if shared == nil || !sameFile(shared, &file) {
