@@ -16,8 +16,14 @@ const unboundClaim = "not bound to a volume"
 var storageClasses = kube.Resource{Group: "storage.k8s.io", Version: "v1", Kind: "StorageClass", Plural: "storageclasses"}
 
 // HealthOf is seen.Health, except that a claim is ready while it only waits
-// for its first consumer. Telling that takes two reads, once per change.
+// for its first consumer, and a workload is failing if one of its pods is.
+// Telling the first takes two reads, once per change; the second, a watch.
 func (t *Tracker) HealthOf(ctx context.Context, ref object.Ref, seen Seen) Health {
+	if seen.workload != (workload{}) && !t.Brief {
+		if cause := t.podCause(ctx, ref, seen); cause != "" {
+			return Health{Failing, cause}
+		}
+	}
 	if seen.Health.Why != unboundClaim {
 		return seen.Health
 	}

@@ -2,6 +2,7 @@ package live
 
 import (
 	"cmp"
+	"fmt"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -86,6 +87,8 @@ func healthOf(resource kube.Resource, o *kube.Object) Health {
 		return Health{Progressing, unboundClaim}
 	case ref.Is(kube.Jobs) && !state.has("Complete") && !state.has("Failed") && !state.has("Suspended"):
 		return Health{Progressing, "running"}
+	case resource.Group == "apiregistration.k8s.io" && !state.has("Available"):
+		return Health{Progressing, withDetail("not available", state.find("Available").Message)}
 	}
 	var tree map[string]any
 	if err := o.Into(&tree); err != nil {
@@ -96,10 +99,22 @@ func healthOf(resource kube.Resource, o *kube.Object) Health {
 	u.SetKind(resource.Kind)
 	result, err := status.Compute(u)
 	switch {
+	case err == nil && result.Status == status.CurrentStatus && resource.Group == "apps" && resource.Kind == "StatefulSet":
+		return replicasHealth(u)
 	case err != nil || result.Status == status.CurrentStatus || state.has("Suspended"):
 		return Health{}
 	case result.Status == status.FailedStatus:
 		return Health{Failing, result.Message}
 	}
 	return Health{Progressing, result.Message}
+}
+
+// replicasHealth is for a StatefulSet, which kstatus takes for ready whatever its pods do if it updates on delete.
+func replicasHealth(u *unstructured.Unstructured) Health {
+	wanted, _, _ := unstructured.NestedInt64(u.Object, "spec", "replicas")
+	ready, _, _ := unstructured.NestedInt64(u.Object, "status", "readyReplicas")
+	if ready < wanted {
+		return Health{Progressing, fmt.Sprintf("Ready: %d/%d", ready, wanted)}
+	}
+	return Health{}
 }

@@ -18,6 +18,12 @@ func Check(ctx context.Context, client *kube.Client, ref object.Ref) (health Hea
 	if err != nil || o == nil {
 		return Health{}, false, err
 	}
+	health = healthOf(resource, o)
+	if w := workloadOf(resource, o, health); w != (workload{}) {
+		if cause := readPodCause(ctx, client, w); cause != "" {
+			return Health{Failing, cause}, true, nil
+		}
+	}
 	once := Tracker{client: client}
-	return once.HealthOf(ctx, ref, Seen{Health: healthOf(resource, o)}), true, nil
+	return once.HealthOf(ctx, ref, Seen{Health: health}), true, nil
 }

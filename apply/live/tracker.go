@@ -19,6 +19,8 @@ type Seen struct {
 	// Stamp is as in kube.Object.
 	Stamp  string
 	Health Health
+
+	workload workload
 }
 
 // Presence is what the tracker can say about an object.
@@ -49,6 +51,8 @@ type Tracker struct {
 
 	mu      sync.Mutex
 	watches map[watchKey]*watch
+	// podWatches has those of the unready workloads that HealthOf was asked about.
+	podWatches map[workload]*podWatch
 	// claims maps the kube.Key of each unbound PersistentVolumeClaim to its claimVerdict.
 	claims sync.Map
 }
@@ -56,7 +60,10 @@ type Tracker struct {
 // NewTracker keeps the objects whose owner satisfies owns, and calls changed,
 // which must not block, when one of an owner's objects changes.
 func NewTracker(ctx context.Context, client *kube.Client, owns func(object.Owner) bool, changed func(object.Owner)) *Tracker {
-	return &Tracker{ctx: ctx, client: client, owns: owns, changed: changed, refusalGrace: refusalGrace, watches: map[watchKey]*watch{}}
+	return &Tracker{
+		ctx: ctx, client: client, owns: owns, changed: changed, refusalGrace: refusalGrace,
+		watches: map[watchKey]*watch{}, podWatches: map[workload]*podWatch{},
+	}
 }
 
 // Look returns what is known of one of the owner's objects. What Wrote was

@@ -57,7 +57,8 @@ func (t *Tracker) watchFor(resource kube.Resource, owner object.Owner, ref objec
 			return Seen{}, false
 		}
 		fingerprint := fields.Fingerprint(o.ManagedFields, owner.Manager())
-		return Seen{Owner: owner, Fields: fingerprint, Stamp: o.Stamp(), Health: healthOf(resource, o)}, true
+		health := healthOf(resource, o)
+		return Seen{Owner: owner, Fields: fingerprint, Stamp: o.Stamp(), Health: health, workload: workloadOf(resource, o, health)}, true
 	}
 	if role == object.Patch {
 		selection.Namespace, selection.Fields, selection.Detail = ref.Namespace, "metadata.name="+ref.Name, kube.MetadataOnly
@@ -84,6 +85,9 @@ func (t *Tracker) watchFor(resource kube.Resource, owner object.Owner, ref objec
 func (t *Tracker) report(c kube.Change[Seen]) {
 	if c.Had && c.Old.Health.Why == unboundClaim && c.New.Health.Why != unboundClaim {
 		t.claims.Delete(c.Key)
+	}
+	if c.Old.workload != (workload{}) && (c.Old.workload != c.New.workload || c.Old.Owner != c.New.Owner) {
+		t.forgetPods(c.Old.workload)
 	}
 	if c.Local || c.Initial || c.Had && c.Has && c.Old == c.New {
 		return
