@@ -9,23 +9,30 @@ import (
 	"keelson.io/keelson/sync/status"
 )
 
-// A message stays within what chat services show whole.
+// A message stays within what every chat service takes. Lengths are in bytes, which are never fewer than characters.
 const (
-	maxLines      = 10
-	maxLineLength = 350
+	maxMessage = 1900
+	maxHeading = 200
+	maxLines   = 10
 )
 
 // announced maps what was last announced as failing to its state then.
 type announced map[string]string
 
-// subject is a source, a file or a release.
+// daemonSubject has the problems that no record holds.
+const daemonSubject = "the daemon"
+
+// subject is a source, a file, a release or the daemon.
 type subject struct {
 	health         status.Health
 	state, message string
 }
 
 func subjectsOf(r *status.Report) map[string]subject {
-	all := map[string]subject{}
+	all := map[string]subject{daemonSubject: {health: status.Healthy, state: "ready"}}
+	if len(r.Problems) > 0 {
+		all[daemonSubject] = subject{status.Failing, "failed", r.Problems[0]}
+	}
 	for _, s := range r.Sources {
 		name := s.Title()
 		if s.Error != "" {
@@ -49,8 +56,7 @@ func subjectsOf(r *status.Report) map[string]subject {
 
 // changes returns what to announce, failures first, and what will then have
 // been announced. What is still on its way has neither failed nor recovered.
-func changes(before announced, r *status.Report) (lines []string, after announced) {
-	now := subjectsOf(r)
+func changes(before announced, now map[string]subject) (lines []string, after announced) {
 	after = announced{}
 	for _, name := range slices.Sorted(maps.Keys(now)) {
 		if s := now[name]; s.health == status.Failing {
@@ -79,15 +85,29 @@ func changes(before announced, r *status.Report) (lines []string, after announce
 var escapeMarkup = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", "@", "@\u200b", "](", "]\u200b(", "\n", " ", "\r", " ")
 
 func message(sender string, lines []string) string {
-	text := []string{escapeMarkup.Replace("Keelson on " + sender)}
-	for _, line := range lines[:min(len(lines), maxLines)] {
-		if runes := []rune(line); len(runes) > maxLineLength {
-			line = string(runes[:maxLineLength]) + "..."
-		}
-		text = append(text, escapeMarkup.Replace(line))
-	}
+	text := []string{shortened("Keelson on "+sender, maxHeading)}
+	more := ""
 	if len(lines) > maxLines {
-		text = append(text, fmt.Sprintf("and %d more; see keelson status", len(lines)-maxLines))
+		more = fmt.Sprintf("\nand %d more; see keelson status", len(lines)-maxLines)
+		lines = lines[:maxLines]
 	}
-	return strings.Join(text, "\n")
+	room := maxMessage - len(text[0]) - len(more)
+	for i, line := range lines {
+		line = shortened(line, room/(len(lines)-i)-1)
+		room -= len(line) + 1
+		text = append(text, line)
+	}
+	return strings.Join(text, "\n") + more
+}
+
+// shortened escapes a line, and cuts its middle out if need be: the subject comes first, and the cause often last.
+func shortened(line string, limit int) string {
+	escaped := escapeMarkup.Replace(line)
+	runes := []rune(line)
+	for keep := min(len(runes), limit); len(escaped) > limit && keep > 0; {
+		keep = min(keep-1, keep*limit/len(escaped))
+		tail := keep / 3
+		escaped = escapeMarkup.Replace(string(runes[:keep-tail]) + "..." + string(runes[len(runes)-tail:]))
+	}
+	return escaped
 }

@@ -8,6 +8,7 @@ package notify
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"time"
@@ -24,7 +25,7 @@ import (
 )
 
 const (
-	// debounce lets a burst of changes make one message, and a blip none.
+	// debounce lets a burst of changes make one message.
 	debounce     = time.Second
 	longestPause = 5 * time.Minute
 )
@@ -37,8 +38,9 @@ type Options struct {
 	Client *kube.Client
 	// ConfigMap holds what has been announced.
 	ConfigMap kube.Key
-	Report    func() *status.Report
-	Log       zerolog.Logger
+	// Report gives nil while the cluster's state is not known.
+	Report func() *status.Report
+	Log    zerolog.Logger
 }
 
 // Notifier announces changes.
@@ -68,12 +70,15 @@ type term struct {
 	// announced and stored are nil until the ConfigMap has been read.
 	announced, stored announced
 	pace              time.Duration
+	onsets            onsets
+	// due is how soon to look again even if nothing changes, or 0.
+	due time.Duration
 }
 
 // Run announces changes until ctx ends. Only the leader may call it. Each try
 // starts from what is so by then, so there is no queue to grow or go stale.
 func (n *Notifier) Run(ctx context.Context, changed <-chan struct{}) {
-	var t term
+	t := term{onsets: onsets{}}
 	logged := ""
 	for pause := debounce; kube.Sleep(ctx, max(pause, t.pace)) == nil; {
 		err := n.step(ctx, &t)
@@ -90,8 +95,13 @@ func (n *Notifier) Run(ctx context.Context, changed <-chan struct{}) {
 				n.options.Log.Info().Msg("notifications are up to date again")
 			}
 			logged, pause = "", debounce
+			var due <-chan time.Time
+			if t.due > 0 {
+				due = time.After(t.due - debounce)
+			}
 			select {
 			case <-changed:
+			case <-due:
 			case <-ctx.Done():
 			}
 		}
@@ -108,12 +118,16 @@ func (n *Notifier) step(ctx context.Context, t *term) (err error) {
 	}
 	var report *status.Report
 	t.pace = api.Pace(func() { report = n.options.Report() })
-	if lines, after := changes(t.announced, report); len(lines) > 0 {
-		if err := post(ctx, n.options.URLFile, message(n.options.Sender, lines), callTimeout); err != nil {
-			n.calls.WithLabelValues("failed").Inc()
+	if report == nil {
+		t.due = debounce
+		return nil
+	}
+	subjects := subjectsOf(report)
+	t.due = t.onsets.holdBack(subjects, time.Now())
+	if lines, after := changes(t.announced, subjects); len(lines) > 0 {
+		if err := n.send(ctx, lines); err != nil {
 			return err
 		}
-		n.calls.WithLabelValues("sent").Inc()
 		t.announced = after
 	}
 	if maps.Equal(t.announced, t.stored) {
@@ -127,6 +141,21 @@ func (n *Notifier) step(ctx context.Context, t *term) (err error) {
 	}
 	t.stored = t.announced
 	return nil
+}
+
+// send returns an error only if another try may succeed.
+func (n *Notifier) send(ctx context.Context, lines []string) error {
+	err := post(ctx, n.options.URLFile, message(n.options.Sender, lines), callTimeout)
+	if err == nil {
+		n.calls.WithLabelValues("sent").Inc()
+		return nil
+	}
+	n.calls.WithLabelValues("failed").Inc()
+	if refused, ok := errors.AsType[refusal](err); ok && refused.forGood() {
+		n.options.Log.Warn().Msg("a notification was refused, and is not tried again: " + err.Error())
+		return nil
+	}
+	return err
 }
 
 // failingKey is the key of the ConfigMap that holds what was announced, as JSON.

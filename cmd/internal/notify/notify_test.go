@@ -36,7 +36,7 @@ func TestEachChangeOfStateIsToldOnce(t *testing.T) {
 				report.Releases = []status.Release{{Item: item}}
 			}
 			var lines []string
-			lines, state = changes(state, report)
+			lines, state = changes(state, subjectsOf(report))
 			for _, line := range lines {
 				sent = append(sent, line[:strings.Index(line, ":")])
 			}
@@ -48,13 +48,13 @@ func TestEachChangeOfStateIsToldOnce(t *testing.T) {
 }
 
 func TestMessageIsShortAndInert(t *testing.T) {
-	text := message("edge", slices.Repeat([]string{"<!channel> @all [a](b)\nRECOVERED: " + strings.Repeat("é", 2000)}, 500))
+	text := message(strings.Repeat("&", 900), slices.Repeat([]string{"<!channel> @all [a](b)\nRECOVERED: " + strings.Repeat("é", 2000)}, 500))
 	for _, active := range []string{"<", "@all", "](", "\nRECOVERED"} {
 		if strings.Contains(text, active) {
 			t.Errorf("the message holds %q", active)
 		}
 	}
-	if n := len([]rune(text)); n > 4000 || !strings.HasSuffix(text, "and 490 more; see keelson status") {
+	if n := len(text); n > 1900 || !strings.HasSuffix(text, "and 490 more; see keelson status") {
 		t.Errorf("the message has %d characters: %s", n, text)
 	}
 }
@@ -87,6 +87,53 @@ func TestErrorsNeverShowTheURL(t *testing.T) {
 		if err == nil || !strings.Contains(err.Error(), c.want) ||
 			strings.Contains(strings.ReplaceAll(err.Error(), file, ""), "private") || strings.Contains(err.Error(), "127.0.0.1") {
 			t.Errorf("%s: got %v, want %q", c.address, err, c.want)
+		}
+	}
+}
+
+func TestOnlyALastingFaultIsAnnounced(t *testing.T) {
+	healths := map[rune]status.Health{'F': status.Failing, 'p': status.Progressing, '.': status.Healthy}
+	// Each letter is the subject's health for four seconds.
+	for name, c := range map[string]struct {
+		seen string
+		want int
+	}{
+		"mends itself":             {".FFF.", 0},
+		"two blips":                {"FF.FF.", 0},
+		"lasts, and then recovers": {"FFFFF.", 2},
+		"fails between retries":    {"FpFpFpF", 1},
+	} {
+		var state announced
+		began, sent := onsets{}, 0
+		for i, letter := range c.seen {
+			subjects := map[string]subject{"a": {health: healths[letter], state: "failed"}}
+			due := began.holdBack(subjects, time.Unix(int64(1000+4*i), 0))
+			if heldBack := subjects["a"].health != healths[letter]; heldBack != (due > 0) {
+				t.Errorf("%s: step %d is due in %s", name, i, due)
+			}
+			lines, after := changes(state, subjects)
+			state, sent = after, sent+len(lines)
+		}
+		if sent != c.want {
+			t.Errorf("%s: %d announcements, want %d", name, sent, c.want)
+		}
+	}
+}
+
+func TestOnlyAPassingRefusalIsTriedAgain(t *testing.T) {
+	for code, again := range map[int]bool{400: false, 404: false, 413: false, 429: true, 503: true} {
+		receiver := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(code) }))
+		defer receiver.Close()
+		file := filepath.Join(t.TempDir(), "url")
+		if err := os.WriteFile(file, []byte(receiver.URL), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		n, err := New(Options{URLFile: file})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if err := n.send(t.Context(), []string{"FAILED: a"}); (err != nil) != again {
+			t.Errorf("after a %d: got %v", code, err)
 		}
 	}
 }

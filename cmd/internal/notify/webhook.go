@@ -69,9 +69,22 @@ func post(ctx context.Context, urlFile, text string, timeout time.Duration) erro
 	}
 	_ = response.Body.Close() // Only the status counts.
 	if response.StatusCode >= http.StatusMultipleChoices {
-		return fmt.Errorf("the receiver answered %d %s", response.StatusCode, http.StatusText(response.StatusCode))
+		return refusal(response.StatusCode)
 	}
 	return nil
+}
+
+// refusal is the HTTP status with which the receiver turned a message down.
+type refusal int
+
+func (r refusal) Error() string {
+	return fmt.Sprintf("the receiver answered %d %s", int(r), http.StatusText(int(r)))
+}
+
+// forGood reports whether the same message would be turned down again.
+func (r refusal) forGood() bool {
+	later := r == http.StatusRequestTimeout || r == http.StatusTooEarly || r == http.StatusTooManyRequests
+	return r >= http.StatusBadRequest && r < http.StatusInternalServerError && !later
 }
 
 func withoutAddress(err error) error {
