@@ -32,6 +32,8 @@ type Change[T any] struct {
 	Initial bool
 	// Local marks what came through Put or Remove and not by watch.
 	Local bool
+	// Rewound marks an older version than the cache had seen, as after a restore of etcd.
+	Rewound bool
 }
 
 // Cache is an informer that keeps only a digest of each object, and that
@@ -55,6 +57,14 @@ type Mirror[T any] struct {
 	lastErr error
 	// listed is when the fill now under way began.
 	listed time.Time
+	// replaced is when the last fill that ended began.
+	replaced time.Time
+	// newest is the highest resource version that a list or a watch has brought.
+	newest uint64
+	// interrupted is set from a watch that ended before its time until the next fill.
+	interrupted bool
+	// restart ends the reflector, so that a new one lists again.
+	restart context.CancelFunc
 }
 
 type cached[T any] struct {
@@ -64,6 +74,8 @@ type cached[T any] struct {
 	removed bool
 	// put is when Put stored it, as long as the watch hasn't confirmed it.
 	put time.Time
+	// rewound is as in Change.
+	rewound bool
 }
 
 // NewCache follows the selection until ctx ends. digest reduces an object to
@@ -82,12 +94,24 @@ func NewLazyCache[T any](
 ) (_ *Cache[T], follow func(context.Context)) {
 	m := &Cache[T]{digest: digest, changed: changed, items: map[Key]cached[T]{},
 		synced: make(chan struct{}), attempted: make(chan struct{}, 1)}
-	reflector := cache.NewReflectorWithOptions(m.listWatch(c, s), &digested[T]{}, reflectorStore[T]{m}, cache.ReflectorOptions{
-		Name: s.Resource.Plural,
-		// The default of up to a minute would hide changes long after an outage.
-		Backoff: &wait.Backoff{Duration: 200 * time.Millisecond, Factor: 2, Jitter: 0.5, Steps: 5, Cap: 3 * time.Second},
-	})
-	return m, reflector.RunWithContext
+	return m, func(ctx context.Context) { m.follow(ctx, c, s) }
+}
+
+func (m *Mirror[T]) follow(ctx context.Context, c *Client, s Selection) {
+	defer c.contact.add(m)()
+	for ctx.Err() == nil {
+		run, restart := context.WithCancel(ctx)
+		m.mu.Lock()
+		m.restart = restart
+		m.mu.Unlock()
+		store := reflectorStore[T]{m: m, onRewind: c.contact.noteBreak}
+		cache.NewReflectorWithOptions(m.listWatch(c, s), &digested[T]{}, store, cache.ReflectorOptions{
+			Name: s.Resource.Plural,
+			// The default of up to a minute would hide changes long after an outage.
+			Backoff: &wait.Backoff{Duration: 200 * time.Millisecond, Factor: 2, Jitter: 0.5, Steps: 5, Cap: 3 * time.Second},
+		}).RunWithContext(run)
+		restart()
+	}
 }
 
 // Filled reports whether the cache has been filled.
@@ -176,6 +200,9 @@ func (m *Mirror[T]) store(key Key, next cached[T], force bool) {
 	defer m.order.Unlock()
 	m.mu.Lock()
 	old, known := m.items[key]
+	if next.put.IsZero() {
+		m.newest = max(m.newest, next.version)
+	}
 	if known && !force && next.version != 0 && next.version <= old.version && (!next.removed || next.version < old.version) {
 		if next.put.IsZero() && next.version == old.version && !old.removed {
 			old.put = time.Time{}
@@ -191,6 +218,7 @@ func (m *Mirror[T]) store(key Key, next cached[T], force bool) {
 	}
 	change := Change[T]{Key: key, Old: old.value, Had: known && !old.removed, New: next.value, Has: !next.removed, Local: !next.put.IsZero()}
 	change.Initial = !change.Local && !m.Filled()
+	change.Rewound = next.rewound
 	if m.changed != nil && (change.Had || change.Has) {
 		m.changed(change)
 	}

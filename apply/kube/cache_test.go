@@ -31,7 +31,7 @@ func TestAListUndoesOnlyTheWritesThatItHasSeen(t *testing.T) {
 				for _, o := range objects {
 					items = append(items, m.reduce(o))
 				}
-				if err := (reflectorStore[string]{m}).Replace(items, version); err != nil {
+				if err := (reflectorStore[string]{m: m, onRewind: func() {}}).Replace(items, version); err != nil {
 					t.Fatal(err)
 				}
 			}

@@ -46,6 +46,7 @@ type Client struct {
 	slots     *slots.Pool
 	fence     *atomic.Pointer[func() error]
 	clock     *atomic.Pointer[clockReading]
+	contact   *contact
 	user      string
 }
 
@@ -64,6 +65,7 @@ func Deferred(load func() (*rest.Config, error)) *Client {
 		slots:     slots.New(maxInFlight, 10*maxInFlight, time.Second),
 		fence:     new(atomic.Pointer[func() error]),
 		clock:     new(atomic.Pointer[clockReading]),
+		contact:   newContact(),
 	}
 	c.Kinds = newMapper(c)
 	return c
@@ -182,6 +184,9 @@ func (c *Client) open(ctx context.Context, req Request) (*http.Response, error) 
 		line.Int("code", resp.StatusCode).Dur("took", time.Since(began)).Msg(req.Method + " " + call.URL.RequestURI())
 	}
 	if err != nil {
+		if cause := context.Cause(ctx); cause == nil || errors.Is(cause, errNoAnswer) {
+			c.contact.noteBreak()
+		}
 		return nil, c.unreachable(ctx, err)
 	}
 	reportWarnings(ctx, resp.Header)
@@ -259,6 +264,11 @@ func IsTransient(err error) bool {
 		return !strings.Contains(s.Message, "typed patch object") && !strings.Contains(s.Message, "too large")
 	}
 	return s.Code == http.StatusTooManyRequests || s.Code == http.StatusUnauthorized || s.Code > http.StatusInternalServerError
+}
+
+// IsWebhookDown reports whether a write was refused because an admission webhook did not answer.
+func IsWebhookDown(err error) bool {
+	return apierrors.IsInternalError(err) && strings.Contains(err.Error(), "failed calling webhook")
 }
 
 type warningsKey struct{}

@@ -3,7 +3,10 @@ package kube
 import (
 	"context"
 	"maps"
+	"slices"
 	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // establishing covers the 5 s that a CRD takes where there are several API servers.
@@ -54,4 +57,35 @@ func (k *Mapper) ResolveSoon(ctx context.Context, apiVersion, kind string) (Reso
 	ctx, cancel := context.WithDeadline(ctx, until)
 	defer cancel()
 	return k.Await(ctx, apiVersion, kind)
+}
+
+// Establishing reports whether the CRD of that name is not served yet, and nothing says that it won't be.
+func (k *Mapper) Establishing(ctx context.Context, name string) bool {
+	for _, versions := range k.catalog.Load().kinds {
+		if versions[0].Plural+"."+versions[0].Group == name {
+			return false
+		}
+	}
+	o, err := k.client.Get(ctx, CRDs, "", name, Whole)
+	if o == nil || o.DeletionTimestamp != nil {
+		return IsTransient(err)
+	}
+	type version struct {
+		Served bool `json:"served"`
+	}
+	var crd struct {
+		Spec struct {
+			Versions []version `json:"versions"`
+		} `json:"spec"`
+		Status struct {
+			Conditions []metav1.Condition `json:"conditions"`
+		} `json:"status"`
+	}
+	refused := func(c metav1.Condition) bool { return c.Type == "NamesAccepted" && c.Status == metav1.ConditionFalse }
+	toBeServed := o.Into(&crd) == nil && slices.Contains(crd.Spec.Versions, version{Served: true})
+	if !toBeServed || slices.ContainsFunc(crd.Status.Conditions, refused) {
+		return false
+	}
+	_ = k.RefreshIfOlder(ctx, time.Second) // The caller asks again.
+	return true
 }

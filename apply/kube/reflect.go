@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
@@ -21,9 +22,23 @@ func (m *Mirror[T]) noteAttempt(err error, filling bool) {
 	defer m.mu.Unlock()
 	m.lastErr = err
 	if filling {
-		m.listed = time.Now()
+		m.listed, m.interrupted = time.Now(), false
 	}
 	wakeup.Send(m.attempted)
+}
+
+// interrupt has the reflector list again in place of resuming its watch. A watch that is
+// resumed at a version which a restored cluster has yet to reach stays open, and says nothing.
+func (m *Mirror[T]) interrupt() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.interrupted = true
+}
+
+func (m *Mirror[T]) wasInterrupted() bool {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return m.interrupted
 }
 
 // listWatch is how the reflector reads the selection for a cache.
@@ -32,11 +47,15 @@ func (m *Mirror[T]) listWatch(c *Client, s Selection) *cache.ListWatch {
 		ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
 			m.noteAttempt(m.Err(), true)
 			list := &metav1.List{}
-			version, err := c.pages(ctx, s, func(o *Object) error {
+			current := s
+			current.Lagging = s.Lagging && !m.Filled()
+			version, err := c.pages(ctx, current, func(o *Object) error {
 				list.Items = append(list.Items, runtime.RawExtension{Object: m.reduce(o)})
 				return nil
 			})
-			m.noteAttempt(err, false)
+			if ctx.Err() == nil {
+				m.noteAttempt(err, false)
+			}
 			list.ResourceVersion = version
 			return list, err
 		},
@@ -44,14 +63,17 @@ func (m *Mirror[T]) listWatch(c *Client, s Selection) *cache.ListWatch {
 			if options.SendInitialEvents != nil {
 				m.noteAttempt(m.Err(), true)
 				// A later fill must be current, even after a restore took versions back.
-				if s.Lagging && options.ResourceVersion == "" {
+				if s.Lagging && !m.Filled() {
 					options.ResourceVersion = "0"
 				} else {
 					options.ResourceVersion = ""
 				}
+			} else if m.wasInterrupted() {
+				return nil, apierrors.NewResourceExpired("the watch was interrupted")
 			}
 			events, err := c.watch(ctx, s, options)
 			if err != nil {
+				m.interrupt()
 				var unreachable *UnreachableError
 				if errors.As(err, &unreachable) {
 					m.noteAttempt(err, false)
@@ -59,21 +81,41 @@ func (m *Mirror[T]) listWatch(c *Client, s Selection) *cache.ListWatch {
 				return nil, err
 			}
 			m.noteAttempt(nil, false)
-			return watch.NewStreamWatcher(digestDecoder[T]{events, m}, brokenWatch{}), nil
+			ended := func(err error) {
+				if ctx.Err() == nil && !events.closed.Load() {
+					m.watchEnded(c, events.due, err)
+				}
+			}
+			return watch.NewStreamWatcher(digestDecoder[T]{events, m, ended}, brokenWatch{}), nil
 		},
+	}
+}
+
+// watchEnded is told of a watch that this process did not end. A server that closes
+// one in good order but early is shutting down, or has changed the kind's definition.
+func (m *Mirror[T]) watchEnded(c *Client, due time.Time, err error) {
+	cutOff := !errors.Is(err, io.EOF)
+	if cutOff || time.Until(due) > time.Second {
+		m.interrupt()
+	}
+	if cutOff {
+		c.Kinds.outage.Store(true)
+		c.contact.noteBreak()
 	}
 }
 
 type digestDecoder[T any] struct {
 	*stream
 	cache *Cache[T]
+	ended func(error)
 }
 
 func (d digestDecoder[T]) Decode() (watch.EventType, runtime.Object, error) {
 	kind, o, status, err := d.next()
 	switch {
 	case err != nil:
-		return "", nil, io.EOF // However it broke, the reflector resumes.
+		d.ended(err)
+		return "", nil, io.EOF // However it broke, the reflector goes on.
 	case kind == watch.Error:
 		return kind, status, nil
 	case kind == watch.Bookmark || kind == watch.Deleted:
@@ -89,7 +131,11 @@ func (brokenWatch) AsObject(err error) runtime.Object {
 }
 
 // reflectorStore is the reflector's side of a cache.
-type reflectorStore[T any] struct{ m *Cache[T] }
+type reflectorStore[T any] struct {
+	m *Cache[T]
+	// onRewind is called when a list shows that the cluster has gone back in time.
+	onRewind func()
+}
 
 func (s reflectorStore[T]) Add(item any) error    { return s.Update(item) }
 func (s reflectorStore[T]) Delete(item any) error { return s.Update(item) }
@@ -120,14 +166,28 @@ func (s reflectorStore[T]) Replace(items []any, version string) error {
 		switch {
 		case ahead && listed.version <= old.version, ok && !old.removed && listed.version == old.version && old.version != 0:
 			delete(next, key)
-		case !ok && !old.removed:
+		case !ok && (!old.removed || old.version > listVersion):
+			// A tombstone from the cluster's lost future would hide the object when it is made again.
 			next[key] = cached[T]{removed: true}
 		}
 	}
+	rewound := listVersion != 0 && listVersion < m.newest
+	for key, item := range next {
+		had := m.items[key].version
+		item.rewound = m.Filled() && item.version != 0 && item.version <= max(m.newest, had)
+		next[key] = item
+		rewound = rewound || item.rewound && item.version < had
+	}
 	m.mu.RUnlock()
+	if rewound {
+		s.onRewind()
+	}
 	for key, item := range next {
 		m.store(key, item, true)
 	}
+	m.mu.Lock()
+	m.replaced, m.newest = m.listed, listVersion
+	m.mu.Unlock()
 	if !m.Filled() {
 		close(m.synced)
 		wakeup.Send(m.attempted)

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,6 +19,10 @@ type stream struct {
 	body   io.Closer
 	read   func(*metav1.WatchEvent) error
 	cancel context.CancelFunc
+	// due is when the server is to end the watch.
+	due time.Time
+	// closed is set by Close.
+	closed atomic.Bool
 }
 
 func (c *Client) watch(ctx context.Context, s Selection, options metav1.ListOptions) (*stream, error) {
@@ -34,7 +39,8 @@ func (c *Client) watch(ctx context.Context, s Selection, options metav1.ListOpti
 		seconds = *options.TimeoutSeconds
 	}
 	query.Set("timeoutSeconds", strconv.FormatInt(seconds, 10))
-	ctx, cancel := context.WithTimeout(ctx, time.Duration(seconds)*time.Second+requestTimeout)
+	due := time.Now().Add(time.Duration(seconds) * time.Second)
+	ctx, cancel := context.WithDeadline(ctx, due.Add(requestTimeout))
 	unanswered := time.AfterFunc(requestTimeout, cancel)
 	defer unanswered.Stop()
 	req := Request{Method: http.MethodGet, Path: s.Resource.Path(s.Namespace, ""), Query: query,
@@ -44,7 +50,7 @@ func (c *Client) watch(ctx context.Context, s Selection, options metav1.ListOpti
 		cancel()
 		return nil, err
 	}
-	return &stream{body: resp.Body, read: eventsOf(resp.Header.Get("Content-Type"), resp.Body), cancel: cancel}, nil
+	return &stream{body: resp.Body, read: eventsOf(resp.Header.Get("Content-Type"), resp.Body), cancel: cancel, due: due}, nil
 }
 
 // next returns the next event. An Error event comes with a status instead of an object.
@@ -64,6 +70,7 @@ func (s *stream) next() (watch.EventType, *Object, *metav1.Status, error) {
 
 // Close ends the watch.
 func (s *stream) Close() {
+	s.closed.Store(true)
 	s.cancel()
 	_ = s.body.Close()
 }

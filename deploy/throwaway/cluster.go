@@ -193,6 +193,31 @@ func (c *Cluster) ResumeEtcd() error {
 	return c.disturb(func() error { return c.group.signal(toolbox.Etcd, syscall.SIGCONT) })
 }
 
+// SnapshotEtcd copies what the cluster holds to an empty folder.
+func (c *Cluster) SnapshotEtcd(dir string) error {
+	if err := c.PauseEtcd(); err != nil {
+		return err
+	}
+	return errors.Join(os.CopyFS(dir, os.DirFS(c.file("etcd"))), c.ResumeEtcd())
+}
+
+// RestoreEtcd starts etcd and the API server again from a snapshot, and waits until they
+// are ready. From an empty folder, the cluster is made anew with the same credentials.
+func (c *Cluster) RestoreEtcd(ctx context.Context, dir string) error {
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
+	return c.disturb(func() error {
+		if err := errors.Join(
+			c.group.kill(toolbox.APIServer), c.group.kill(toolbox.Etcd),
+			os.RemoveAll(c.file("etcd")), os.RemoveAll(c.file("etcd-client:0")), os.RemoveAll(c.file("etcd-peer:0")),
+			os.CopyFS(c.file("etcd"), os.DirFS(dir)),
+		); err != nil {
+			return err
+		}
+		return c.startControlPlane(ctx)
+	})
+}
+
 func (c *Cluster) disturb(do func() error) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()

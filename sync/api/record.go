@@ -149,6 +149,8 @@ type SourceStatus struct {
 	Warnings []string    `json:"warnings,omitempty"`
 	Changed  metav1.Time `json:"changed,omitzero"`
 	Writer   string      `json:"writer,omitempty"`
+	// Problems are the daemon's errors that could not be put in their own file's or chart's record.
+	Problems []string `json:"problems,omitempty"`
 	// Shared says that the server is one of several, and so lists its Copies.
 	Shared bool   `json:"shared,omitempty"`
 	Copies []Copy `json:"copies,omitempty"`

@@ -13,6 +13,7 @@ import (
 
 	"keelson.io/keelson/apply/kube"
 	"keelson.io/keelson/apply/object"
+	"keelson.io/keelson/sync/internal/packed"
 )
 
 // View is all the records of one instance.
@@ -48,8 +49,9 @@ func Read(ctx context.Context, client *kube.Client, instance string) (v View, er
 func list[S any](ctx context.Context, client *kube.Client, r kube.Resource, instance string) ([]*Record[S], error) {
 	var records []*Record[S]
 	err := client.Each(ctx, kube.Selection{Resource: r, Labels: object.InstanceLabel + "=" + instance}, func(o *kube.Object) error {
-		records = append(records, &Record[S]{})
-		return o.Into(records[len(records)-1])
+		record := &Record[S]{}
+		records = append(records, record)
+		return cmp.Or(o.Into(record), packed.Unpack(o.JSON, &record.Status))
 	})
 	if apierrors.IsNotFound(err) {
 		return nil, nil

@@ -80,6 +80,7 @@ type Engine struct {
 	settled atomic.Bool
 	// waiting is why the engine has not started yet.
 	waiting atomic.Pointer[error]
+	checker checker
 
 	mu        sync.Mutex
 	listeners []chan struct{}
@@ -92,12 +93,12 @@ func New(o Options) *Engine {
 	o.Namespace = cmp.Or(o.Namespace, "kube-system")
 	o.LeaseDuration = cmp.Or(o.LeaseDuration, 15*time.Second)
 	o.Drift = cmp.Or(o.Drift, api.DriftWarn)
-	e := &Engine{options: o, started: make(chan struct{})}
+	e := &Engine{options: o, started: make(chan struct{}), checker: checker{client: o.Client}}
 	e.fileQueue = queue.New(queueWidth, func(ctx context.Context, name string) queue.Next {
-		return e.loops.Load().files.Reconcile(ctx, name)
+		return e.checker.whenCurrent(func() queue.Next { return e.loops.Load().files.Reconcile(ctx, name) })
 	})
 	e.chartQueue = queue.New(queueWidth, func(ctx context.Context, key kube.Key) queue.Next {
-		return e.loops.Load().charts.Reconcile(ctx, key)
+		return e.checker.whenCurrent(func() queue.Next { return e.loops.Load().charts.Reconcile(ctx, key) })
 	})
 	return e
 }
@@ -182,6 +183,8 @@ type Liveness struct {
 	Stalled bool
 	// Troubles are errors that could not be put in any record.
 	Troubles []string
+	// Checked is when a daemon last read all that it watches from the cluster.
+	Checked time.Time
 }
 
 // Liveness looks at the loops.
@@ -194,11 +197,18 @@ func (e *Engine) Liveness() Liveness {
 		return Liveness{Waiting: errors.New("starting")}
 	}
 	const limit = 2 * time.Minute
-	return Liveness{
+	liveness := Liveness{
 		Waiting:  l.files.Manifests.Err(),
 		Leading:  l.deps.Mode != reconcile.Daemon || l.election.Leading(),
 		Idle:     l.idle(),
 		Stalled:  e.fileQueue.Stalled(limit) || e.chartQueue.Stalled(limit),
 		Troubles: l.deps.Reporter.Errors(),
 	}
+	if last := e.checker.last.Load(); last != nil {
+		liveness.Checked = last.ended
+	}
+	if liveness.Waiting == nil && e.checker.stale() {
+		liveness.Waiting = errUnchecked
+	}
+	return liveness
 }

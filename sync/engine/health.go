@@ -71,7 +71,7 @@ func (e *Engine) busy(source string, survey files.Survey) bool {
 	}
 	// The files are asked again, as a release that has just finished wakes its file.
 	ofSource := func(key kube.Key) bool { return survey.Charts[key] }
-	return l.catalog.Busy(source) || e.chartQueue.Busy(ofSource) || l.catalog.Busy(source)
+	return e.checker.stale() || l.catalog.Busy(source) || e.chartQueue.Busy(ofSource) || l.catalog.Busy(source)
 }
 
 // releasesOf gives the releases that a source states or configures, and those

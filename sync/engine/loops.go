@@ -59,6 +59,12 @@ func (e *Engine) open(ctx context.Context, mode reconcile.Mode) *loops {
 	}
 	deps.Tracker.Brief = !mode.FollowsHealth()
 	l := &loops{waker: w, deps: deps, catalog: files.NewCatalog(deps, o.Sources, e.fileQueue), pool: render.NewPool(o.Render)}
+	if mode == reconcile.Daemon {
+		deps.Reporter.OnErrors = func() {
+			l.catalog.Announce()
+			e.recordChanged()
+		}
+	}
 	l.election = peer.NewElection(ctx, o.Client, peer.ElectionOptions{
 		Lease:    kube.Key{Namespace: o.Namespace, Name: o.Instance},
 		Self:     deps.Self,

@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"keelson.io/keelson/apply/kube"
@@ -21,6 +20,7 @@ func (e *Engine) Run(ctx context.Context) error {
 	if ctx.Err() != nil {
 		return nil
 	}
+	opened := time.Now()
 	l := e.open(ctx, reconcile.Daemon)
 	defer l.pool.Close()
 	e.persist(ctx, func() error { return l.awaitRecords(ctx) })
@@ -28,7 +28,9 @@ func (e *Engine) Run(ctx context.Context) error {
 		return nil
 	}
 	e.options.Client.Fence(l.election.Fence)
+	e.checker.succeeded(opened)
 	e.start(ctx, l)
+	go e.keepChecking(ctx, l)
 	e.persist(ctx, func() error { return l.election.Run(ctx, e.lead) })
 	return nil
 }
@@ -122,6 +124,7 @@ func (e *Engine) Sync(ctx context.Context, wait bool) (Outcome, error) {
 	if err := e.prepareCluster(ctx); err != nil {
 		return Outcome{}, &StartError{err}
 	}
+	apis := e.options.Client.Kinds.APIs()
 	l := e.open(ctx, mode)
 	defer l.pool.Close()
 	if err := l.awaitRecords(ctx); err != nil {
@@ -137,42 +140,11 @@ func (e *Engine) Sync(ctx context.Context, wait bool) (Outcome, error) {
 		defer close(stopped)
 		e.lead(ctx)
 	}()
-	settled := l.settle(ctx)
+	settled := l.settle(ctx, apis)
 	e.settled.Store(settled)
 	outcome := Outcome{Problems: l.deps.Reporter.Errors(), TimedOut: !settled}
 	stop()
 	<-stopped
 	outcome.View = l.view()
 	return outcome, nil
-}
-
-// settle returns true once there is nothing left to wait for, and false if ctx ends first.
-func (l *loops) settle(ctx context.Context) bool {
-	const pause = 5 * time.Millisecond
-	for kube.Sleep(ctx, pause) == nil {
-		if !l.idle() {
-			continue
-		}
-		if l.deps.Mode == reconcile.OnceWait && l.anyProgressing() || l.deps.Client.Kinds.Expecting() && l.anyWaiting() {
-			_ = kube.Sleep(ctx, 20*pause)
-			continue
-		}
-		return true
-	}
-	return false
-}
-
-// anyProgressing reports whether something is still on its way to being ready.
-func (l *loops) anyProgressing() bool {
-	progressing := func(r *api.Report) bool { return r.State.Settled() && !r.Ready() && !r.Stalled() }
-	file := func(m *api.Manifest) bool { return l.catalog.Has(m.Status.Source) && progressing(&m.Status.Report) }
-	release := func(r *api.Release) bool { return progressing(&r.Status.Report) }
-	return slices.ContainsFunc(l.files.Manifests.All(), file) || slices.ContainsFunc(l.charts.Releases.All(), release)
-}
-
-// anyWaiting reports whether something may be waiting for a kind.
-func (l *loops) anyWaiting() bool {
-	file := func(m *api.Manifest) bool { return !m.Status.State.Settled() }
-	release := func(r *api.Release) bool { return !r.Status.State.Settled() || len(r.Status.Contents.Missing) > 0 }
-	return slices.ContainsFunc(l.files.Manifests.All(), file) || slices.ContainsFunc(l.charts.Releases.All(), release)
 }

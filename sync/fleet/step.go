@@ -29,6 +29,8 @@ type stepper struct {
 	saved  []byte
 	// unsaved is why the last save failed.
 	unsaved error
+	// verified is when the cluster was last seen to hold saved.
+	verified time.Time
 	// answered means that a poll has succeeded, so the head is not just the cached one.
 	answered bool
 	record   record
@@ -49,7 +51,7 @@ type stepper struct {
 func (s *stepper) step(ctx context.Context) (*view, time.Time) {
 	v := &view{}
 	d, stale, err := s.advance(ctx)
-	if err != nil {
+	if err != nil || s.unsaved != nil {
 		d.requeueAt(s.now().Add(s.source.Interval()))
 	}
 	if !s.unsettled.IsZero() {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"keelson.io/keelson/apply/kube"
 	"keelson.io/keelson/source/targets"
 )
 
@@ -42,14 +43,35 @@ func (s *stepper) save(ctx context.Context, r record, policy *targets.Config) (e
 			return err
 		}
 	}
-	if s.options.Memory != nil && !bytes.Equal(data, s.saved) {
+	if s.options.Memory != nil && (!bytes.Equal(data, s.saved) || s.wasRewound(ctx)) {
 		ctx, cancel := context.WithTimeout(ctx, memoryTimeout)
 		defer cancel()
 		if err := s.options.Memory.Save(ctx, data); err != nil {
 			s.unsaved = fmt.Errorf("can't record which commit this cluster runs: %w", err)
+			if kube.IsWebhookDown(err) {
+				return nil // The next commit may be the webhook's cure. The save is tried again.
+			}
 			return s.unsaved
 		}
 	}
 	s.saved, s.unsaved = data, nil
 	return nil
+}
+
+// wasRewound reports whether the cluster has lost what was last saved, as in a restore of
+// etcd. The next start would then go back to an old commit. It reads only after a break in contact.
+func (s *stepper) wasRewound(ctx context.Context) bool {
+	memory, inCluster := s.options.Memory.(ConfigMap)
+	if !inCluster || len(s.saved) == 0 || !memory.Client.LastBreak().After(s.verified) {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, memoryTimeout)
+	defer cancel()
+	began := time.Now()
+	stored, err := memory.Load(ctx)
+	same := bytes.Equal(stored, s.saved)
+	if err == nil && same {
+		s.verified = began
+	}
+	return err == nil && !same
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"keelson.io/keelson/apply/object"
 	"keelson.io/keelson/sync/api"
@@ -17,11 +18,13 @@ type Facts struct {
 	Lease    *Lease
 	// Problems are those that no record holds.
 	Problems []string
+	// Checked is zero unless the daemon's own view is at hand.
+	Checked time.Time
 }
 
 // Report works out the report. It reads nothing.
 func (f Facts) Report() *Report {
-	r := &Report{Instance: f.Instance, Problems: append([]string{}, allRedacted(f.Problems)...), Leader: f.leader(),
+	r := &Report{Instance: f.Instance, Problems: f.problems(), Checked: f.Checked, Leader: f.leader(),
 		Sources: []Source{}, Files: []File{}, Releases: []Release{}, Disagreements: disagreements(&f.View)}
 	for _, record := range f.View.Sources {
 		s := &record.Status

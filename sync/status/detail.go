@@ -18,6 +18,8 @@ const maxRevisions = 10
 // Detail is all that is known of a file and its releases, or of one release.
 type Detail struct {
 	Healthy bool `json:"healthy"`
+	// Problems are as in Report. While there are any, a record may not say what is so.
+	Problems []string `json:"problems,omitempty"`
 	// File is absent if a HelmChart was asked about.
 	File         *FileDetail     `json:"file,omitempty"`
 	Disagreement *Disagreement   `json:"disagreement,omitempty"`
@@ -84,6 +86,8 @@ func (r Reader) Detail(ctx context.Context, facts Facts, name string) (*Detail, 
 			d.Releases, d.Healthy = append(d.Releases, detail), d.Healthy && detail.Health == Healthy
 		}
 	}
+	d.Problems = facts.problems()
+	d.Healthy = d.Healthy && len(d.Problems) == 0
 	return d, nil
 }
 

@@ -13,6 +13,8 @@ type Reader struct {
 	Client *kube.Client
 	// Namespace holds the Lease.
 	Instance, Namespace string
+	// StateDir, if set, is where a daemon on this host keeps its view.
+	StateDir string
 }
 
 // Read gathers the records, with their objects' health as it is now.
@@ -33,10 +35,11 @@ func (f Facts) IsEmpty() bool {
 
 func (r Reader) complete(ctx context.Context, view api.View, lease *Lease) Facts {
 	facts := Facts{Instance: r.Instance, View: view, Lease: lease}
+	r.addDaemonView(&facts)
 	if facts.IsEmpty() {
-		facts.Problems = []string{fmt.Sprintf("the cluster at %s has no record of a Keelson named %q; "+
+		facts.Problems = append(facts.Problems, fmt.Sprintf("the cluster at %s has no record of a Keelson named %q; "+
 			"start it with keelson run or keelson sync, or check --instance and --kubeconfig",
-			r.Client.Host(), r.Instance)}
+			r.Client.Host(), r.Instance))
 		return facts
 	}
 	r.refresh(ctx, &facts)

@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"keelson.io/keelson/apply/kube"
 	"keelson.io/keelson/apply/live"
 	"keelson.io/keelson/apply/object"
 	"keelson.io/keelson/sync/api"
 	"keelson.io/keelson/sync/internal/peer"
+	"keelson.io/keelson/sync/internal/reconcile"
 )
 
 // maxUnready is as many as a record holds.
@@ -21,6 +23,8 @@ type recheck struct {
 	refs   []object.Ref
 	// unready has an entry for each of refs, nil if the object is ready.
 	unready []*api.Remark
+	// abandoned says that the record's writer is known to keep it no longer.
+	abandoned bool
 }
 
 // refresh replaces the view's records with copies whose health is current.
@@ -29,17 +33,21 @@ type recheck struct {
 func (r Reader) refresh(ctx context.Context, facts *Facts) {
 	view := &facts.View
 	led := facts.Lease != nil && facts.Lease.Holder != "" && !facts.Lease.Expired
-	kept := map[string]bool{}
+	kept, abandoned := map[string]bool{}, map[string]bool{}
 	var checks []*recheck
 	add := func(report *api.Report, objects []object.Ref) {
 		if _, asked := kept[report.Writer]; !asked {
-			alive, _ := peer.Writer(report.Writer).Alive()
-			kept[report.Writer] = led || alive && peer.Writer(report.Writer).IsDaemon()
+			writer := peer.Writer(report.Writer)
+			alive, known := writer.Alive()
+			kept[report.Writer] = led || alive && writer.IsDaemon() || !facts.Checked.IsZero()
+			abandoned[report.Writer] = !kept[report.Writer] && (!writer.IsDaemon() || known)
 		}
 		if kept[report.Writer] || report.State != api.Applied {
 			objects = nil
 		}
-		checks = append(checks, newRecheck(report, objects))
+		c := newRecheck(report, objects)
+		c.abandoned = abandoned[report.Writer]
+		checks = append(checks, c)
 	}
 	view.Manifests, view.Releases = slices.Clone(view.Manifests), slices.Clone(view.Releases)
 	for i, record := range view.Manifests {
@@ -89,7 +97,7 @@ func (r Reader) lookUp(ctx context.Context, checks []*recheck) {
 	for _, c := range checks {
 		for i, ref := range c.refs {
 			if !ref.Is(api.HelmCharts) {
-				reads = append(reads, func() { c.unready[i] = r.healthNow(ctx, ref, c.unready[i]) })
+				reads = append(reads, func() { c.unready[i] = r.healthNow(ctx, ref, c.unready[i], c.abandoned) })
 			}
 		}
 	}
@@ -111,17 +119,24 @@ func (r Reader) lookUp(ctx context.Context, checks []*recheck) {
 	}
 }
 
-// healthNow returns why an object is unready, or nil. What can't be read stays as recorded.
-func (r Reader) healthNow(ctx context.Context, ref object.Ref, recorded *api.Remark) *api.Remark {
+// healthNow returns why an object is unready, or nil. What can't be read stays as recorded,
+// except that a record which nobody keeps is no evidence of health.
+func (r Reader) healthNow(ctx context.Context, ref object.Ref, recorded *api.Remark, abandoned bool) *api.Remark {
+	// That the reader can see an object doesn't mend a daemon that can't.
+	if recorded != nil && !abandoned && strings.HasPrefix(recorded.What, reconcile.UnknownNote) {
+		return recorded
+	}
 	health, exists, err := live.Check(ctx, r.Client, ref)
 	var unknown *kube.UnknownKindError
 	switch {
+	case err != nil && !errors.As(err, &unknown) && recorded == nil && abandoned:
+		return &api.Remark{Ref: ref, What: reconcile.UnknownNote + ": " + err.Error()}
 	case err != nil && !errors.As(err, &unknown):
 		return recorded
 	case !exists && recorded != nil && recorded.Failing:
 		return recorded
 	case !exists && recorded != nil && !ref.Is(kube.Jobs):
-		return &api.Remark{Ref: ref, What: "deleted by someone else; keelson retry puts it back", Failing: true}
+		return &api.Remark{Ref: ref, What: reconcile.DeletedNote, Failing: true}
 	case health.Condition == live.Ready:
 		// A Job may have finished and expired, and what else has gone is drift, which may be off.
 		return nil

@@ -32,6 +32,8 @@ type Report struct {
 	Summary string `json:"summary"`
 	// Problems belong to no one source, file or release.
 	Problems []string `json:"problems"`
+	// Checked is when the daemon last read all that it watches from the cluster. Only the daemon's host knows that.
+	Checked time.Time `json:"checked,omitzero"`
 	// Leader is absent unless servers take turns through a Lease.
 	Leader        *Leader        `json:"leader,omitempty"`
 	Sources       []Source       `json:"sources"`

@@ -26,18 +26,20 @@ type statusReporter struct {
 }
 
 func (r *statusReporter) report() *status.Report {
-	liveness := r.engine.Liveness()
-	facts := status.Facts{Instance: r.reader.Instance, View: r.engine.View(), Problems: liveness.Troubles}
-	if liveness.Waiting != nil {
-		facts.Problems = append(facts.Problems, "waiting for the cluster: "+liveness.Waiting.Error())
-	}
-	if liveness.Stalled {
-		facts.Problems = append(facts.Problems, "work has made no progress for minutes; restart Keelson")
-	}
+	view := r.view()
+	facts := status.Facts{Instance: r.reader.Instance, View: r.engine.View(), Problems: view.Problems, Checked: view.Checked}
 	if lease := r.lease.Load(); lease != nil {
 		facts.Lease = (*lease)()
 	}
 	return facts.Report()
+}
+
+// reportIfKnown gives nil while the daemon can't use the cluster.
+func (r *statusReporter) reportIfKnown() *status.Report {
+	if r.engine.Liveness().Waiting != nil {
+		return nil
+	}
+	return r.report()
 }
 
 // follow calls changed whenever the report may have changed, until ctx ends.
@@ -60,6 +62,7 @@ func (r *statusReporter) follow(ctx context.Context, changed func()) {
 func (c *controller) setUpMonitoring() error {
 	a := c.app
 	reporter := &statusReporter{engine: c.engine, reader: status.Reader{Client: c.client, Instance: a.Instance, Namespace: a.Namespace}}
+	c.addTask(func(ctx context.Context) { c.keepView(ctx, reporter) })
 	metrics := c.processMetrics()
 	if a.NotifyURLFile != "" {
 		notifier, err := c.newNotifier(reporter)
@@ -132,7 +135,7 @@ func (c *controller) newNotifier(reporter *statusReporter) (*notify.Notifier, er
 		// The record of what was sent must be written even as a term ends.
 		Client:    c.client.Unfenced(),
 		ConfigMap: kube.Key{Namespace: a.Namespace, Name: a.Instance + "-notified"},
-		Report:    reporter.report,
+		Report:    reporter.reportIfKnown,
 		Log:       a.logs.Logger,
 	})
 }

@@ -43,7 +43,7 @@ func statusCommand(a *app) *cobra.Command {
 
 func (s *statusRun) run(cmd *cobra.Command) error {
 	client, err := s.app.connect()
-	s.reader = status.Reader{Client: client, Instance: s.app.Instance, Namespace: s.app.Namespace}
+	s.reader = status.Reader{Client: client, Instance: s.app.Instance, Namespace: s.app.Namespace, StateDir: s.app.StateDir}
 	if err == nil && s.watch {
 		return s.follow(cmd.Context())
 	}

@@ -33,6 +33,8 @@ var gauges = []gauge{
 		func(s scrape, set setSeries) { set(oneIf(s.liveness.Leading)) }},
 	{"keelson_stalled", "Whether a reconcile hangs, or work has waited for minutes with none starting.", nil,
 		func(s scrape, set setSeries) { set(oneIf(s.liveness.Stalled)) }},
+	{"keelson_last_check_timestamp_seconds", "When this server last read all that it watches from the cluster.", nil,
+		func(s scrape, set setSeries) { set(float64(max(s.Checked.Unix(), 0))) }},
 	{"keelson_disagreeing_files", "Files of which servers have different copies.", nil,
 		func(s scrape, set setSeries) { set(float64(len(s.Disagreements))) }},
 

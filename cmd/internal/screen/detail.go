@@ -29,6 +29,7 @@ func (s *Screen) Detail(d *status.Detail) {
 		}
 		s.release(&d.Releases[i])
 	}
+	s.notes(notesOf(&status.Report{Problems: d.Problems}))
 }
 
 // facts takes names and values in turn, and leaves out those with no value.

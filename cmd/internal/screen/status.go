@@ -29,6 +29,9 @@ func (s *Screen) Report(r *status.Report) {
 		s.line(verdict, cell{text: ": " + r.Summary})
 	}
 	s.leader(r.Leader)
+	if !r.Checked.IsZero() {
+		s.line(cell{text: "last checked against the cluster: " + s.age(r.Checked)})
+	}
 	s.sources(r.Sources)
 	s.files(r)
 	s.releases(r.Releases)

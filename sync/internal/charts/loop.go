@@ -131,6 +131,11 @@ func (l *Loop) Wait(ctx context.Context) error {
 	return nil
 }
 
+// ListedSince reports whether the HelmCharts, their configs and their records have all been listed after that time.
+func (l *Loop) ListedSince(since time.Time) bool {
+	return l.Releases.ListedSince(since) && l.catalog.charts.ListedSince(since) && l.catalog.configs.ListedSince(since)
+}
+
 // Lead reconciles until ctx ends.
 func (l *Loop) Lead(ctx context.Context) {
 	l.registry.beginTerm()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -35,7 +36,7 @@ func (c *check) object(ctx context.Context, e api.Entry, o observation) observat
 	switch {
 	case presence == live.Pending:
 		c.result.Unchecked = append(c.result.Unchecked, e.Ref)
-		c.unready(e, "its state is not known yet, as the API server has not listed its kind", false)
+		c.unready(e, reconcile.UnknownNote+" yet, as the API server has not listed its kind", false)
 		c.result.Schedule(queue.Soon(time.Second))
 		return observation{}
 	case presence == live.Unknowable:
@@ -50,7 +51,7 @@ func (c *check) object(ctx context.Context, e api.Entry, o observation) observat
 	if what := o.describe(); what != "" {
 		c.result.Drift = append(c.result.Drift, api.Remark{Ref: e.Ref, What: what})
 		if o.drift.Missing {
-			c.unready(e, "deleted by someone else; keelson retry puts it back", true)
+			c.unready(e, reconcile.DeletedNote, true)
 		}
 	}
 	if presence == live.Present && !c.inventory.Applier.DryRun {
@@ -73,7 +74,10 @@ func (c *check) unwatchable(e api.Entry) {
 	case errors.As(err, &unknown):
 		c.unready(e, "the cluster no longer has its kind; install its CRD again", true)
 	case err != nil:
-		c.unready(e, "its state is not known: "+err.Error(), !kube.IsTransient(err))
+		c.unready(e, reconcile.UnknownNote+": "+err.Error(), !kube.IsTransient(err))
+		if c.inventory.Applier.DryRun {
+			c.result.Warn(fmt.Sprintf("%s was not checked for drift: %v", e.Ref, err))
+		}
 	}
 }
 

@@ -38,6 +38,8 @@ type memory struct {
 	edited bool
 	// foreign is set by another process's write to the record.
 	foreign bool
+	// rewound is set once a restore of the cluster has taken the record back.
+	rewound bool
 	attempts
 }
 
@@ -48,6 +50,8 @@ type attempts struct {
 	// failed has the objects that are not tried again while the backoff is active.
 	failed  map[object.Ref]object.Outcome
 	backoff reconcile.Backoff
+	// unrecorded has the hashes of the objects that were written while the record was refused.
+	unrecorded map[object.Ref]string
 }
 
 // NewCatalog makes an empty catalog, which adds to q the files that need a reconcile.
@@ -180,6 +184,7 @@ func (c *Catalog) recordChanged(change kube.Change[*api.Manifest]) {
 		c.setRecord(name, change.New)
 	}
 	m := c.memoryOf(name)
+	m.rewound = m.rewound && !event.Foreign || change.Rewound
 	if event.Foreign {
 		m.foreign, m.edited = true, false
 	}

@@ -63,8 +63,12 @@ func (x *executor) converge(ctx context.Context) error {
 		}
 	}
 	if err := x.saveIntent(ctx); err != nil {
+		if refusedByAdmission(err) {
+			x.convergeUnrecorded(ctx)
+		}
 		return err
 	}
+	x.learnt.unrecorded = nil
 	written := x.write(ctx)
 	outcomes := slices.Concat(written, objects.postponed)
 	slices.SortStableFunc(outcomes, func(a, b object.Outcome) int { return object.Compare(a.Ref, b.Ref) })

@@ -30,7 +30,7 @@ func (l *Loop) gather(name string, overlay *dryrun.Overlay) *facts {
 		if f.memory.foreign && !f.peers.writerIsSelf {
 			f.peers.writerAlive, _ = writer.Alive()
 		}
-		f.objects.recorded = l.recordedObjects(name, f.record)
+		f.objects.recorded = l.recordedObjects(name, f.record, f.memory.unrecorded)
 	}
 	if f.file != nil {
 		f.objects.wanted, f.objects.refused = l.wantedObjects(f.file, overlay)
@@ -38,11 +38,12 @@ func (l *Loop) gather(name string, overlay *dryrun.Overlay) *facts {
 	return f
 }
 
-// recordedObjects marks as unwritten the objects that another file has had since this one wrote them.
-func (l *Loop) recordedObjects(name string, record *api.Manifest) []api.Entry {
+// recordedObjects marks as unwritten the objects that another file has had since this one wrote
+// them, and those that were written without the record.
+func (l *Loop) recordedObjects(name string, record *api.Manifest, unrecorded map[object.Ref]string) []api.Entry {
 	entries := slices.Clone(record.Status.Inventory)
 	for i, e := range entries {
-		if !e.Patch && l.deps.Tracker.OwnedByOther(l.catalog.owner(name), e.Ref) {
+		if _, ahead := unrecorded[e.Ref]; ahead || !e.Patch && l.deps.Tracker.OwnedByOther(l.catalog.owner(name), e.Ref) {
 			entries[i].Hash = ""
 		}
 	}

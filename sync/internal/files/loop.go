@@ -62,6 +62,15 @@ func (l *Loop) Lead(ctx context.Context) {
 	l.queue.Run(ctx)
 }
 
+// QueueAll asks for a reconcile of every file.
+func (l *Loop) QueueAll() {
+	l.catalog.mu.Lock()
+	defer l.catalog.mu.Unlock()
+	for name := range l.catalog.memories {
+		l.queue.Add(name)
+	}
+}
+
 // Reconcile brings one file's objects and its record up to date.
 func (l *Loop) Reconcile(ctx context.Context, name string) queue.Next {
 	version, hasPrerequisites := l.catalog.pending.get(name)

@@ -170,7 +170,8 @@ func yieldsToOtherCopy(f *facts) bool {
 	if f.record == nil || !f.source.configured || !known || f.record.Status.Checksum == checksum {
 		return false
 	}
-	if f.memory.edited || f.retryRequested() {
+	editedSinceSnapshot := f.memory.rewound && f.peers.copyBase > f.record.Status.Serial
+	if f.memory.edited || editedSinceSnapshot || f.retryRequested() {
 		return false
 	}
 	editedFromOlder := !f.source.Git && f.peers.copyBase != f.record.Status.Serial

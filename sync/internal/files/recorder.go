@@ -13,6 +13,7 @@ import (
 	"keelson.io/keelson/apply/wakeup"
 	"keelson.io/keelson/source/snapshot"
 	"keelson.io/keelson/sync/api"
+	"keelson.io/keelson/sync/internal/peer"
 	"keelson.io/keelson/sync/internal/reconcile"
 	"keelson.io/keelson/sync/internal/records"
 )
@@ -90,6 +91,9 @@ func (r *recorder) status(src *source) (status api.SourceStatus, mine bool) {
 	if !src.Git {
 		status.Type, status.Server, status.Shared = "directory", r.deps.Server, r.deps.Peers.Shared()
 	}
+	if r.deps.Mode == reconcile.Daemon {
+		status.Problems = r.deps.Reporter.LastingErrors()
+	}
 	if src.err != nil {
 		status.Error = reconcile.CleanLine(src.err.Error())
 	}
@@ -140,6 +144,9 @@ func (r *recorder) write(ctx context.Context, src *source) error {
 // carryOver keeps what the old status knows better than the next.
 func carryOver(old, next api.SourceStatus, mode reconcile.Mode) api.SourceStatus {
 	next.Changed, next.Writer, next.History = old.Changed, old.Writer, old.History
+	if alive, known := peer.Writer(old.Writer).Alive(); mode != reconcile.Daemon && (alive || !known) {
+		next.Problems = old.Problems
+	}
 	// A sync by hand on one of several servers doesn't make that server the only one.
 	if mode != reconcile.Daemon && old.Shared {
 		next.Shared, next.Copies = true, old.Copies

@@ -104,7 +104,8 @@ type RecordEvent struct {
 // Observe handles the part of a record's change that is the same for all kinds.
 func Observe[S any](d *Deps, c kube.Change[*api.Record[S]], writerOf func(*S) string) RecordEvent {
 	defer d.OnRecordChange()
-	if c.Local || !c.Has {
+	// The writer of a record that a restore has brought back is not at work now.
+	if c.Local || !c.Has || c.Rewound {
 		return RecordEvent{Reconcile: !c.Local}
 	}
 	writer := peer.Writer(writerOf(&c.New.Status))

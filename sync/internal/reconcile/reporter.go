@@ -34,6 +34,9 @@ type Subject struct {
 // Reporter tells of changes in the log and in events, and keeps the errors
 // that could not be put in a record.
 type Reporter struct {
+	// OnErrors, if set before any use, is called when Errors or LastingErrors may have changed. It must not block.
+	OnErrors func()
+
 	client *kube.Client
 	log    zerolog.Logger
 
@@ -62,6 +65,7 @@ func (r *Reporter) End(ctx context.Context, s Subject, result *Result, err error
 	stale := IsStale(err)
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	before := r.errors[s]
 	switch {
 	case err == nil:
 		delete(r.errors, s)
@@ -71,6 +75,9 @@ func (r *Reporter) End(ctx context.Context, s Subject, result *Result, err error
 			r.log.Error().Str(s.Field, s.Name).Msg(text)
 		}
 		r.errors[s] = text
+	}
+	if (r.errors[s] != before || err != nil && r.failures[s] == 1) && r.OnErrors != nil {
+		r.OnErrors()
 	}
 	if err == nil && !result.retry {
 		delete(r.failures, s)
@@ -89,6 +96,9 @@ func (r *Reporter) StopLeading() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	maps.DeleteFunc(r.errors, func(s Subject, _ string) bool { return s.Field != SourceField })
+	if r.OnErrors != nil {
+		r.OnErrors()
+	}
 }
 
 // Errors lists the errors that no record holds.
@@ -101,6 +111,20 @@ func (r *Reporter) Errors() []string {
 	}
 	slices.Sort(all)
 	return all
+}
+
+// LastingErrors lists the first few errors of files and charts that a retry has not ended.
+func (r *Reporter) LastingErrors() []string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var all []string
+	for s, text := range r.errors {
+		if s.Field != SourceField && r.failures[s] > 1 {
+			all = append(all, s.Field+" "+s.Name+": "+text)
+		}
+	}
+	slices.Sort(all)
+	return all[:min(len(all), maxLines)]
 }
 
 // Info logs a line about a subject that has no record to keep it. The line must be clean.
@@ -136,6 +160,11 @@ func (r *Reporter) announce(ctx context.Context, s Subject, about corev1.ObjectR
 			r.event(ctx, about, corev1.EventTypeWarning, "Drift", text)
 		}
 	}
+	for _, unready := range newlyFailing(old, next) {
+		text := unready.String() + " is failing: " + unready.What
+		r.log.Error().Str(s.Field, s.Name).Msg(text)
+		r.event(ctx, about, corev1.EventTypeWarning, "Failing", text)
+	}
 	if headline == "" {
 		return
 	}
@@ -147,6 +176,14 @@ func (r *Reporter) announce(ctx context.Context, s Subject, about corev1.ObjectR
 	}
 	r.log.WithLevel(level).Str(s.Field, s.Name).Str("state", string(next.State)).Msg(headline)
 	r.event(ctx, about, eventType, string(next.State), headline)
+}
+
+// newlyFailing leaves out what is said elsewhere: by a HelmChart's release, or as drift.
+func newlyFailing(old, next api.Report) []api.Remark {
+	return slices.DeleteFunc(slices.Clone(next.Unready), func(u api.Remark) bool {
+		drifted := slices.ContainsFunc(next.Drift, func(d api.Remark) bool { return d.Ref == u.Ref })
+		return !u.Failing || u.Is(api.HelmCharts) || slices.Contains(old.Unready, u) || drifted && u.What == DeletedNote
+	})
 }
 
 func (r *Reporter) event(ctx context.Context, about corev1.ObjectReference, eventType, reason, message string) {

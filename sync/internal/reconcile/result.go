@@ -16,6 +16,13 @@ import (
 // SuspendedNote is the message of a file or chart that is suspended.
 const SuspendedNote = "suspended; nothing changes until it is resumed"
 
+// What is said of an unready object.
+const (
+	DeletedNote = "deleted by someone else; keelson retry puts it back"
+	// UnknownNote begins the remark on an object that could not be looked at.
+	UnknownNote = "its state is not known"
+)
+
 // QuietWait is how long a file or a release may wait for something before its status says so.
 const QuietWait = 2 * time.Second
 

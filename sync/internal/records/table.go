@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -13,6 +14,7 @@ import (
 	"keelson.io/keelson/apply/kube"
 	"keelson.io/keelson/apply/object"
 	"keelson.io/keelson/sync/api"
+	"keelson.io/keelson/sync/internal/packed"
 )
 
 // Table is the records of one kind. What it returns is shared: copy the
@@ -40,6 +42,7 @@ func decode[S any](o *kube.Object) (*api.Record[S], bool) {
 	}
 	// A status that was edited out of shape still yields its other fields.
 	_ = o.Into(&content)
+	_ = packed.Unpack(o.JSON, &content.Status)
 	meta := metav1.ObjectMeta{Name: o.Name, UID: o.UID, ResourceVersion: o.ResourceVersion, CreationTimestamp: o.CreationTimestamp}
 	meta.Annotations = o.Annotations
 	return &api.Record[S]{TypeMeta: o.TypeMeta, ObjectMeta: meta, Spec: content.Spec, Status: content.Status}, true
@@ -73,17 +76,23 @@ type Write[S any] struct {
 
 // Save writes the status, and leaves a spec that was edited meanwhile as it is.
 func (t *Table[S]) Save(ctx context.Context, w Write[S]) (*api.Record[S], error) {
+	status, err := packed.Marshal(w.Status)
+	if err != nil {
+		return nil, err
+	}
 	var result *kube.Object
-	var err error
 	if w.Old == nil {
-		record := api.Record[S]{Spec: w.FirstSpec, Status: w.Status,
+		record := api.Record[json.RawMessage]{
 			TypeMeta:   metav1.TypeMeta{APIVersion: t.resource.APIVersion(), Kind: t.resource.Kind},
-			ObjectMeta: metav1.ObjectMeta{Name: w.Name, Labels: map[string]string{object.InstanceLabel: t.instance}}}
+			ObjectMeta: metav1.ObjectMeta{Name: w.Name, Labels: map[string]string{object.InstanceLabel: t.instance}},
+			Spec:       w.FirstSpec,
+			Status:     status,
+		}
 		result, err = t.client.Create(ctx, t.resource, "", record, kube.Whole)
 	} else {
 		// One empty entry makes the API server stop tracking who set each field,
 		// which would double a record's size and the cost of each write.
-		steps := []patchStep{{"add", "/status", w.Status}, {"add", "/metadata/managedFields", []struct{}{{}}}}
+		steps := []patchStep{{"add", "/status", status}, {"add", "/metadata/managedFields", []struct{}{{}}}}
 		if w.Exclusive || w.Approved != nil {
 			steps = append(steps, patchStep{"add", "/metadata/resourceVersion", w.Old.ResourceVersion})
 		}
@@ -94,6 +103,10 @@ func (t *Table[S]) Save(ctx context.Context, w Write[S]) (*api.Record[S], error)
 		}
 		result, err = t.client.Patch(ctx, t.resource.Path("", w.Name), types.JSONPatchType, steps, kube.Whole)
 	}
+	if isTooLarge(err) {
+		return nil, fmt.Errorf("its %s record of %d kB is over the cluster's limit for one object; split it into several files or charts",
+			t.resource.Kind, len(status)/1000)
+	}
 	if err != nil {
 		t.catchUp(ctx, w.Name, err)
 		return nil, fmt.Errorf("write the %s record: %w", t.resource.Kind, err)
@@ -101,6 +114,12 @@ func (t *Table[S]) Save(ctx context.Context, w Write[S]) (*api.Record[S], error)
 	t.Put(result)
 	record, _ := decode[S](result)
 	return record, nil
+}
+
+// isTooLarge knows the refusals of the API server, of its client of etcd and of etcd itself.
+func isTooLarge(err error) bool {
+	return err != nil && (apierrors.IsRequestEntityTooLargeError(err) ||
+		strings.Contains(err.Error(), "message larger than max") || strings.Contains(err.Error(), "request is too large"))
 }
 
 // catchUp reads a record that a write has shown the cache to be behind on.

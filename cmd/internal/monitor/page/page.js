@@ -132,7 +132,8 @@ function draw() {
   byId("verdict").textContent = verdict;
   byId("verdict").className = report.healthy ? "good" : "bad";
   byId("summary").textContent = report.summary;
-  byId("instance").textContent = printable(joined(report.instance !== "keelson" && report.instance, leader));
+  const checked = report.checked && `checked ${age(report.checked)}`;
+  byId("instance").textContent = printable(joined(report.instance !== "keelson" && report.instance, leader, checked));
   byId("problems").replaceChildren(...report.problems.map((problem) => element("p", "", problem)));
   for (const [id, rows] of Object.entries(rowsOf(report))) drawSection(id, rows);
 }
