@@ -184,9 +184,6 @@ func (c *Client) open(ctx context.Context, req Request) (*http.Response, error) 
 		line.Int("code", resp.StatusCode).Dur("took", time.Since(began)).Msg(req.Method + " " + call.URL.RequestURI())
 	}
 	if err != nil {
-		if cause := context.Cause(ctx); cause == nil || errors.Is(cause, errNoAnswer) {
-			c.contact.noteBreak()
-		}
 		return nil, c.unreachable(ctx, err)
 	}
 	reportWarnings(ctx, resp.Header)

@@ -5,8 +5,6 @@ import (
 	"maps"
 	"slices"
 	"time"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // establishing covers the 5 s that a CRD takes where there are several API servers.
@@ -30,8 +28,9 @@ func (k *Mapper) Expect(r Resource) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if k.expected == nil {
-		k.expected = map[Resource]time.Time{}
+		k.expected, k.defined = map[Resource]time.Time{}, map[string]bool{}
 	}
+	k.defined[r.Plural+"."+r.Group] = true
 	k.expected[expectation(r.APIVersion(), r.Kind)] = time.Now().Add(establishing)
 }
 
@@ -59,8 +58,22 @@ func (k *Mapper) ResolveSoon(ctx context.Context, apiVersion, kind string) (Reso
 	return k.Await(ctx, apiVersion, kind)
 }
 
-// Establishing reports whether the CRD of that name is not served yet, and nothing says that it won't be.
-func (k *Mapper) Establishing(ctx context.Context, name string) bool {
+// Unestablished returns the name of a CRD that is to be served and is not yet, or nothing.
+// It looks at those that are named, and at those that Expect was told of.
+func (k *Mapper) Unestablished(ctx context.Context, names []string) string {
+	k.mu.Lock()
+	names = slices.Concat(names, slices.Collect(maps.Keys(k.defined)))
+	k.mu.Unlock()
+	slices.Sort(names)
+	for _, name := range slices.Compact(names) {
+		if k.isUnestablished(ctx, name) {
+			return name
+		}
+	}
+	return ""
+}
+
+func (k *Mapper) isUnestablished(ctx context.Context, name string) bool {
 	for _, versions := range k.catalog.Load().kinds {
 		if versions[0].Plural+"."+versions[0].Group == name {
 			return false
@@ -77,13 +90,8 @@ func (k *Mapper) Establishing(ctx context.Context, name string) bool {
 		Spec struct {
 			Versions []version `json:"versions"`
 		} `json:"spec"`
-		Status struct {
-			Conditions []metav1.Condition `json:"conditions"`
-		} `json:"status"`
 	}
-	refused := func(c metav1.Condition) bool { return c.Type == "NamesAccepted" && c.Status == metav1.ConditionFalse }
-	toBeServed := o.Into(&crd) == nil && slices.Contains(crd.Spec.Versions, version{Served: true})
-	if !toBeServed || slices.ContainsFunc(crd.Status.Conditions, refused) {
+	if o.Into(&crd) != nil || !slices.Contains(crd.Spec.Versions, version{Served: true}) {
 		return false
 	}
 	_ = k.RefreshIfOlder(ctx, time.Second) // The caller asks again.

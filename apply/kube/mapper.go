@@ -39,6 +39,8 @@ type Kinds struct {
 	listeners  []func()
 	// expected has the kinds whose CRDs were just written, and until when to wait for them.
 	expected map[Resource]time.Time
+	// defined has the names of all CRDs that this process has written.
+	defined map[string]bool
 }
 
 type catalog struct {

@@ -77,13 +77,14 @@ func (m *Mirror[T]) listWatch(c *Client, s Selection) *cache.ListWatch {
 				var unreachable *UnreachableError
 				if errors.As(err, &unreachable) {
 					m.noteAttempt(err, false)
+					c.watchFailed(s)
 				}
 				return nil, err
 			}
 			m.noteAttempt(nil, false)
 			ended := func(err error) {
 				if ctx.Err() == nil && !events.closed.Load() {
-					m.watchEnded(c, events.due, err)
+					m.watchEnded(c, s, events, err)
 				}
 			}
 			return watch.NewStreamWatcher(digestDecoder[T]{events, m, ended}, brokenWatch{}), nil
@@ -93,12 +94,21 @@ func (m *Mirror[T]) listWatch(c *Client, s Selection) *cache.ListWatch {
 
 // watchEnded is told of a watch that this process did not end. A server that closes
 // one in good order but early is shutting down, or has changed the kind's definition.
-func (m *Mirror[T]) watchEnded(c *Client, due time.Time, err error) {
-	cutOff := !errors.Is(err, io.EOF)
-	if cutOff || time.Until(due) > time.Second {
-		m.interrupt()
+func (m *Mirror[T]) watchEnded(c *Client, s Selection, events *stream, err error) {
+	if errors.Is(err, io.EOF) && time.Until(events.due) < time.Second {
+		return
 	}
-	if cutOff {
+	m.interrupt()
+	// Behind a proxy that can't stream, every watch ends at once, and contact is as good as it gets.
+	if time.Since(events.began) > time.Second {
+		c.watchFailed(s)
+	}
+}
+
+// watchFailed takes only a core kind's watch as a sign of contact. Another kind's API can fail
+// alone, and so can one request, whereas no API server restarts without ending all its watches.
+func (c *Client) watchFailed(s Selection) {
+	if s.Resource.Group == "" {
 		c.Kinds.outage.Store(true)
 		c.contact.noteBreak()
 	}

@@ -55,7 +55,7 @@ func (c *contact) running() []relister {
 	return slices.Collect(maps.Keys(c.caches))
 }
 
-// LastBreak is when a request last got no answer, a watch was cut off, or a cache was
+// LastBreak is when a watch of a core kind last broke off or could not start, or a cache was
 // found to be ahead of the cluster. It is zero if none of that has happened.
 func (c *Client) LastBreak() time.Time {
 	c.contact.mu.Lock()

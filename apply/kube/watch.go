@@ -19,8 +19,8 @@ type stream struct {
 	body   io.Closer
 	read   func(*metav1.WatchEvent) error
 	cancel context.CancelFunc
-	// due is when the server is to end the watch.
-	due time.Time
+	// began is when the watch was asked for, and due when the server is to end it.
+	began, due time.Time
 	// closed is set by Close.
 	closed atomic.Bool
 }
@@ -39,7 +39,8 @@ func (c *Client) watch(ctx context.Context, s Selection, options metav1.ListOpti
 		seconds = *options.TimeoutSeconds
 	}
 	query.Set("timeoutSeconds", strconv.FormatInt(seconds, 10))
-	due := time.Now().Add(time.Duration(seconds) * time.Second)
+	began := time.Now()
+	due := began.Add(time.Duration(seconds) * time.Second)
 	ctx, cancel := context.WithDeadline(ctx, due.Add(requestTimeout))
 	unanswered := time.AfterFunc(requestTimeout, cancel)
 	defer unanswered.Stop()
@@ -50,7 +51,7 @@ func (c *Client) watch(ctx context.Context, s Selection, options metav1.ListOpti
 		cancel()
 		return nil, err
 	}
-	return &stream{body: resp.Body, read: eventsOf(resp.Header.Get("Content-Type"), resp.Body), cancel: cancel, due: due}, nil
+	return &stream{body: resp.Body, read: eventsOf(resp.Header.Get("Content-Type"), resp.Body), cancel: cancel, began: began, due: due}, nil
 }
 
 // next returns the next event. An Error event comes with a status instead of an object.

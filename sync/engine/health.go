@@ -55,6 +55,9 @@ func (e *Engine) Health(source string) Health {
 	}
 	busy = busy || survey.Snapshot != before.Snapshot || e.busy(source, survey)
 	settled := !busy && (v.failure != "" || !v.pending)
+	if v.pending {
+		v.await(v.release)
+	}
 	return Health{
 		Revision:   survey.Snapshot.Revision,
 		Busy:       busy,
@@ -94,6 +97,8 @@ func (l *loops) releasesOf(source string, survey files.Survey) (releases []*api.
 type verdict struct {
 	failure, awaited string
 	pending          bool
+	// release is why a release that a file waits for is not ready.
+	release string
 }
 
 func (v *verdict) fail(why string) { v.failure = cmp.Or(v.failure, why) }
@@ -137,6 +142,8 @@ func (v *verdict) addFile(f files.Surveyed, readiness depends.Readiness) {
 	case !v.add(status.Path, f.Record.Spec, &status.Report):
 	case readiness.Stalled:
 		v.fail(cmp.Or(about(status.Path, readiness.Why), status.Path+" is failing"))
+	case !readiness.Ready && len(status.Unready) > 0 && status.Unready[0].Is(api.HelmCharts):
+		v.await("") // The release says why.
 	case !readiness.Ready:
 		v.await(about(status.Path, api.Find(status.Conditions, api.ConditionReady).Message))
 	}
@@ -146,6 +153,9 @@ func (v *verdict) addRelease(release *api.Release, source string) {
 	name, report := "HelmChart "+release.Status.HelmChart, &release.Status.Report
 	if why := release.Status.Overridden; why != "" && report.State != api.Suspended {
 		v.fail(about(name, "it is not as the commit says, as "+why+"; keelson retry restores it"))
+	}
+	if !report.Ready() {
+		v.release = cmp.Or(v.release, about(name, api.Find(report.Conditions, api.ConditionReady).Message))
 	}
 	// The file that states a chart is as ready as its release, if it waits for it.
 	if !v.add(name, release.Spec, report) || report.Ready() || strings.HasPrefix(release.Status.File, source+":") {

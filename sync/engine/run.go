@@ -140,9 +140,12 @@ func (e *Engine) Sync(ctx context.Context, wait bool) (Outcome, error) {
 		defer close(stopped)
 		e.lead(ctx)
 	}()
-	settled := l.settle(ctx, apis)
+	settled, crd := l.settle(ctx, apis)
 	e.settled.Store(settled)
 	outcome := Outcome{Problems: l.deps.Reporter.Errors(), TimedOut: !settled}
+	if crd != "" {
+		outcome.Problems = append(outcome.Problems, "the CRD "+crd+" is not established; kubectl describe crd "+crd+" says why")
+	}
 	stop()
 	<-stopped
 	outcome.View = l.view()

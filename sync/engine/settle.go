@@ -6,22 +6,31 @@ import (
 	"time"
 
 	"keelson.io/keelson/apply/kube"
-	"keelson.io/keelson/apply/object"
 	"keelson.io/keelson/sync/api"
 	"keelson.io/keelson/sync/internal/reconcile"
 )
 
-// settle returns true once there is nothing left to wait for, and false if ctx ends first.
-// apis are those that the cluster served when the sources were read.
-func (l *loops) settle(ctx context.Context, apis []string) bool {
+// settle returns true once there is nothing left to wait for. If ctx ends first, it returns
+// false, and the CRD that it last waited for, if any. apis are those that were served at the start.
+func (l *loops) settle(ctx context.Context, apis []string) (settled bool, crd string) {
 	const pause = 5 * time.Millisecond
 	kinds, wait := l.deps.Client.Kinds, l.deps.Mode == reconcile.OnceWait
 	for kube.Sleep(ctx, pause) == nil {
 		if !l.idle() {
 			continue
 		}
-		if wait && l.anyProgressing() || kinds.Expecting() && l.anyWaiting() || wait && l.anyEstablishing(ctx) {
+		if wait && l.anyProgressing() {
 			_ = kube.Sleep(ctx, 20*pause)
+			continue
+		}
+		if wait {
+			name := l.unestablishedCRD(ctx)
+			if ctx.Err() == nil {
+				crd = name
+			}
+		}
+		if crd != "" || kinds.Expecting() && l.anyWaiting() {
+			_ = kube.Sleep(ctx, 40*pause)
 			continue
 		}
 		// A kind is known to be served a moment before those that wait for it are told.
@@ -31,31 +40,30 @@ func (l *loops) settle(ctx context.Context, apis []string) bool {
 			continue
 		}
 		if l.idle() && ctx.Err() == nil {
-			return true
+			return true, ""
 		}
 	}
-	return false
+	return false, crd
 }
 
-// anyEstablishing reports whether a CRD of a file or a release is still to be served.
-func (l *loops) anyEstablishing(ctx context.Context) bool {
-	var refs []object.Ref
+// unestablishedCRD names a CRD of a file or a release that is still to be served, if there is one.
+func (l *loops) unestablishedCRD(ctx context.Context) string {
+	var names []string
 	for _, m := range l.files.Manifests.All() {
 		for _, e := range m.Status.Inventory {
 			if e.Is(kube.CRDs) && l.catalog.Has(m.Status.Source) {
-				refs = append(refs, e.Ref)
+				names = append(names, e.Name)
 			}
 		}
 	}
 	for _, r := range l.charts.Releases.All() {
 		for _, e := range r.Status.Contents.Objects {
 			if e.Is(kube.CRDs) {
-				refs = append(refs, e.Ref)
+				names = append(names, e.Name)
 			}
 		}
 	}
-	kinds := l.deps.Client.Kinds
-	return slices.ContainsFunc(refs, func(ref object.Ref) bool { return kinds.Establishing(ctx, ref.Name) })
+	return l.deps.Client.Kinds.Unestablished(ctx, names)
 }
 
 // anyProgressing reports whether something is still on its way to being ready.

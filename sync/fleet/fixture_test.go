@@ -77,6 +77,8 @@ type memory struct {
 	data  []byte
 	saves int
 	err   error
+	// refusal fails only saves.
+	refusal error
 }
 
 func (m *memory) Load(context.Context) ([]byte, error) {
@@ -88,6 +90,9 @@ func (m *memory) Load(context.Context) ([]byte, error) {
 func (m *memory) Save(_ context.Context, data []byte) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if m.refusal != nil {
+		return m.refusal
+	}
 	if m.err == nil {
 		m.data, m.saves = data, m.saves+1
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"keelson.io/keelson/cmd/internal/harness"
@@ -121,4 +122,23 @@ func TestWhatCantBeSeenOrRecordedIsNotGreen(t *testing.T) {
 	waitStatusSays(s, 1, "new.yaml", "records.keelson.test")
 	s.Delete("validatingwebhookconfiguration", s.Namespace)
 	waitStatusSays(s, 0, "3 ready")
+}
+
+func TestSyncWaitsUntilItsCRDIsEstablished(t *testing.T) {
+	s := harness.New(t)
+	crd := func(plural, kind string) string {
+		return fmt.Sprintf(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: %s.$NS.test},
+			spec: {group: $NS.test, scope: Namespaced, names: {plural: %[1]s, kind: %s, shortNames: [taken]},
+			versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}}`, plural, kind)
+	}
+	// The short name is the rival's until that goes.
+	s.Apply(crd("rivals", "Rival"))
+	s.WaitField("crd", s.Expand("rivals.$NS.test"), harness.Condition("Established", "status"), "True")
+	s.Write("crd.yaml", "---\n"+strings.ReplaceAll(crd("kilns", "Kiln"), "\t", " "))
+	s.Write("kiln.yaml", "apiVersion: $NS.test/v1\nkind: Kiln\nmetadata: {name: a, namespace: $NS}\n")
+	sync := s.Start(harness.Binary(t), "sync", "--wait")
+	sync.WaitLog("kiln.yaml", "no kind Kiln")
+	s.Delete("crd", s.Expand("rivals.$NS.test"))
+	sync.Wait().WantExit(0)
+	s.WantExists(s.Expand("kilns.$NS.test"), "a")
 }
