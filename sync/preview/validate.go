@@ -46,7 +46,7 @@ func (o *Offline) Validate(ctx context.Context) (Verdict, error) {
 			faults = append(faults, fault)
 		}
 	}
-	faults = slices.Concat(faults, s.crossFaults(), s.dependencyFaults(), s.placeholders())
+	faults = slices.Concat(faults, s.crossFaults(), s.dependencyFaults(), s.placeholders(), s.foreignFaults())
 	for chart, e := range s.expand(ctx) {
 		if errors.Is(e.err, inputs.ErrNotCached) {
 			verdict.Unchecked = append(verdict.Unchecked, chart.Key().String())

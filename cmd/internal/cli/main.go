@@ -111,6 +111,7 @@ func (a *app) root() *cobra.Command {
 		renderCommand(a),
 		bundleCommand(a),
 		adoptCommand(a),
+		convertCommand(a),
 		fleetCommand(a),
 		configCommand(a),
 		versionCommand(a),

@@ -44,7 +44,9 @@ func TestDependentsAreWokenWhenANeedChanges(t *testing.T) {
 	} {
 		woken = nil
 		step.do()
-		if s := g.Needs("app"); !strings.HasPrefix(s.Why, step.want) || s.Ready != (step.want == "") || s.Stalled != step.stuck || !slices.Equal(woken, []Node{"app"}) {
+		s := g.Needs("app")
+		asWanted := strings.HasPrefix(s.Why, step.want) && s.Ready == (step.want == "") && s.Stalled == step.stuck
+		if !asWanted || !slices.Equal(woken, []Node{"app"}) {
 			t.Errorf("want %q, got %+v and woke %v", step.want, s, woken)
 		}
 	}

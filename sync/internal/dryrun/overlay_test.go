@@ -17,7 +17,8 @@ func TestResolve(t *testing.T) {
 	self, later := depends.File("m:a.yaml"), depends.File("m:later.yaml")
 	graph := depends.New(func(depends.Node) {})
 	graph.Link(later, []depends.Node{self}, nil)
-	cluster := Cluster{Installed: []kube.Resource{api.HelmCharts}, HasNamespace: func(name string) bool { return name == "here" }, Graph: graph}
+	hasNamespace := func(name string) bool { return name == "here" }
+	cluster := Cluster{Installed: []kube.Resource{api.HelmCharts}, HasNamespace: hasNamespace, Graph: graph}
 	tooLate := &Step{Node: later, Outcomes: []object.Outcome{{Ref: object.Ref{Kind: "Namespace", Name: "late"}, Verb: object.Created}}}
 	overlay := NewOverlay([]*Step{tooLate, {Outcomes: []object.Outcome{
 		{Ref: object.Ref{Kind: "Namespace", Name: "coming"}, Verb: object.Created},

@@ -1,0 +1,70 @@
+package e2e
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"path/filepath"
+	"testing"
+
+	"keelson.io/keelson/cmd/internal/harness"
+)
+
+func TestAConvertedReleaseIsAdoptedInPlace(t *testing.T) {
+	s := harness.New(t)
+	chart := s.Chart("shop", "1.0.0", harness.Files{
+		"values.yaml":        "mode: a",
+		"templates/web.yaml": workload("Deployment", "web", "web", "replicas: {{ .Values.replicas }}"),
+	})
+	repository := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body := chart.Archive
+		if r.URL.Path == "/index.yaml" {
+			body = []byte("apiVersion: v1\nentries:\n  shop:\n  - {name: shop, version: 1.0.0, urls: [shop-1.0.0.tgz]}\n")
+		}
+		_, _ = w.Write(body)
+	}))
+	t.Cleanup(repository.Close)
+	s.Helm3("install", "shop", chart.Path, "--set", "replicas=2").WantExit(0)
+	const identity = "{.metadata.uid} {.spec.replicas} {.spec.template}"
+	before := s.Field("deployment", "web", identity)
+
+	flux := filepath.Join(s.Dir, "flux")
+	s.Write(filepath.Join(flux, "clusters/lab/apps.yaml"), `
+		apiVersion: kustomize.toolkit.fluxcd.io/v1
+		kind: Kustomization
+		metadata: {name: apps, namespace: $NS}
+		spec:
+		  path: ./apps
+		  prune: true
+		  targetNamespace: $NS
+		  sourceRef: {kind: GitRepository, name: flux-system}
+		  postBuild: {substituteFrom: [{kind: ConfigMap, name: settings}]}`)
+	s.Write(filepath.Join(flux, "apps/all.yaml"), `
+		apiVersion: v1
+		kind: ConfigMap
+		metadata: {name: settings}
+		data: {REPLICAS: "2", DOMAIN: example.test}
+		---
+		apiVersion: v1
+		kind: ServiceAccount
+		metadata: {name: shop, annotations: {host: "shop.${DOMAIN}"}}
+		---
+		apiVersion: source.toolkit.fluxcd.io/v1
+		kind: HelmRepository
+		metadata: {name: ours}
+		spec: {url: "`+repository.URL+`"}
+		---
+		apiVersion: helm.toolkit.fluxcd.io/v2
+		kind: HelmRelease
+		metadata: {name: shop}
+		spec:
+		  chart: {spec: {chart: shop, sourceRef: {kind: HelmRepository, name: ours}}}
+		  values: {replicas: "${REPLICAS}"}`)
+	s.Keelson("validate", flux).WantExit(0).WantOutput("a HelmRelease does nothing unless Flux", "keelson convert", "${DOMAIN} is applied as")
+
+	s.Keelson("convert", flux, "--out", s.ManifestsDir).WantExit(0).WantOutput("1 release")
+	s.Keelson("validate").WantExit(0).WantNoOutput("convert")
+	s.Keelson("sync").WantExit(0)
+	s.WantField("deployment", "web", identity, before)
+	s.WantField("serviceaccount", "shop", "{.metadata.annotations.host}", "shop.example.test")
+	s.WantHistory("shop", "superseded", "deployed")
+}
