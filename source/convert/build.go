@@ -80,7 +80,8 @@ func (r *repository) build(top types.Kustomization) ([]*object, error) {
 	options.LoadRestrictions = types.LoadRestrictionsNone // buildFiles keeps reads within the repository.
 	built, err := krusty.MakeKustomizer(options).Run(&buildFiles{FileSystem: filesys.MakeFsOnDisk(), repo: r, scratch: scratch}, scratch)
 	if err != nil {
-		return nil, errors.New(lastCause(strings.ReplaceAll(err.Error(), r.root+"/", "")))
+		fromScratch, _ := filepath.Rel(scratch, r.root)
+		return nil, errors.New(lastCause(strings.NewReplacer(fromScratch+"/", "", r.root+"/", "").Replace(err.Error())))
 	}
 	var objects []*object
 	for _, resource := range built.Resources() {

@@ -167,13 +167,11 @@ func (c *cluster) buildLooseFiles() {
 		}
 	}
 	for _, root := range c.roots {
-		_ = c.repo.walk(path.Dir(root.file), func(name string, isDir bool) bool { // The folder has been read before.
-			if !isDir && !seen[name] && isManifestName(name) && !slices.Contains(kustomizationNames, path.Base(name)) {
-				seen[name] = true
-				loose.built = append(loose.built, c.repo.objectsOf(name)...)
-			}
-			return false
-		})
+		beside := slices.DeleteFunc(c.repo.objectsIn(path.Dir(root.file)), func(o *object) bool { return seen[o.file] })
+		for _, o := range beside {
+			seen[o.file] = true
+		}
+		loose.built = append(loose.built, beside...)
 	}
 	c.units = append(c.units, loose)
 }
@@ -215,11 +213,11 @@ func (c *cluster) translateObject(u *unit, o *object) []*object {
 	switch {
 	case o.is(helmGroup, "HelmRelease"):
 		return c.translateRelease(u, o)
-	case isUnit(o), o.group() == sourceGroup, o.is(argoGroup, "AppProject"):
+	case isUnit(o), o.group() == sourceGroup, o.GetKind() == "ArtifactGenerator", o.is(argoGroup, "AppProject"):
 	case partOf == "flux" && o.GetKind() != "Namespace":
 	case o.is(argoGroup, "ApplicationSet"):
 		c.lose(o, "it is not converted", "save what argocd appset generate prints for it, and convert that")
-	case strings.HasSuffix(o.group(), fluxSuffix):
+	case strings.HasSuffix(o.group(), fluxSuffix), o.group() == "fluxcd.controlplane.io":
 		c.warn(o, "it is left out, as Keelson has no such kind", "see --notify-url-file for alerts, and Renovate for image updates")
 	default:
 		return []*object{o}

@@ -63,7 +63,10 @@ type conversion struct {
 // lose reports something that the output lacks. keys lead to its place in the object.
 func (c *conversion) lose(o *object, cause, hint string, keys ...string) {
 	file, line := c.repo.locate(o, keys...)
-	c.findings = append(c.findings, snapshot.Fault{File: file, Line: line, Cause: o.String() + ": " + cause, Hint: hint})
+	if o.GetKind() != "" {
+		cause = o.String() + ": " + cause
+	}
+	c.findings = append(c.findings, snapshot.Fault{File: file, Line: line, Cause: cause, Hint: hint})
 }
 
 // warn reports a difference in how the output behaves.

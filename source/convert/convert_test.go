@@ -164,10 +164,16 @@ func TestNestedKustomizations(t *testing.T) {
 		"flux/root.yaml": kustomization("root", "path: ./flux"),
 		"flux/apps.yaml": kustomization("apps", "path: ./apps, commonMetadata: {annotations: {team: a}}, suspend: true") +
 			kustomization("broken", "path: ./broken"),
+		"flux/cut.yaml": doc(kustomizeGroup+"/v1", "Kustomization", "flux-system", "cut",
+			"spec: {path: ./to, sourceRef: {kind: ExternalArtifact, name: part}}") +
+			doc("source.extensions.fluxcd.io/v1beta1", "ArtifactGenerator", "flux-system", "g",
+				"spec: {artifacts: [{name: part, copy: [{from: '@repo/from/here/**', to: '@artifact/to/'}]}]}"),
+		"from/here/b.yaml":          doc("v1", "ConfigMap", "a", "b", ""),
 		"apps/a.yaml":               doc("v1", "ConfigMap", "a", "a", ""),
 		"broken/kustomization.yaml": "resources: [missing.yaml]",
 	}, ".")
 	want(t, output["apps.yaml"], "team: a")
+	want(t, output["cut.yaml"], "name: b", `keelson.io/prune: "false"`)
 	want(t, output["keelson.yaml"], "suspend:", "- apps.yaml")
 	want(t, findings, "lost flux/apps.yaml:10: Kustomization flux-system/broken: broken doesn't build", "missing.yaml")
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net/url"
 	"path"
+	"path/filepath"
 	"strings"
 
 	"sigs.k8s.io/kustomize/api/types"
@@ -74,7 +75,9 @@ func (c *cluster) buildKustomization(u *unit) []*object {
 		u.dependsOn = append(u.dependsOn, needed.keyFrom(o))
 	}
 	dir := inRepository(spec.Path)
-	if !c.isOwnSource(spec.SourceRef, o, dir) {
+	if origin, found := c.artifactOrigin(o, spec.SourceRef, dir); found {
+		dir = origin
+	} else if !c.isOwnSource(spec.SourceRef, o, dir) {
 		return c.remoteKustomization(o, spec, dir)
 	}
 	return c.buildFolder(o, dir, true, func(k *types.Kustomization) {
@@ -119,6 +122,41 @@ func (c *cluster) buildFolder(owner *object, dir string, recurse bool, adjust fu
 func (c *cluster) isOwnSource(ref reference, from *object, dir string) bool {
 	key := ref.keyFrom(from)
 	return c.ownSources[key] || c.repo.has(dir) && (dir != "." || c.find(sourceGroup, ref.Kind, key) == nil)
+}
+
+// artifactGenerator is the spec of the object that cuts ExternalArtifacts out of a repository.
+type artifactGenerator struct {
+	Artifacts []struct {
+		Name string
+		Copy []struct{ From, To string }
+	}
+}
+
+// artifactOrigin finds the folder of the input that a path in an ExternalArtifact
+// is a copy of, by the ArtifactGenerators that stand beside the Kustomization.
+func (c *cluster) artifactOrigin(o *object, ref reference, dir string) (origin string, found bool) {
+	if ref.Kind != "ExternalArtifact" {
+		return "", false
+	}
+	withoutAlias := func(pattern string) string {
+		_, name, _ := strings.Cut(strings.TrimSuffix(pattern, "**"), "/")
+		return inRepository(name)
+	}
+	for _, neighbour := range c.repo.objectsIn(path.Dir(o.file)) {
+		var generator artifactGenerator
+		if neighbour.GetKind() != "ArtifactGenerator" || neighbour.decodeSpec(&generator) != nil {
+			continue
+		}
+		for _, artifact := range generator.Artifacts {
+			for _, copied := range artifact.Copy {
+				rest, err := filepath.Rel(withoutAlias(copied.To), dir)
+				if artifact.Name == ref.Name && err == nil && filepath.IsLocal(rest) {
+					return path.Join(withoutAlias(copied.From), rest), true
+				}
+			}
+		}
+	}
+	return "", false
 }
 
 // remoteKustomization makes a remote base of a path in another git repository.

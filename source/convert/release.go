@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -117,6 +118,10 @@ func (c *cluster) translateRelease(u *unit, o *object) []*object {
 	t.to = newHelmChart(o, cmp.Or(o.GetNamespace(), "default"), t.spec.releaseName(o))
 	t.carryPlace()
 	t.carryChart()
+	if slices.Contains([]string{"flux2", "flux-operator", "flux-instance"}, path.Base(t.to.spec.Chart)) {
+		c.warn(o, "it is left out, as it would start Flux again", "uninstall it once Keelson has taken over")
+		return nil
+	}
 	t.carryValues()
 	t.carryPatches()
 	t.carryPolicy()

@@ -131,6 +131,18 @@ func (r *repository) objectsOf(name string) []*object {
 	return objects
 }
 
+// objectsIn gives the objects of the files directly in a folder, as they are written.
+func (r *repository) objectsIn(dir string) []*object {
+	var objects []*object
+	_ = r.walk(dir, func(name string, isDir bool) bool { // A folder that can't be read has been reported by then.
+		if !isDir && isManifestName(name) && !slices.Contains(kustomizationNames, path.Base(name)) {
+			objects = append(objects, r.objectsOf(name)...)
+		}
+		return false
+	})
+	return objects
+}
+
 // locate gives the file and line of an object, or of as much of the keys as its own file has.
 func (r *repository) locate(o *object, keys ...string) (file string, line int) {
 	var found *document.Value
