@@ -22,6 +22,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/rest"
 
@@ -79,6 +80,14 @@ func (c *Client) Host() string {
 	return ""
 }
 
+// CA is the PEM of the authorities that the kubeconfig trusts, once that is known.
+func (c *Client) CA() []byte {
+	if conn := c.connector.get(); conn != nil {
+		return conn.config.CAData
+	}
+	return nil
+}
+
 // Fence makes every write, through c and the clients made by As, ask allow first.
 func (c *Client) Fence(allow func() error) { c.fence.Store(&allow) }
 
@@ -111,8 +120,15 @@ type Request struct {
 // Do makes the call and returns the reply's body. A refusal is an
 // *apierrors.StatusError.
 func (c *Client) Do(ctx context.Context, req Request) ([]byte, error) {
+	isApply := req.ContentType == string(types.ApplyPatchType)
+	if isApply {
+		req.Body = EscapeForYAML(req.Body) // The server reads an apply as YAML.
+	}
 	for try := 1; ; try++ {
 		body, err := c.once(ctx, req)
+		if isApply {
+			err = c.withReason(ctx, req, err)
+		}
 		slots.Progress(ctx) // A request that failed has ended too, so its caller is not hung.
 		if !apierrors.IsTooManyRequests(err) || try == throttledTries {
 			return body, err
@@ -238,35 +254,6 @@ func (e *UnreachableError) Error() string {
 }
 
 func (e *UnreachableError) Unwrap() error { return e.Err }
-
-// IsTransient reports whether err is likely to go away with no edit by anyone.
-func IsTransient(err error) bool {
-	var unreachable *UnreachableError
-	var down *GroupDownError
-	if errors.As(err, &unreachable) || errors.As(err, &down) {
-		return true
-	}
-	var status apierrors.APIStatus
-	if !errors.As(err, &status) {
-		return false
-	}
-	s := status.Status()
-	switch s.Code {
-	case http.StatusForbidden:
-		// Controllers have yet to get to a new namespace or quota.
-		return strings.Contains(s.Message, `serviceaccount "default" not found`) || strings.Contains(s.Message, "status unknown for quota")
-	case http.StatusConflict:
-		return !apierrors.HasStatusCause(err, metav1.CauseTypeFieldManagerConflict)
-	case http.StatusInternalServerError:
-		return !strings.Contains(s.Message, "typed patch object") && !strings.Contains(s.Message, "too large")
-	}
-	return s.Code == http.StatusTooManyRequests || s.Code == http.StatusUnauthorized || s.Code > http.StatusInternalServerError
-}
-
-// IsWebhookDown reports whether a write was refused because an admission webhook did not answer.
-func IsWebhookDown(err error) bool {
-	return apierrors.IsInternalError(err) && strings.Contains(err.Error(), "failed calling webhook")
-}
 
 type warningsKey struct{}
 

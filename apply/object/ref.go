@@ -9,6 +9,8 @@ import (
 	"path"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"keelson.io/keelson/apply/kube"
 )
 
@@ -103,6 +105,14 @@ func (r Ref) Stage() int {
 		return stage
 	}
 	return customStage
+}
+
+// Stage puts a token Secret after its ServiceAccount, since the cluster deletes one that has none.
+func (w Wanted) Stage() int {
+	if w.Is(kube.Secrets) && w.Annotations[corev1.ServiceAccountNameKey] != "" {
+		return stages["ServiceAccount"] + 1
+	}
+	return w.Ref.Stage()
 }
 
 // Detail is how much of an object of this resource is worth reading back:

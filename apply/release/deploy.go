@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	helm "helm.sh/helm/v3/pkg/release"
@@ -293,5 +292,5 @@ func IsTransient(err error) bool {
 	var waiting *object.WaitingError
 	var unknown *kube.UnknownKindError
 	return errors.As(err, &held) || errors.As(err, &waiting) || errors.As(err, &unknown) || errors.Is(err, ErrRaced) ||
-		kube.IsTransient(err) && !strings.Contains(err.Error(), "webhook")
+		kube.IsTransient(err) && !kube.IsFromWebhook(err)
 }

@@ -134,9 +134,13 @@ func flatten(data []byte, hash, where string) ([]part, error) {
 		return nil, fmt.Errorf("names and annotations must be strings, so quote numbers and booleans there: %w", err)
 	}
 	var items []json.RawMessage
-	if strings.HasSuffix(head.Kind, "List") && (head.Kind == "List" || head.Metadata.Name == "") && json.Unmarshal(head.Items, &items) == nil {
+	itemKind, isList := strings.CutSuffix(head.Kind, "List")
+	// A custom resource's own kind may end in List.
+	isList = isList && (head.Metadata.Name == "" || itemKind == "" || isBuiltIn(kube.GroupOf(head.APIVersion)))
+	if isList && json.Unmarshal(head.Items, &items) == nil {
 		var parts []part
 		for _, item := range items {
+			item = withType(item, head.APIVersion, itemKind)
 			// Not the document's own hash, or one intact item would hide the others.
 			inner, err := flatten(item, shortDigest(string(item)+hash), where)
 			if err != nil {
@@ -153,6 +157,21 @@ func flatten(data []byte, hash, where string) ([]part, error) {
 		Ref:        object.Ref{Kind: head.Kind, Namespace: head.Metadata.Namespace, Name: head.Metadata.Name},
 		APIVersion: head.APIVersion, Annotations: head.Metadata.Annotations, JSON: data, Where: where,
 	}}}, nil
+}
+
+// withType gives the type of a typed list to an item that states none, as in the API server's own lists.
+func withType(item json.RawMessage, apiVersion, kind string) json.RawMessage {
+	var top map[string]json.RawMessage
+	if json.Unmarshal(item, &top) != nil || len(top) == 0 || top["kind"] != nil {
+		return item
+	}
+	// Strings and decoded JSON always encode.
+	top["kind"], _ = json.Marshal(kind)
+	if top["apiVersion"] == nil {
+		top["apiVersion"], _ = json.Marshal(apiVersion)
+	}
+	typed, _ := json.Marshal(top)
+	return typed
 }
 
 // successor gives a recorded object's identity today. A built-in kind that has

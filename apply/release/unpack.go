@@ -9,7 +9,8 @@ import (
 
 	"helm.sh/helm/v3/pkg/chart"
 	helm "helm.sh/helm/v3/pkg/release"
-	"sigs.k8s.io/yaml"
+
+	"keelson.io/keelson/apply/kube"
 )
 
 // ChartFiles rebuilds, by path, the files of the chart that a revision holds.
@@ -25,11 +26,11 @@ func (s *Store) ChartFiles(ctx context.Context, revision int) (map[string][]byte
 	if len(stored.Metadata.Dependencies) > 0 || rec.hasSubcharts(stored.Metadata.Name) {
 		return nil, errors.New("its record lacks the chart's subcharts")
 	}
-	metadata, err := yaml.Marshal(stored.Metadata)
+	metadata, err := kube.MarshalYAML(stored.Metadata)
 	if err != nil {
 		return nil, err
 	}
-	values, err := yaml.Marshal(stored.Values)
+	values, err := kube.MarshalYAML(stored.Values)
 	if err != nil {
 		return nil, err
 	}

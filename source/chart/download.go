@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"strings"
@@ -46,6 +47,9 @@ func statusError(code int, credentialFields string) error {
 	return errors.New(cause)
 }
 
+// certificateRequired is the TLS alert of that name. A peer's alert has a private type with the same text.
+const certificateRequired = tls.AlertError(116)
+
 // explainNetwork drops the URL from err, since a redirect's may be signed, and adds the next step.
 func explainNetwork(err error) error {
 	var withURL *url.Error
@@ -53,14 +57,15 @@ func explainNetwork(err error) error {
 		err = withURL.Err
 	}
 	var untrusted *tls.CertificateVerificationError
+	var alert *net.OpError
 	switch {
 	case errors.As(err, &untrusted):
 		return fmt.Errorf("%w; give the server's CA in repoCA or repoCAConfigMap, and use a name that its certificate has", err)
 	case errors.Is(err, http.ErrSchemeMismatch):
 		return errors.New("the server speaks plain HTTP; write http://, or set plainHTTP for a registry")
-	case strings.Contains(err.Error(), "tls: certificate required"):
+	case errors.As(err, &alert) && alert.Err.Error() == certificateRequired.Error():
 		return fmt.Errorf("%w; put tls.crt and tls.key in authSecret", err)
-	case strings.Contains(err.Error(), "failed to parse Location"):
+	case strings.HasPrefix(err.Error(), "failed to parse Location"):
 		return errors.New("the server redirected to an address that is not a URL")
 	}
 	return err

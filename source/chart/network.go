@@ -27,6 +27,7 @@ const (
 type network struct {
 	dialService func(ctx context.Context, network, addr string) (net.Conn, error)
 	proxy       func(*url.URL) (*url.URL, error)
+	clusterCA   func() []byte
 	stall       time.Duration
 
 	mu         sync.Mutex
@@ -37,6 +38,7 @@ func newNetwork(options Options) *network {
 	return &network{
 		dialService: options.Dial,
 		proxy:       httpproxy.FromEnvironment().ProxyFunc(),
+		clusterCA:   options.ClusterCA,
 		stall:       options.stallTimeout,
 		transports:  map[string]*http.Transport{},
 	}
@@ -58,19 +60,24 @@ func (n *network) dial(ctx context.Context, network, addr string) (net.Conn, err
 }
 
 func (n *network) transport(ca, cert, key []byte, insecure bool) (*http.Transport, error) {
-	id := hashOf(string(ca), string(cert), string(key), fmt.Sprint(insecure))
+	var clusterCA []byte
+	if n.clusterCA != nil {
+		clusterCA = n.clusterCA()
+	}
+	id := hashOf(string(clusterCA), string(ca), string(cert), string(key), fmt.Sprint(insecure))
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if transport := n.transports[id]; transport != nil {
 		return transport, nil
 	}
 	config := &tls.Config{InsecureSkipVerify: insecure, MinVersion: tls.VersionTLS12}
-	if len(ca) > 0 {
+	if len(ca)+len(clusterCA) > 0 {
 		roots, err := x509.SystemCertPool()
 		if err != nil {
 			roots = x509.NewCertPool()
 		}
-		if !roots.AppendCertsFromPEM(ca) {
+		roots.AppendCertsFromPEM(clusterCA)
+		if len(ca) > 0 && !roots.AppendCertsFromPEM(ca) {
 			return nil, errors.New("repoCA or repoCAConfigMap holds no PEM certificate; give the text that starts with -----BEGIN CERTIFICATE-----")
 		}
 		config.RootCAs = roots

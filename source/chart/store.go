@@ -32,6 +32,8 @@ type Options struct {
 	// Dial connects to names that end in .svc or .svc.cluster.local, and to no
 	// others. Those names bypass proxies.
 	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
+	// ClusterCA gives the PEM of the cluster's own authority, which k3s's Jobs trust too.
+	ClusterCA func() []byte
 
 	// cacheBytes bounds CacheDir; 512 MiB by default.
 	cacheBytes int64

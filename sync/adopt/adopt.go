@@ -32,7 +32,9 @@ import (
 const manager = "keelson-adopt"
 
 // rke2Prefixes begin the keys that RKE2 adds to spec.set in its own copy of a file.
-var rke2Prefixes = []string{"global.cluster", "global.serviceCIDR", "global.rke2", "global.systemDefault", "global.cattle."}
+var rke2Prefixes = []string{
+	"global.cluster", "global.serviceCIDR", "global.rke2", "global.systemDefault", "global.cattle.", "global.prime.",
+}
 
 // Adopter works on one cluster for one Keelson instance.
 type Adopter struct {

@@ -17,7 +17,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
-	"sigs.k8s.io/yaml"
 
 	"keelson.io/keelson/apply/kube"
 	"keelson.io/keelson/apply/release"
@@ -94,7 +93,7 @@ func (a *Adopter) Describe(ctx context.Context, target release.Target, origin Or
 	if err := a.addValues(ctx, &h, summary.Values, inline); err != nil {
 		return nil, err
 	}
-	return yaml.Marshal(h)
+	return kube.MarshalYAML(h)
 }
 
 func (a *Adopter) nameChart(ctx context.Context, store *release.Store, summary *release.Summary, origin Origin) (api.HelmChartSpec, error) {
@@ -128,7 +127,7 @@ func (a *Adopter) addValues(ctx context.Context, h *api.HelmChart, values []byte
 	if slices.Contains([]string{"", "null", "{}"}, strings.TrimSpace(string(values))) {
 		return nil
 	}
-	text, err := yaml.JSONToYAML(values)
+	text, err := kube.MarshalYAML(json.RawMessage(values))
 	if err != nil {
 		return errors.New("its values can't be read") // The cause could quote them.
 	}

@@ -9,8 +9,8 @@ import (
 	"slices"
 
 	"github.com/aymanbagabas/go-udiff"
-	"sigs.k8s.io/yaml"
 
+	"keelson.io/keelson/apply/kube"
 	"keelson.io/keelson/apply/redact"
 	"keelson.io/keelson/source/snapshot"
 )
@@ -118,7 +118,7 @@ func (m masker) diff(before, after []byte, isSecret bool) (string, error) {
 			}
 			shown[key] = m.mask(value, was, isSecret && (key == "data" || key == "stringData"))
 		}
-		text, err := yaml.Marshal(shown)
+		text, err := kube.MarshalYAML(shown)
 		if err != nil {
 			return "", err
 		}

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/aymanbagabas/go-udiff"
-	"sigs.k8s.io/yaml"
 
 	"keelson.io/keelson/apply/kube"
 	"keelson.io/keelson/apply/object"
@@ -171,7 +170,7 @@ func (c comparison) diff(old, next map[string]any) string {
 	var texts [2]string
 	for i, shown := range []any{c.before(old, next), c.after(old, next)} {
 		// What was decoded from JSON always encodes.
-		if text, _ := yaml.Marshal(shown); string(text) != "{}\n" {
+		if text, _ := kube.MarshalYAML(shown); string(text) != "{}\n" {
 			texts[i] = string(text)
 		}
 	}

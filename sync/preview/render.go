@@ -8,6 +8,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
+	"keelson.io/keelson/apply/kube"
 	"keelson.io/keelson/apply/object"
 	"keelson.io/keelson/apply/redact"
 	"keelson.io/keelson/source/snapshot"
@@ -93,9 +94,9 @@ func document(w object.Wanted, origin string, m *redact.Redactor, mask bool) (Do
 		tree := treeOf(w.JSON)
 		shown := rewrite(tree, nil, comparison{all: m, declared: m, hides: hiddenIn(w.Ref)}.leaf)
 		d.Masked = !reflect.DeepEqual(shown, tree)
-		d.YAML, err = yaml.Marshal(shown)
+		d.YAML, err = kube.MarshalYAML(shown)
 	} else {
-		d.YAML, err = yaml.JSONToYAML(w.JSON)
+		d.YAML, err = yaml.JSONToYAML(kube.EscapeForYAML(w.JSON))
 	}
 	if err != nil {
 		return d, fmt.Errorf("%s: %w", origin, err)

@@ -52,6 +52,7 @@ type controller struct {
 func (a *app) newStore(client *kube.Client) *chart.Store {
 	options := chart.Options{StaticDir: a.StaticDir, CacheDir: filepath.Join(a.StateDir, "charts")}
 	if client != nil {
+		options.ClusterCA = client.CA
 		options.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
 			return engine.DialService(ctx, client, network, address)
 		}

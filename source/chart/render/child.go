@@ -38,6 +38,7 @@ func IsChild() bool { return len(os.Args) == 2 && os.Args[1] == childFlag }
 func ServeChild() int {
 	debug.SetMaxStack(maxStackBytes)
 	debug.SetGCPercent(200)
+	addHelm4Functions()
 	// If the host runs short, Linux should end this process and not the daemon.
 	_ = os.WriteFile("/proc/self/oom_score_adj", []byte("1000"), 0)
 
@@ -66,7 +67,10 @@ func serveJobs(messages <-chan toChild, parent *gob.Encoder) {
 		if answer.Error != "" {
 			return nil, errors.New(answer.Error)
 		}
-		return answer.Found, nil
+		if answer.NoCluster {
+			return nil, nil
+		}
+		return withOwnCRDs(q, answer.Found, questions.crds)
 	}
 	send(toParent{})
 	for message := range messages {

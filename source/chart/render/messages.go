@@ -22,10 +22,11 @@ var (
 // explain turns Helm's error into a message of bounded length with a next step.
 func explain(err error) string {
 	message := err.Error()
-	if found := endlessInclude.FindStringSubmatch(message); found != nil {
+	byChart := strings.HasPrefix(message, "execution error at (") // The words of fail or required.
+	if found := endlessInclude.FindStringSubmatch(message); found != nil && !byChart {
 		return fmt.Sprintf("the chart's templates recurse without end: %q includes itself", found[1])
 	}
-	if unknownFunction.MatchString(message) {
+	if unknownFunction.MatchString(message) && !byChart {
 		message += fmt.Sprintf("; unless that is a slip, the chart wants a newer Helm, got %s", HelmVersion)
 	}
 	if len(message) > maxMessageBytes {

@@ -153,7 +153,7 @@ func (p *process) run(ctx context.Context, input Input, memoryLimit int64, begun
 		case q == nil:
 			return outcome{err: &templateError{reply.Error, lookupErr}, sound: true}
 		case input.Lookup == nil:
-			request = toChild{}
+			request = toChild{NoCluster: true}
 		default:
 			request = toChild{}
 			request.Found, lookupErr = input.Lookup(ctx, q.APIVersion, q.Kind, q.Namespace, q.Name)

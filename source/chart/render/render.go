@@ -41,8 +41,8 @@ type Input struct {
 
 	// Lookup answers the template function of that name with the JSON of an
 	// object, or of a list when name is empty, or with nil for not found. It
-	// must ignore namespace for a kind that has none. If Lookup is nil, nothing
-	// is ever found.
+	// must ignore namespace for a kind that has none. The chart's own crds/ are
+	// added to its answers. If Lookup is nil, nothing is ever found.
 	Lookup func(ctx context.Context, apiVersion, kind, namespace, name string) ([]byte, error)
 }
 
@@ -74,6 +74,8 @@ type toChild struct {
 
 	Found []byte
 	Error string
+	// NoCluster says that there is nothing to look in, as with helm template.
+	NoCluster bool
 }
 
 // toParent is a lookup or the end of a job. An empty one says that the child has started.

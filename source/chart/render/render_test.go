@@ -71,6 +71,7 @@ func TestWhatTemplatesSee(t *testing.T) {
 		{"a copied context", `{{ (deepCopy .).Capabilities.APIVersions.Has "a/v1" }}`,
 			func(in *Input) { in.APIVersions = []string{"a/v1"} }, "true"},
 		{"Helm's version", "{{ .Capabilities.HelmVersion.Version }}", func(*Input) {}, HelmVersion},
+		{"Helm 4's functions", `{{ mustToYaml (list 1) }}|{{ tpl "{{ mustToToml . }}" (dict "a" "b") }}`, func(*Input) {}, "- 1|a = \"b\"\n"},
 		{"no DNS", `[{{ getHostByName "localhost" }}]`, func(*Input) {}, "[]"},
 		{"no cluster to look in", `{{ lookup "v1" "Secret" "a" "b" }} {{ lookup "v1" "Secret" "" "" }}`, func(*Input) {}, "map[] map[]"},
 	} {
@@ -155,7 +156,7 @@ func TestFaults(t *testing.T) {
 		{"a required value", printing("\n" + `{{ required "set a host" .Values.host }}`), "", "app/templates/NOTES.txt:2:3): set a host"},
 		{"output that is not YAML", charttest.Files{"templates/a.yaml": "a: b: c"}, "", "YAML parse error on app/templates/a.yaml"},
 		{"the environment", printing(`{{ env "HOME" }}`), "", `function "env" not defined`},
-		{"a function of Helm 4", printing(`{{ mustToYaml . }}`), "", "wants a newer Helm, got " + HelmVersion},
+		{"a function of a later Helm", printing(`{{ toHologram . }}`), "", "wants a newer Helm, got " + HelmVersion},
 		{"a newer chart format", charttest.Files{"Chart.yaml": head + "apiVersion: v3"}, "", "wants chart apiVersion v3, got Helm"},
 		{"a newer Kubernetes", charttest.Files{"Chart.yaml": head + "kubeVersion: '>=1.99'"},
 			"", "wants Kubernetes >=1.99, got " + DefaultKubeVersion},

@@ -49,7 +49,7 @@ func (s Spec) layers(ctx context.Context, reader Reader) (layers []layer, ignore
 	add := func(origin string, spec api.Overridable) {
 		layers = append(layers,
 			layer{Layer: values.Layer{Origin: origin + " valuesContent", YAML: []byte(spec.ValuesContent)}},
-			layer{Layer: values.Layer{Origin: origin + " values", YAML: spec.Values}})
+			layer{Layer: values.Layer{Origin: origin + " values", YAML: kube.EscapeForYAML(spec.Values)}})
 		for _, secret := range spec.ValuesSecrets {
 			if !s.uses(secret) {
 				continue

@@ -71,7 +71,7 @@ func (c *sshConnector) start(ctx context.Context, service string) (*sshSession, 
 	}
 	secured, channels, requests, err := ssh.NewClientConn(conn, c.address, config)
 	if err != nil {
-		if strings.Contains(err.Error(), "unable to authenticate") {
+		if strings.HasPrefix(err.Error(), "ssh: handshake failed: ssh: unable to authenticate") {
 			return nil, fmt.Errorf("the server refuses the SSH key for user %s; add its public half to the repository's keys", c.user)
 		}
 		return nil, err
