@@ -105,6 +105,8 @@ type Outcome struct {
 	// Reason says why for Kept and Replaced.
 	Reason   string
 	Warnings []string
+	// ClientSide says that server-side apply refused the object's text, so a create or a patch wrote it.
+	ClientSide bool
 	// Fields is the fingerprint of the fields that the owner now holds.
 	Fields string
 	// Before and After are set in a dry run, where there is an object.

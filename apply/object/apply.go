@@ -213,6 +213,7 @@ func (w *write) send(ctx context.Context, live *kube.Object, condition string) (
 		if cause == "" || w.item.Role == Patch {
 			return result, err
 		}
+		w.outcome.ClientSide = true
 		w.warn("applied by a plain patch, as server-side apply refuses it: " + withoutSecrets(&w.item.Wanted, errors.New(cause)).Error())
 	}
 	if live == nil {

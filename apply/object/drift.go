@@ -5,6 +5,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	klabels "k8s.io/apimachinery/pkg/labels"
@@ -13,8 +14,8 @@ import (
 	"keelson.io/keelson/apply/kube"
 )
 
-// ignoreAnnotation lists, with commas, field paths whose edits are no drift.
-const ignoreAnnotation = "keelson.io/ignore-fields"
+// IgnoreAnnotation lists, with commas, field paths whose edits are no drift.
+const IgnoreAnnotation = "keelson.io/ignore-fields"
 
 // Drift is how a live object departs from the wanted one. It names fields and
 // never their values.
@@ -22,6 +23,8 @@ type Drift struct {
 	Missing  bool
 	Fields   []string
 	Managers []string
+	// Times has, for each field that has a manager, when that manager last wrote.
+	Times map[string]time.Time
 }
 
 // None reports whether the object is as wanted.
@@ -58,12 +61,17 @@ func (a *Applier) Drift(ctx context.Context, item Item) (Drift, error) {
 		a.wrote(w.resource, item.Ref, live)
 	}
 	_, edits, err := w.compare(live)
-	var drift Drift
+	drift := Drift{Times: map[string]time.Time{}}
 	for _, edit := range edits {
 		if isPatchManager(edit.Manager) && item.Role != Patch {
 			continue
 		}
 		drift.Fields = append(drift.Fields, edit.Path)
+		for _, entry := range live.ManagedFields {
+			if entry.Manager == edit.Manager && entry.Time != nil {
+				drift.Times[edit.Path] = entry.Time.Time
+			}
+		}
 		if edit.Manager != "" && !slices.Contains(drift.Managers, edit.Manager) {
 			drift.Managers = append(drift.Managers, edit.Manager)
 		}
@@ -72,7 +80,7 @@ func (a *Applier) Drift(ctx context.Context, item Item) (Drift, error) {
 }
 
 func (w *write) ignored() []string {
-	return strings.FieldsFunc(w.item.Annotations[ignoreAnnotation], func(r rune) bool { return r == ',' || r == ' ' || r == '\n' })
+	return strings.FieldsFunc(w.item.Annotations[IgnoreAnnotation], func(r rune) bool { return r == ',' || r == ' ' || r == '\n' })
 }
 
 func (w *write) compare(live *kube.Object, alsoIgnored ...string) (map[string]any, []fields.Edit, error) {

@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 
 	helm "helm.sh/helm/v3/pkg/release"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"keelson.io/keelson/apply/kube"
 	"keelson.io/keelson/apply/object"
@@ -57,11 +59,14 @@ func (o *operation) claim(_ context.Context, w *object.Wanted, live *kube.Object
 	holder := object.OwnerOf(live)
 	_, isHook := live.Annotations[helm.HookAnnotation]
 	_, wantsHook := w.Annotations[helm.HookAnnotation]
+	byHelm := func(e metav1.ManagedFieldsEntry) bool { return e.Manager == o.req.owner().Manager() }
 	switch {
 	case holder == o.req.owner(), o.req.TakeOwnership:
 		return nil
 	case holder != object.Owner{}:
-	case o.past.objects[w.Ref], isHook && (wantsHook || o.past.hooks[w.Ref]):
+	case o.past.objects[w.Ref], o.past.madeHooks[w.Ref], isHook && wantsHook:
+		return nil
+	case o.past.hooks[w.Ref] && (isHook || slices.ContainsFunc(live.ManagedFields, byHelm)):
 		return nil
 	case o.req.CreateNamespace && w.Is(kube.Namespaces) && w.Name == o.req.Namespace:
 		return nil

@@ -36,6 +36,8 @@ type operation struct {
 	// defined has the "apiVersion/Kind" of the kinds that the chart brings.
 	defined map[string]bool
 	items   []object.Item
+	// applied is the inventory as the attempt that is resumed left it.
+	applied []Entry
 	result  Result
 }
 
@@ -188,7 +190,11 @@ func (o *operation) carryOut(ctx context.Context) error {
 	}
 	state := &o.record.note.State
 	state.Leftovers = o.prune(ctx, state.Leftovers)
-	return o.runHooks(ctx, phase.after)
+	if err := o.runHooks(ctx, phase.after); err != nil {
+		return err
+	}
+	o.noteHookEdits(ctx)
+	return ctx.Err()
 }
 
 // savePending records progress. It is not cut short, or what was done would be done again.
@@ -210,6 +216,15 @@ func (o *operation) applyCRDs(ctx context.Context) error {
 }
 
 func (o *operation) applyObjects(ctx context.Context) error {
+	running, err := o.stillRunning(ctx, o.phase().after)
+	if err != nil {
+		return err
+	}
+	if running != nil {
+		// The objects are in place, and to apply them again would undo what the hook has written.
+		o.record.note.Objects = o.applied
+		return nil
+	}
 	var items []object.Item
 	var entries []*Entry
 	for i, item := range o.items {
@@ -217,7 +232,7 @@ func (o *operation) applyObjects(ctx context.Context) error {
 			items, entries = append(items, item), append(entries, &o.record.note.Objects[i])
 		}
 	}
-	outcomes := o.applier.ApplyAll(ctx, items, object.OnFailure(!o.req.DryRun))
+	outcomes := o.applyMakingWay(ctx, items)
 	for i, outcome := range outcomes {
 		entries[i].Fields = outcome.Fields
 	}
@@ -230,6 +245,7 @@ func (o *operation) collect(outcomes []object.Outcome) error {
 		if outcome.Verb != "" {
 			o.result.Outcomes = append(o.result.Outcomes, outcome)
 		}
+		o.noteMethod(outcome)
 		for _, warning := range outcome.Warnings {
 			o.warn(outcome.String() + ": " + warning)
 		}

@@ -34,7 +34,7 @@ func (o *operation) draft(ctx context.Context) error {
 	if !o.interrupted {
 		o.record.note.Awaited = nil
 	}
-	o.record.note.Held = nil
+	o.record.note.Held, o.applied = nil, o.record.note.Objects
 	o.record.Inputs, o.record.Writer, o.record.Owner = o.req.Inputs, o.req.Writer, o.req.Owner
 	o.record.Action, o.record.Passing = o.decision.Action, false
 	o.record.Unready, o.record.Manual = false, o.record.Manual || o.decision.Manual
@@ -98,12 +98,8 @@ func (o *operation) newRecord(number int) error {
 		delete(o.record.labels, k3sHashLabel)
 		delete(o.record.labels, "createdAt")
 	}
-	method := "ssa"
-	if o.req.Method == object.ClientSide {
-		method = "csa"
-	}
-	return errors.Join(o.record.set("name", o.req.Name), o.record.set("namespace", o.req.Namespace),
-		o.record.set("version", number), o.record.set("apply_method", method))
+	o.markMethod()
+	return errors.Join(o.record.set("name", o.req.Name), o.record.set("namespace", o.req.Namespace), o.record.set("version", number))
 }
 
 func (o *operation) fillFromChart(ctx context.Context) error {
@@ -189,6 +185,7 @@ func (o *operation) recordInventory() error {
 	for _, p := range o.crds {
 		wanted[p.Ref] = true
 	}
+	o.record.note.MadeHooks = nil
 	for _, hook := range o.record.hooks {
 		if slices.Equal(hook.Events, []helm.HookEvent{helm.HookTest}) {
 			continue
@@ -197,8 +194,13 @@ func (o *operation) recordInventory() error {
 		if err != nil {
 			return err
 		}
+		// An object that the manifest has dropped goes, unless a hook takes its place now.
+		isDue := slices.Contains(hook.Events, o.phase().before) || slices.Contains(hook.Events, o.phase().after)
 		for _, p := range parts {
-			wanted[p.Ref] = true
+			wanted[p.Ref] = wanted[p.Ref] || isDue
+			if o.past.madeHooks[p.Ref] {
+				o.record.note.MadeHooks = append(o.record.note.MadeHooks, p.Ref)
+			}
 		}
 	}
 	for ref := range o.past.objects {

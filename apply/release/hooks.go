@@ -19,16 +19,17 @@ import (
 	"keelson.io/keelson/apply/slots"
 )
 
-// hooksFor returns an event's hooks in Helm's order.
-func (o *operation) hooksFor(event helm.HookEvent) []*helm.Hook {
-	var hooks []*helm.Hook
+// hooksFor returns an event's hooks in the order to run them.
+func (o *operation) hooksFor(event helm.HookEvent) []parsedHook {
+	var hooks []parsedHook
 	for _, hook := range o.record.hooks {
 		if slices.Contains(hook.Events, event) && !o.req.SkipHooks {
-			hooks = append(hooks, hook)
+			// A hook that doesn't parse fails when its turn comes.
+			parts, _ := parseManifest(o.req.Client.Kinds, hook.Manifest, hook.Path, o.req.Namespace, nil)
+			hooks = append(hooks, parsedHook{Hook: hook, parts: parts})
 		}
 	}
-	slices.SortStableFunc(hooks, func(a, b *helm.Hook) int { return cmp.Or(cmp.Compare(a.Weight, b.Weight), cmp.Compare(a.Name, b.Name)) })
-	return hooks
+	return orderHooks(hooks)
 }
 
 // hookRun is a hook and the objects that it made.
@@ -64,11 +65,12 @@ func (o *operation) runHooks(ctx context.Context, event helm.HookEvent) error {
 		if len(hook.DeletePolicies) == 0 {
 			hook.DeletePolicies = []helm.HookDeletePolicy{helm.HookBeforeHookCreation}
 		}
-		run := hookRun{Hook: hook, event: event, place: place}
+		run := hookRun{Hook: hook.Hook, event: event, place: place}
 		err := o.runHook(ctx, &run, running)
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
+		o.copyOutput(ctx, run, err)
 		if err != nil {
 			err = o.withExit(ctx, run, err)
 			// The hook's own failure is the one to report.
@@ -108,12 +110,10 @@ func (o *operation) runHook(ctx context.Context, run *hookRun, running *awaited)
 	if err != nil {
 		return err
 	}
+	// What runs is made last, since it may need the other items of a List.
+	slices.SortStableFunc(parts, func(a, b part) int { return cmp.Compare(a.Stage(), b.Stage()) })
 	if running != nil && run.place < running.Place {
-		for _, p := range parts {
-			if p.Name != "" {
-				run.made = append(run.made, p.Ref)
-			}
-		}
+		run.made = namedRefs(parts)
 		return nil
 	}
 	run.LastRun = helm.HookExecution{StartedAt: helmtime.Time{Time: o.req.Client.Now()}, Phase: helm.HookPhaseRunning}
@@ -127,35 +127,66 @@ func (o *operation) runHook(ctx context.Context, run *hookRun, running *awaited)
 	}()
 	ctx, cancel := context.WithTimeoutCause(ctx, o.req.Timeout, errHookTimeout)
 	defer cancel()
-	for _, p := range parts {
-		if running != nil && run.place == running.Place && len(parts) == 1 {
-			run.made = append(run.made, running.Ref)
-			err = o.await(ctx, running.Ref)
-		} else {
-			err = o.runHookObject(ctx, run, p.Wanted)
-		}
+	fail := func(ref object.Ref, where string, err error) error {
 		// Whichever request the deadline cut short, the hook is to blame and not the network.
-		if err != nil && errors.Is(context.Cause(ctx), errHookTimeout) {
+		if errors.Is(context.Cause(ctx), errHookTimeout) {
 			err = fmt.Errorf("not finished after %s; raise spec.timeout, or run keelson doctor to see why", o.req.Timeout)
 		}
-		if err != nil {
-			p.Name = cmp.Or(p.Name, "(generated name)")
-			return &ObjectsError{Outcomes: []object.Outcome{object.Outcome{Ref: p.Ref, Where: p.Where}.With(err)}}
+		ref.Name = cmp.Or(ref.Name, "(generated name)")
+		return &ObjectsError{Outcomes: []object.Outcome{object.Outcome{Ref: ref, Where: where}.With(err)}}
+	}
+	if running.isOf(run, parts) {
+		run.made = append(slices.DeleteFunc(namedRefs(parts), func(ref object.Ref) bool { return ref == running.Ref }), running.Ref)
+		parts = nil
+	}
+	// As in Helm, all of a List is made before any of it is waited for.
+	for _, p := range parts {
+		if err := o.makeHookObject(ctx, run, p.Wanted); err != nil {
+			return fail(p.Ref, p.Where, err)
+		}
+	}
+	for _, ref := range run.made {
+		if err := o.await(ctx, run, ref); err != nil {
+			return fail(ref, run.Path, err)
 		}
 	}
 	return nil
 }
 
+// isOf reports whether the hook is the one that an interrupted attempt was waiting for.
+func (a *awaited) isOf(run *hookRun, parts []part) bool {
+	return a != nil && a.Place == run.place && slices.ContainsFunc(parts, func(p part) bool { return p.Ref == a.Ref || p.Name == "" })
+}
+
+func namedRefs(parts []part) (refs []object.Ref) {
+	for _, p := range parts {
+		if p.Name != "" {
+			refs = append(refs, p.Ref)
+		}
+	}
+	return refs
+}
+
 var errHookTimeout = errors.New("the hook's time is up")
 
-func (o *operation) await(ctx context.Context, ref object.Ref) error {
+// await waits for the end of an object that runs, having recorded that it does.
+func (o *operation) await(ctx context.Context, run *hookRun, ref object.Ref) error {
+	if !runs(ref) {
+		return nil
+	}
+	if o.decision.Writes() {
+		o.record.note.Awaited = &awaited{Event: run.event, Place: run.place, Ref: ref}
+		if err := o.savePending(ctx); err != nil {
+			return err
+		}
+	}
 	slots.Yield(ctx)
 	return o.req.Client.Until(ctx, runner(ref), ref.Namespace, ref.Name, func(live *kube.Object) (bool, error) {
 		return hookEnded(ref, live)
 	})
 }
 
-func (o *operation) runHookObject(ctx context.Context, run *hookRun, w object.Wanted) error {
+func (o *operation) makeHookObject(ctx context.Context, run *hookRun, w object.Wanted) error {
 	resource, err := o.req.Client.Kinds.ResolveSoon(ctx, w.APIVersion, w.Kind)
 	if err != nil {
 		return err
@@ -169,37 +200,36 @@ func (o *operation) runHookObject(ctx context.Context, run *hookRun, w object.Wa
 	if err != nil {
 		return err
 	}
-	runs := w.Is(kube.Jobs) || w.Is(kube.Pods)
 	if live != nil {
 		if err := o.claim(ctx, &w, live); err != nil {
 			return err
 		}
 		// Where Helm would fail on what an earlier attempt left, we go on.
-		if runs || slices.Contains(run.DeletePolicies, helm.HookBeforeHookCreation) && !w.Is(kube.CRDs) {
-			if err := o.clearForHook(ctx, resource, w.Ref, live, runs); err != nil {
+		if runs(w.Ref) || slices.Contains(run.DeletePolicies, helm.HookBeforeHookCreation) && !w.Is(kube.CRDs) {
+			if err := o.clearForHook(ctx, resource, w.Ref, live); err != nil {
 				return err
 			}
 		}
 	}
-	outcome := o.applier.ApplyAll(ctx, []object.Item{{Wanted: w, Role: object.Unmarked, New: live == nil}}, object.Stop)[0]
+	item := object.Item{Wanted: w, Role: object.Unmarked, New: live == nil}
+	if o.decision.Writes() && o.states(w.Ref) {
+		item.Role = object.Owned // The manifest has the same object, which must stay the release's.
+	}
+	outcome := o.applier.Apply(ctx, item)
 	if outcome.Err != nil {
 		return outcome.Err
 	}
+	o.noteMethod(outcome)
 	run.made = append(run.made, w.Ref)
-	if !runs {
-		return nil
+	o.past.madeHooks[w.Ref] = true
+	if !slices.Contains(o.record.note.MadeHooks, w.Ref) {
+		o.record.note.MadeHooks = append(o.record.note.MadeHooks, w.Ref)
 	}
-	if o.decision.Writes() {
-		o.record.note.Awaited = &awaited{Event: run.event, Place: run.place, Ref: w.Ref}
-		if err := o.savePending(ctx); err != nil {
-			return err
-		}
-	}
-	return o.await(ctx, w.Ref)
+	return nil
 }
 
-func (o *operation) clearForHook(ctx context.Context, resource kube.Resource, ref object.Ref, live *kube.Object, runs bool) error {
-	outcome := o.applier.Delete(ctx, ref, object.Deletion{Proven: true, Dependents: runs})
+func (o *operation) clearForHook(ctx context.Context, resource kube.Resource, ref object.Ref, live *kube.Object) error {
+	outcome := o.applier.Delete(ctx, ref, object.Deletion{Proven: true, Dependents: runs(ref)})
 	if outcome.Verb == object.Held {
 		o.warn(fmt.Sprintf("%s: this hook was updated in place and not made anew, since %v; to allow that, annotate it %s=true",
 			ref, outcome.Err, object.AllowDeleteAnnotation))

@@ -20,13 +20,14 @@ type past struct {
 	newest, good *record
 	damaged      []Revision
 	objects      map[object.Ref]bool
-	hooks        map[object.Ref]bool
+	// hooks has the objects of all hooks; madeHooks, those that are known to have been made.
+	hooks, madeHooks map[object.Ref]bool
 }
 
 // readPast reads the last good revision and all since, since a failed one may
 // have made objects that no other lists.
 func (r *Request) readPast(ctx context.Context, history History) (*past, error) {
-	p := &past{objects: map[object.Ref]bool{}, hooks: map[object.Ref]bool{}}
+	p := &past{objects: map[object.Ref]bool{}, hooks: map[object.Ref]bool{}, madeHooks: map[object.Ref]bool{}}
 	p.add(r, r.Known)
 	good, _ := history.LastGood()
 	read := 0
@@ -54,14 +55,22 @@ func (r *Request) readPast(ctx context.Context, history History) (*past, error) 
 			p.good = rec
 		}
 		p.add(r, r.stateOf(rec))
-		for _, hook := range rec.hooks {
-			parts, _ := parseManifest(r.Client.Kinds, hook.Manifest, hook.Path, r.Namespace, nil)
-			for _, part := range parts {
-				p.hooks[successor(r.Client.Kinds, part.Ref)] = true
+		p.addHooks(r, rec)
+	}
+	return p, nil
+}
+
+func (p *past) addHooks(r *Request, rec *record) {
+	for _, hook := range rec.hooks {
+		parts, _ := parseManifest(r.Client.Kinds, hook.Manifest, hook.Path, r.Namespace, nil)
+		for _, part := range parts {
+			ref := successor(r.Client.Kinds, part.Ref)
+			p.hooks[ref] = true
+			if hook.LastRun.Phase == helm.HookPhaseSucceeded || rec.note != nil && slices.Contains(rec.note.MadeHooks, ref) {
+				p.madeHooks[ref] = true
 			}
 		}
 	}
-	return p, nil
 }
 
 func (p *past) add(r *Request, state State) {

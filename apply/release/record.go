@@ -14,6 +14,8 @@ import (
 
 	helm "helm.sh/helm/v3/pkg/release"
 	helmtime "helm.sh/helm/v3/pkg/time"
+
+	"keelson.io/keelson/apply/object"
 )
 
 const (
@@ -54,6 +56,11 @@ type note struct {
 	Basis string `json:"basis,omitempty"`
 	// Awaited is set while a hook's Job or Pod runs.
 	Awaited *awaited `json:"awaited,omitempty"`
+	// MadeHooks are the hooks' objects that this revision or an earlier one made. They bear no
+	// marks, and lose even the hook's annotation when something replaces them.
+	MadeHooks []object.Ref `json:"madeHooks,omitempty"`
+	// HookEdits are no drift.
+	HookEdits []hookEdit `json:"hookEdits,omitempty"`
 }
 
 func decodeRecord(stored string) (*record, error) {

@@ -66,6 +66,8 @@ type Options struct {
 	SkipHooks       bool          `json:"skipHooks,omitempty"`
 	// ReadyCheck, if set, is recorded with an install or an upgrade.
 	ReadyCheck *ReadyCheck `json:"readyCheck,omitempty"`
+	// ServerSide says that server-side apply was asked for, whatever the release's last method.
+	ServerSide bool `json:"serverSide,omitempty"`
 	// AwaitDeletion makes an uninstall last until its objects have gone.
 	AwaitDeletion bool `json:"awaitDeletion,omitempty"`
 	// Secrets are values that no message may show.

@@ -172,7 +172,7 @@ func TestK3sChartIsAdoptedAndHandedBack(t *testing.T) {
 	waitHelmChartKind(s)
 	s.WaitExists("helmchart", "unmanaged")
 
-	k3sChart(t, s, "web", spec+"set: {global.clusterCIDR: 127.42.0.0/16, old: x}")
+	k3sChart(t, s, "web", spec+"set: {global.clusterCIDR: 127.42.0.0/16, global.prime.enabled: 'true', old: x}")
 	pod := node.next("web")
 	pod.markRunning()
 	s.WantNoWrites(func() {
@@ -180,7 +180,7 @@ func TestK3sChartIsAdoptedAndHandedBack(t *testing.T) {
 			WantOutput("would wait for Job helm-install-web", "would claim it", "would delete k3s's ClusterRoleBinding")
 	})
 	adopt := s.Start(harness.Binary(t), "adopt", "$NS/web")
-	s.Helm4("install", "web", chart.Path, "--set", "global.clusterCIDR=127.42.0.0/16,old=x").WantExit(0)
+	s.Helm4("install", "web", chart.Path, "--set", "global.clusterCIDR=127.42.0.0/16,global.prime.enabled=true,old=x").WantExit(0)
 	s.Eventually(func() error {
 		if !strings.Contains(adopt.Stdout(), "waiting for Job helm-install-web") {
 			return fmt.Errorf("adopt has said %q", adopt.Stdout())
@@ -200,7 +200,7 @@ func TestK3sChartIsAdoptedAndHandedBack(t *testing.T) {
 
 	// The user's copy of the file never had RKE2's values, and has lost one of its own.
 	s.Write("web.yaml", flowChart("web", "", spec+"set: {new: z}"))
-	s.WaitField("configmap", "web", "{.data.values}", `{"global":{"clusterCIDR":"127.42.0.0/16"},"new":"z"}`)
+	s.WaitField("configmap", "web", "{.data.values}", `{"global":{"clusterCIDR":"127.42.0.0/16","prime":{"enabled":true}},"new":"z"}`)
 	s.WaitHistory("web", "superseded", "deployed")
 
 	// Handed back, it stays k3s's through an edit of its file.

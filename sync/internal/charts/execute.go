@@ -116,6 +116,13 @@ func (e executor) settleJobs(ctx context.Context, keepEnded bool) error {
 
 // handOver stops managing a HelmChart that is somebody else's, and leaves its release as it is.
 func (e executor) handOver(ctx context.Context) error {
+	if f := e.facts; f.annotation(api.ClaimAnnotation) == api.K3sClaim && f.status.Target.Name != "" {
+		task := worker.Task{Target: f.status.Target}
+		// A refusal must not keep the HelmChart from k3s.
+		if err := release.HandBack(ctx, e.loop.workerFor(f, task.Target).Request(task)); kube.IsTransient(err) {
+			return err
+		}
+	}
 	if err := e.helmChart.removeFinalizers(ctx, api.Finalizer); err != nil {
 		return err
 	}
@@ -231,12 +238,7 @@ func (e executor) checkDrift(ctx context.Context, policy driftPolicy) {
 		if err != nil || revisions.Newest().Version != newest.Version {
 			return nil, cmp.Or(err, error(&kube.UnreachableError{Err: release.ErrRaced}))
 		}
-		objects, err := request.Objects(ctx, newest.Number)
-		items := make(map[object.Ref]object.Item, len(objects))
-		for _, w := range objects {
-			items[w.Ref] = object.Item{Wanted: w}
-		}
-		return items, err
+		return request.Maintained(ctx, newest.Number)
 	}
 	e.loop.detector.Check(ctx, drift.Inventory{
 		Applier: release.Repairer(request),
@@ -279,6 +281,7 @@ func taskFor(f *facts, decision release.Decision, secrets []string) worker.Task 
 		Writer:          string(f.process.self),
 		Timeout:         f.settings.Timeout,
 		Method:          f.settings.Method,
+		ServerSide:      f.settings.ServerSide,
 		CreateNamespace: h.Spec.CreateNamespace,
 		TakeOwnership:   h.Spec.TakeOwnership,
 		SkipHooks:       f.annotation(api.SkipHooksAnnotation) == "true",

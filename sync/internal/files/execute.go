@@ -128,9 +128,23 @@ func (x *executor) write(ctx context.Context) []object.Outcome {
 	}
 	outcomes = append(outcomes, x.applier.write(ctx, rest)...)
 	for i, item := range slices.Concat(prerequisites, rest) {
+		outcomes[i] = x.makeWay(ctx, item, outcomes[i])
 		x.noteWritten(item, outcomes[i])
 	}
 	return outcomes
+}
+
+// makeWay deletes, given approval, the dropped objects that an item was refused for. The prune reports those that are held.
+func (x *executor) makeWay(ctx context.Context, item object.Item, o object.Outcome) object.Outcome {
+	o, deletions := x.applier.MakeWay(ctx, item, o, x.plan.objects.dropped)
+	for _, deletion := range deletions {
+		// In a dry run the prune still finds the object, and reports its deletion.
+		if deletion.Done() && !x.applier.DryRun {
+			deletion.Where = x.facts.path
+			x.result.Add(deletion)
+		}
+	}
+	return o
 }
 
 // noteWritten completes an object's entry in the inventory. After a dry run the

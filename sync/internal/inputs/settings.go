@@ -27,6 +27,8 @@ type Settings struct {
 	Timeout    time.Duration
 	MaxHistory int
 	Method     object.Method
+	// ServerSide says that server-side apply is asked for by name.
+	ServerSide bool
 	// Abort and RollBack are the policies on failure.
 	Abort, RollBack bool
 	// ReadyWithin is how long a new revision's objects have to become ready, or 0 for no limit.
@@ -72,6 +74,7 @@ func (s Spec) Settings(trusted Trusted) (Settings, error) {
 		Timeout:     timeout,
 		MaxHistory:  history,
 		Method:      methodOf(policy),
+		ServerSide:  policy.ServerSide == "true",
 		Abort:       policy.FailurePolicy == "abort",
 		RollBack:    h.Annotations[api.RollbackAnnotation] == "true",
 		User:        user,
