@@ -23,7 +23,7 @@ const predecessorTimeout = 30 * time.Second
 // approval, as it comes before its successor is known to work. Until then the item waits.
 // MakeWay returns the item's new outcome and those of the deletions, if there are any.
 func (a *Applier) MakeWay(ctx context.Context, item Item, refused Outcome, dropped []Ref) (Outcome, []Outcome) {
-	if refused.Verb != Failed || kube.IsTransient(refused.Err) {
+	if refused.Verb != Failed || !isAllocation(item.Ref, refused.Err) && !isAdmission(item.Ref, refused.Err) {
 		return refused, nil
 	}
 	resource, err := a.Client.Kinds.Resolve(item.APIVersion, item.Kind)
@@ -83,16 +83,24 @@ func (a *Applier) assumeApplied(ctx context.Context, resource kube.Resource, ite
 	return outcome
 }
 
+func isAllocation(ref Ref, refusal error) bool {
+	return ref.Is(kube.Services) && apierrors.IsInvalid(refusal)
+}
+
+// isAdmission is true of a webhook's denial, and of the refusal of a second default PriorityClass.
+func isAdmission(ref Ref, refusal error) bool {
+	return kube.IsFromWebhook(refusal) && !kube.IsTransient(refusal) || ref.Kind == "PriorityClass" && apierrors.IsForbidden(refusal)
+}
+
 // isInTheWay reports whether old holds what the wanted object was refused.
 func isInTheWay(old *kube.Object, wanted *Wanted, refusal error) bool {
-	if wanted.Is(kube.Services) && apierrors.IsInvalid(refusal) {
+	if isAllocation(wanted.Ref, refusal) {
 		var had, wants corev1.Service
 		return old.Into(&had) == nil && json.Unmarshal(wanted.JSON, &wants) == nil && holdsAllocation(&had.Spec, &wants.Spec, refusal)
 	}
 	// Admission has no field for the object that it objects to, as with two Ingresses for one host, but names it.
-	byAdmission := kube.IsFromWebhook(refusal) || wanted.Kind == "PriorityClass" && apierrors.IsForbidden(refusal)
 	isSeparator := func(r rune) bool { return strings.ContainsRune(" \t\n\"'`/,:;()[]", r) }
-	return byAdmission && old.Name != wanted.Name && slices.Contains(strings.FieldsFunc(refusal.Error(), isSeparator), old.Name)
+	return old.Name != wanted.Name && slices.Contains(strings.FieldsFunc(refusal.Error(), isSeparator), old.Name)
 }
 
 // holdsAllocation reports whether the server refused a node port or a cluster IP that old has.

@@ -52,7 +52,10 @@ func (c *comparison) object(path string, wanted, live map[string]any, cs claims)
 func (c *comparison) value(path string, wanted, live any, cs claims) bool {
 	// While we own a value, any difference is the server's own spelling of it.
 	if slices.ContainsFunc(cs, func(o claim) bool { return o.manager == c.manager && o.subresource == "" && len(o.fields) == 0 }) {
-		return true
+		// A repair that left another's value be has made us its second owner.
+		return !slices.ContainsFunc(cs, func(o claim) bool {
+			return o.manager != c.manager && !o.implied && (c.isIgnored(path) || isRightful(path, o))
+		})
 	}
 	if c.isIgnored(path) {
 		return false

@@ -21,7 +21,7 @@ func jobCommand(a *app) *cobra.Command {
 		Hidden: true,
 		Args:   cobra.ExactArgs(2),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			done, err := engine.RunJob(cmd.Context(), args[0], args[1], a.version)
+			done, err := engine.RunJob(a.logs.WithContext(cmd.Context()), args[0], args[1], a.version)
 			if err != nil {
 				a.logs.Error().Msg(err.Error())
 				return exitStatus(exitFinding)

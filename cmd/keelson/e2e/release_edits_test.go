@@ -3,10 +3,12 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
 	"keelson.io/keelson/cmd/internal/harness"
+	"keelson.io/keelson/deploy/throwaway"
 	"keelson.io/keelson/sync/api"
 )
 
@@ -106,18 +108,20 @@ func TestControlCharactersTypedListsAndTokensArrive(t *testing.T) {
 		{apiVersion: v1, kind: ServiceAccount, metadata: {name: robot}}`})
 	r.writeCharts(helmChartFields{name: "text", chart: chart, values: "word: " + escaped})
 	r.Write("file.yaml", wordMap("file, namespace: $NS", escaped))
+	r.Write("a-account.yaml", "{apiVersion: v1, kind: ServiceAccount, metadata: {name: apart, namespace: $NS}}")
+	r.Write("b-token.yaml", "{apiVersion: v1, kind: Secret, type: kubernetes.io/service-account-token, "+
+		"metadata: {name: apart-token, namespace: $NS, annotations: {kubernetes.io/service-account.name: apart}}}")
 	r.Keelson("diff").WantOutput(`\x7F\x80\N\x9F z`)
 	r.Keelson("sync").WantExit(0)
 	r.wantWord("listed", raw)
 	r.wantWord("file", raw)
-	var order []string
-	for _, q := range r.Writes() {
-		if q.Name == "robot" || q.Name == "token" {
-			order = append(order, q.Name)
-		}
+	place := func(name string) int {
+		return slices.IndexFunc(r.Writes(), func(q throwaway.Request) bool { return q.Name == name })
 	}
-	if got := strings.Join(order, " "); got != "robot token" {
-		t.Errorf("the writes were %q, want the ServiceAccount and then its token", got)
+	for account, token := range map[string]string{"robot": "token", "apart": "apart-token"} {
+		if place(token) < place(account) {
+			t.Errorf("the Secret %s was not written after its ServiceAccount", token)
+		}
 	}
 }
 

@@ -2,11 +2,13 @@ package e2e
 
 import (
 	"encoding/pem"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"time"
 
 	"keelson.io/keelson/deploy/toolbox"
 )
@@ -79,20 +81,23 @@ func TestWhatAHookWroteIsNoDrift(t *testing.T) {
 	helm := r.Start(helm4Path(r), "install", "adopted", chart.Path, "-f", r.Dir+"/values")
 	actAsHook("adopted", func() {})
 	helm.Wait().WantExit(0)
+	// The API server times an edit to the second, so one in the hook's last second would pass for the hook's.
+	ended := time.Now().Unix()
+	r.Eventually(func() error {
+		if time.Now().Unix() == ended {
+			return errors.New("the hook's last second is not over")
+		}
+		return nil
+	})
 	r.writeCharts(helmChartFields{name: "adopted", chart: chart, values: objects("adopted"), annotations: `keelson.io/adopted: "1"`})
 	r.waitApplied("adopted", 1)
 
 	for _, name := range []string{"app", "adopted"} {
-		// An edit in the second in which the hook ended may pass for the hook's, so it is made until it is put back.
-		edits := 0
-		r.Eventually(func() error {
-			if edits > 0 && r.Field("cm", name, "{.data.other}") == "kept" {
-				return nil
-			}
-			edits++
-			r.Patch("cm", name, fmt.Sprintf("{data: {other: edit-%d}}", edits))
-			return fmt.Errorf("an edit by hand of %s was not put back", name)
-		})
+		// The first repair makes Keelson a second owner of the hook's field, which the next must not undo either.
+		for range 2 {
+			r.Patch("cm", name, "{data: {other: edited}}")
+			r.WaitField("cm", name, "{.data.other}", "kept")
+		}
 		r.wantWord(name, "armed")
 	}
 }

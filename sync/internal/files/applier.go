@@ -36,7 +36,7 @@ func (l *Loop) newApplier(f *facts, overlay *dryrun.Overlay) applier {
 
 // write applies the items, and returns their outcomes in the same order.
 func (a applier) write(ctx context.Context, items []object.Item) []object.Outcome {
-	outcomes := a.ApplyAll(ctx, items, object.GoOn)
+	outcomes := a.applyAll(ctx, items)
 	if a.overlay == nil {
 		return outcomes
 	}
