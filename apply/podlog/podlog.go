@@ -25,6 +25,11 @@ const (
 
 // Read returns the end of a container's log, or with previous of its run before. The text may hold secrets.
 func Read(ctx context.Context, client *kube.Client, pod *corev1.Pod, container string, previous bool) (string, error) {
+	return ReadLast(ctx, client, pod, container, previous, logLines)
+}
+
+// ReadLast is Read for another number of lines.
+func ReadLast(ctx context.Context, client *kube.Client, pod *corev1.Pod, container string, previous bool, lines int) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, logTimeout)
 	defer cancel()
 	log, err := client.Do(ctx, kube.Request{
@@ -34,7 +39,7 @@ func Read(ctx context.Context, client *kube.Client, pod *corev1.Pod, container s
 		Query: url.Values{
 			"container":  {container},
 			"previous":   {strconv.FormatBool(previous)},
-			"tailLines":  {strconv.Itoa(logLines)},
+			"tailLines":  {strconv.Itoa(lines)},
 			"limitBytes": {strconv.Itoa(logBytes)},
 		},
 	})
@@ -46,8 +51,8 @@ func Read(ctx context.Context, client *kube.Client, pod *corev1.Pod, container s
 	return text, err
 }
 
-// Tail makes a few short lines of the end of a text, with none of the secrets in them.
-func Tail(text string, secrets []string) []string {
+// Mask hides the secrets in the end of a log.
+func Mask(text string, secrets []string) string {
 	// The tail may begin in the middle of a secret that has many lines, even short ones.
 	forms := slices.Clone(secrets)
 	for _, secret := range secrets {
@@ -55,7 +60,12 @@ func Tail(text string, secrets []string) []string {
 			forms = append(forms, strings.TrimSpace(line))
 		}
 	}
-	lines := strings.Split(strings.TrimSpace(redact.New(forms...).Message(text)), "\n")
+	return redact.New(forms...).Message(text)
+}
+
+// Tail makes a few short lines of the end of a text, with none of the secrets in them.
+func Tail(text string, secrets []string) []string {
+	lines := strings.Split(strings.TrimSpace(Mask(text, secrets)), "\n")
 	lines = lines[max(len(lines)-logLines, 0):]
 	for i, line := range lines {
 		if len(line) > logLineLength {

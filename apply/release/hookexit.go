@@ -3,6 +3,7 @@ package release
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -77,9 +78,22 @@ func (o *operation) lastLines(ctx context.Context, pod *corev1.Pod, text string)
 	if text == "" {
 		return ""
 	}
+	secrets, err := o.secretsKnownTo(ctx, pod)
+	if err != nil {
+		return "; its last lines are withheld, since " + err.Error()
+	}
+	lines := podlog.Tail(text, secrets)
+	for len(strings.Join(lines, " | ")) > hookLogBytes && len(lines) > 1 {
+		lines = lines[1:]
+	}
+	return "; its last lines: " + strings.Join(lines, " | ")
+}
+
+// secretsKnownTo returns all that the pod or its release holds secret.
+func (o *operation) secretsKnownTo(ctx context.Context, pod *corev1.Pod) ([]string, error) {
 	secrets, err := podlog.Secrets(ctx, o.req.Client, pod)
 	if err != nil {
-		return "; its last lines are withheld, since its Secrets can't be read to mask them"
+		return nil, errors.New("its Secrets can't be read to mask them")
 	}
 	secrets = slices.Concat(secrets, o.req.Secrets, podlog.Passwords(o.record.fields["config"]))
 	manifests := []string{o.record.manifest}
@@ -89,15 +103,11 @@ func (o *operation) lastLines(ctx context.Context, pod *corev1.Pod, text string)
 	for _, manifest := range manifests {
 		parts, err := parseManifest(o.req.Client.Kinds, manifest, "", o.req.Namespace, nil)
 		if err != nil {
-			return "; its last lines are withheld, since the release's Secrets can't be read to mask them"
+			return nil, errors.New("the release's Secrets can't be read to mask them")
 		}
 		for _, p := range parts {
 			secrets = append(secrets, object.SecretValues(&p.Wanted)...)
 		}
 	}
-	lines := podlog.Tail(text, secrets)
-	for len(strings.Join(lines, " | ")) > hookLogBytes && len(lines) > 1 {
-		lines = lines[1:]
-	}
-	return "; its last lines: " + strings.Join(lines, " | ")
+	return secrets, nil
 }
