@@ -295,6 +295,9 @@ func taskFor(f *facts, decision release.Decision, secrets []string) worker.Task 
 		task.Options.Inputs, task.Options.ReadyCheck = f.inputsDigest(), newReadyCheck(f)
 		task.Options.Values, task.Integers = f.inputs.values.JSON, f.inputs.values.Integers
 	}
+	if decision.Action == release.Rollback {
+		task.Options.Inputs = f.newest().Inputs // The rollback stands for the inputs that failed, and for no later ones.
+	}
 	return task
 }
 

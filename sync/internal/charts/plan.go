@@ -226,7 +226,7 @@ func planRelease(f *facts, now time.Time) plan {
 		// No watch tells when a Secret that could not be read can be.
 		return plan{state: stateInvalid, err: f.inputs.valuesErr, retry: true}
 	}
-	if p, pending := planReadyCheck(f); pending {
+	if p, pending := planReadyCheck(f, now); pending {
 		return p
 	}
 	return planRevision(f, now)

@@ -2,6 +2,7 @@ package charts
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -31,23 +32,39 @@ func readyWithin(f *facts) time.Duration {
 
 // planReadyCheck judges the newest revision by the health of its objects. It comes before
 // any decision on the release, so that the next revision knows whether this one worked.
-func planReadyCheck(f *facts) (p plan, pending bool) {
+func planReadyCheck(f *facts, now time.Time) (p plan, pending bool) {
 	mayRecover := failedReadyCheck(f) && !f.settings.Abort
 	p = plan{state: stateCheckingReady}
 	switch {
-	case f.process.mode == reconcile.DryRun, !underReadyCheck(f) && !mayRecover:
+	case f.process.mode == reconcile.DryRun:
 		return plan{}, false
+	case !underReadyCheck(f) && !mayRecover:
+		return planRollback(f, now)
 	case !f.done[readHealth]:
 		p.step = readHealth
 	case len(f.unready) == 0:
 		p.step = markReady
 	case mayRecover:
+		return planRollback(f, now)
 	case readyWithin(f) == 0:
 		p.step = markReady
 	case f.memory.readyClock.used >= readyWithin(f):
 		p.step, p.reason = markUnready, describeUnready(f)
 	}
 	return p, p.step != ""
+}
+
+// planRollback undoes a revision that was not ready in time, even if the inputs have changed
+// since: the upgrade to those may be one that can't be downloaded or rendered.
+func planRollback(f *facts, now time.Time) (p plan, pending bool) {
+	to := f.history.revisions.Fallback(f.status.Contents.ReadyCheck)
+	var last *operationError
+	refused := errors.As(f.memory.attempt.err, &last) && last.action == release.Rollback
+	if !failedReadyCheck(f) || !f.settings.RollBack || to == 0 || f.forced() || refused {
+		return plan{}, false
+	}
+	reason := fmt.Sprintf("revision %d failed", f.newest().Number)
+	return planDeploy(f, release.Decision{Action: release.Rollback, To: to, Reason: reason}, now), true
 }
 
 // describeUnready names the object that says most: one that is failing, if any is.
@@ -63,6 +80,8 @@ func describeUnready(f *facts) string {
 // nextReadyCheck keeps the clock of a revision under check running. A single sync stays for the verdict.
 func nextReadyCheck(f *facts) queue.Next {
 	switch {
+	case f.deployed != nil && f.deployed.err == nil && f.deployed.history.Newest().Unready:
+		return queue.Soon(0) // A rollback may have gone ahead of an upgrade.
 	case f.spec.Chart == nil || !underReadyCheck(f):
 	case f.deployed != nil && f.deployed.err == nil:
 		return queue.Soon(0)

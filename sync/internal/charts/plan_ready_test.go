@@ -47,6 +47,17 @@ func TestPlanReadyCheck(t *testing.T) {
 		{"it is suspended", suspendedInFile, outline{State: stateSuspended}},
 		{"a dry run sees no health", func(f *facts) { f.process.mode = reconcile.DryRun }, outline{State: stateUpToDate}},
 		{"it failed, and rolls back", all(rollsBack, markedUnready, prepared), deploys(release.Rollback, "revision 2 failed")},
+		{
+			"it failed, and the next chart is still to be downloaded",
+			all(rollsBack, markedUnready, did(reread), spec(func(s *api.HelmChartSpec) { s.Version = "2" })),
+			deploys(release.Rollback, "revision 2 failed"),
+		},
+		{
+			"a rollback that is refused holds up no mended upgrade",
+			all(rollsBack, markedUnready, prepared, failedAgo(0, &operationError{action: release.Rollback, err: errBoom}),
+				spec(func(s *api.HelmChartSpec) { s.ValuesContent = "a: b" })),
+			deploys(release.Upgrade, "revision 2 failed"),
+		},
 		{"it failed, and is not applied again", markedUnready, outline{State: stateStalled, Text: "once its objects are ready"}},
 		{"it failed, and a retry is asked for", all(markedUnready, retryAsked, prepared), deploys(release.Upgrade, "revision 2 failed")},
 		{"it became ready late", all(markedUnready, func(f *facts) { f.unready = nil }), takes(markReady, "")},
