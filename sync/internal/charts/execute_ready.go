@@ -3,6 +3,7 @@ package charts
 import (
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"keelson.io/keelson/apply/release"
@@ -21,7 +22,7 @@ func (e executor) readHealth(ctx context.Context) error {
 	}
 	// A watch is silent whether or not the cluster is up, so only an answer shows that it is.
 	_, err := e.loop.workerFor(f, f.status.Target).Store(f.status.Target).History(ctx)
-	unknown := func(r api.Remark) bool { return slices.Contains(e.result.Unchecked, r.Ref) }
+	unknown := func(r api.Remark) bool { return !r.Failing && strings.HasPrefix(r.What, reconcile.UnknownNote) }
 	answered := err == nil && !slices.ContainsFunc(f.unready, unknown)
 	clock := f.memory.readyClock.resumed(f.newest().Version, f.status.UnreadyFor.Duration)
 	f.memory.readyClock = clock.looked(answered, readyWithin(f), time.Now())
