@@ -57,6 +57,10 @@ func (e *Engine) Health(source string) Health {
 	settled := !busy && (v.failure != "" || !v.pending)
 	if v.pending {
 		v.await(v.release)
+		// A file whose record can't be written has no other way to say why it is awaited.
+		for _, problem := range l.deps.Reporter.LastingErrors() {
+			v.await(problem)
+		}
 	}
 	return Health{
 		Revision:   survey.Snapshot.Revision,

@@ -137,7 +137,8 @@ func Examine(ctx context.Context, o Options) *Report {
 func (e *checker) gather(ctx context.Context) {
 	e.client, e.unreachable = e.reach(ctx)
 	if e.unreachable == nil {
-		e.facts, e.unread = status.Reader{Client: e.client, Instance: e.Instance, Namespace: e.Namespace}.Read(ctx)
+		reader := status.Reader{Client: e.client, Instance: e.Instance, Namespace: e.Namespace, StateDir: e.StateDir}
+		e.facts, e.unread = reader.Read(ctx)
 	}
 	e.report = e.facts.Report()
 	for _, d := range e.Directories {

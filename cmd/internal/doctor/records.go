@@ -52,6 +52,13 @@ func (e *checker) owners() []owner {
 
 func (e *checker) checkFiles(context.Context) ([]Finding, error) {
 	var found []Finding
+	// Where there are no records, another check says why.
+	if !e.facts.IsEmpty() {
+		for _, problem := range e.report.Problems {
+			found = append(found, Finding{Severity: Problem, Subject: "the daemon", Message: problem,
+				Fix: "repair what the message names, and the daemon tries again by itself"})
+		}
+	}
 	for _, o := range e.owners() {
 		if o.file != nil {
 			found = append(found, o.recorded("correct "+o.place+"; keelson diff tries it without changing anything")...)

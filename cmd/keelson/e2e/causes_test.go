@@ -120,6 +120,7 @@ func TestWhatCantBeSeenOrRecordedIsNotGreen(t *testing.T) {
 	})
 	s.Write("new.yaml", cm("new", "1"))
 	waitStatusSays(s, 1, "new.yaml", "records.keelson.test")
+	s.Keelson("doctor").WantExit(1).WantOutput("the daemon", "records.keelson.test")
 	s.Delete("validatingwebhookconfiguration", s.Namespace)
 	waitStatusSays(s, 0, "3 ready")
 }
@@ -141,4 +142,41 @@ func TestSyncWaitsUntilItsCRDIsEstablished(t *testing.T) {
 	s.Delete("crd", s.Expand("rivals.$NS.test"))
 	sync.Wait().WantExit(0)
 	s.WantExists(s.Expand("kilns.$NS.test"), "a")
+}
+
+func TestAKindThatMayNotBeWatchedIsNotReady(t *testing.T) {
+	s := harness.New(t)
+	s.Write("web.yaml", behavingWorkload("Deployment", "web", "well", ""))
+	s.Keelson("sync", "--wait").WantExit(0)
+	admin := s.User
+	user, err := s.Cluster.UnprivilegedUser(s.Namespace + "-blind")
+	s.Must(err)
+	grant := func(verbs string) {
+		s.Apply(`
+			apiVersion: rbac.authorization.k8s.io/v1
+			kind: ClusterRole
+			metadata: {name: $NS}
+			rules:
+			  - {apiGroups: [apps], resources: ["*"], verbs: [` + verbs + `]}
+			  - apiGroups: ["", keelson.io, helm.cattle.io, coordination.k8s.io, apiextensions.k8s.io, apiregistration.k8s.io]
+			    resources: ["*"]
+			    verbs: ["*"]
+			---
+			apiVersion: rbac.authorization.k8s.io/v1
+			kind: ClusterRoleBinding
+			metadata: {name: $NS}
+			roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: $NS}
+			subjects: [{kind: User, name: $NS-blind}]`)
+	}
+	grant("get, create, patch")
+	s.RunAs(user)
+	s.Run().WaitLog("Deployment $NS/web", "its state is not known")
+	s.Keelson("diff").WantOutput("was not checked for drift")
+	s.SyncWithoutDiff("a daemon runs", "--wait").WantExit(1).WantOutput("its state is not known")
+
+	t.Log("that an administrator can see it doesn't mend the daemon, but the right to watch does")
+	s.RunAs(admin)
+	s.Keelson("status").WantExit(1).WantOutput("its state is not known")
+	grant(`"*"`)
+	waitStatusSays(s, 0, "1 ready")
 }
