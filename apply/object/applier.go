@@ -35,8 +35,18 @@ type Applier struct {
 	// Claim says whether Owner may have an object that exists and is not yet
 	// marked as its own.
 	Claim func(ctx context.Context, w *Wanted, live *kube.Object) error
-	// Approved says whether a person has agreed to a deletion that needs it.
+	// Approved says whether there is a standing yes to whatever the object may lose.
 	Approved func(Ref) bool
+	// Approvals are each a yes to one step; see Approval.
+	Approvals []string
+	// Spares, if set, says why an object must not go with an approved Namespace
+	// or CRD, as in "which a.yaml states". data is true of one that needs a yes of its own.
+	Spares func(ref Ref, data bool) string
+	// RecordedKeep has the objects that a release's recorded manifest tells Helm to keep.
+	RecordedKeep map[Ref]bool
+	// KeepCopy, if set, is given each object before it is deleted or replaced. The step
+	// fails if that fails. discard is called if the object stays after all.
+	KeepCopy func(ctx context.Context, ref Ref, live *kube.Object, verb Verb) (discard func(), err error)
 	// Wrote, if set, is told of each object as the server returned it, and
 	// with nil of each that is deleted.
 	Wrote func(r kube.Resource, ref Ref, result *kube.Object)
@@ -116,6 +126,15 @@ type Outcome struct {
 // Done reports whether nothing is left to do for the object.
 func (o Outcome) Done() bool { return o.Err == nil }
 
+// Step is what an approval of a held outcome is bound to.
+func (o Outcome) Step() string {
+	var held *HeldError
+	if errors.As(o.Err, &held) {
+		return held.Step
+	}
+	return ""
+}
+
 // Problem gives "where: Kind namespace/name: cause".
 func (o Outcome) Problem() error {
 	if o.Where == "" {
@@ -125,7 +144,13 @@ func (o Outcome) Problem() error {
 }
 
 // HeldError is a step that would destroy data and has no approval.
-type HeldError struct{ Why string }
+type HeldError struct {
+	Why string
+	// Step is what an approval is bound to.
+	Step string
+	// Approved says that the step has its yes, and waits for what must not go with it.
+	Approved bool
+}
 
 func (e *HeldError) Error() string { return e.Why }
 

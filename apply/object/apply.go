@@ -85,7 +85,7 @@ func (w *write) run(ctx context.Context) error {
 	live := w.item.Live
 	if live == nil && w.item.New && w.item.Role != Patch {
 		// Any refusal may be about an object that exists, so look before judging it.
-		if err := w.create(ctx); err == nil || MissingNamespace(err) != "" || kube.IsTransient(err) && !isRace(err) {
+		if err := w.createNew(ctx); err == nil || MissingNamespace(err) != "" || kube.IsTransient(err) && !isRace(err) {
 			return err
 		}
 	}
@@ -98,7 +98,7 @@ func (w *write) run(ctx context.Context) error {
 			}
 		}
 		if live == nil {
-			err = w.create(ctx)
+			err = w.createNew(ctx)
 		} else {
 			err = w.update(ctx, live)
 		}
@@ -143,9 +143,6 @@ func (w *write) update(ctx context.Context, live *kube.Object) error {
 			return err
 		}
 	}
-	if err := w.guardScaleDown(live); err != nil {
-		return err
-	}
 	if w.item.Role != Patch && !w.applier.DryRun {
 		var err error
 		live, err = w.takeOver(ctx, live)
@@ -158,7 +155,7 @@ func (w *write) update(ctx context.Context, live *kube.Object) error {
 	if ours {
 		condition = ""
 	}
-	result, err := w.send(ctx, live, condition)
+	result, err := w.sendGuarded(ctx, live, condition)
 	if fixed := immutableFields(err); fixed != "" && w.item.Role != Patch {
 		return w.replace(ctx, live, fixed)
 	}

@@ -2,6 +2,7 @@ package object
 
 import (
 	"context"
+	"slices"
 	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,11 +17,11 @@ var volumes = kube.Resource{Version: "v1", Kind: "PersistentVolume", Plural: "pe
 // data through the garbage collector: a database's custom resource, or a Gateway.
 type cascades struct {
 	mu          sync.Mutex
-	byNamespace map[string]map[types.UID]string
+	byNamespace map[string]map[types.UID][]casualty
 }
 
-// reach names what would go with the owner. One with no namespace can own anything.
-func (c *cascades) reach(ctx context.Context, client *kube.Client, namespace string, owner types.UID) (string, error) {
+// reach lists what would go with the owner. One with no namespace can own anything.
+func (c *cascades) reach(ctx context.Context, client *kube.Client, namespace string, owner types.UID) ([]casualty, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if owners, ok := c.byNamespace[namespace]; ok {
@@ -30,34 +31,35 @@ func (c *cascades) reach(ctx context.Context, client *kube.Client, namespace str
 	if namespace == "" {
 		guarded = append(guarded, volumes, kube.Namespaces, kube.CRDs)
 	}
-	owners := map[types.UID]string{}
+	owners := map[types.UID][]casualty{}
 	for _, r := range guarded {
 		selection := kube.Selection{Resource: r, Namespace: namespace, Detail: kube.Detail(r != kube.Services)}
 		err := client.Each(ctx, selection, func(o *kube.Object) error {
-			ref := Ref{Group: r.Group, Kind: r.Kind, Namespace: o.Namespace, Name: o.Name}
-			if len(o.OwnerReferences) == 0 || dataLoss(ref, o) == "" {
+			data := casualtyOf(r, o)
+			if !data.data {
 				return nil
 			}
-			return climb(ctx, client, ref, o.OwnerReferences, owners)
+			return climb(ctx, client, data, o.OwnerReferences, owners)
 		})
 		if err != nil {
-			return "", err
+			return nil, err
 		}
 	}
 	if c.byNamespace == nil {
-		c.byNamespace = map[string]map[types.UID]string{}
+		c.byNamespace = map[string]map[types.UID][]casualty{}
 	}
 	c.byNamespace[namespace] = owners
 	return owners[owner], nil
 }
 
-func climb(ctx context.Context, client *kube.Client, data Ref, refs []metav1.OwnerReference, owners map[types.UID]string) error {
+// climb notes data as going with each of the owners, and with theirs.
+func climb(ctx context.Context, client *kube.Client, data casualty, refs []metav1.OwnerReference, owners map[types.UID][]casualty) error {
 	for _, ref := range refs {
 		// A pod's own claim is scratch space that goes at every restart.
-		if _, seen := owners[ref.UID]; seen || ref.Kind == "Pod" {
+		if slices.Contains(owners[ref.UID], data) || ref.Kind == "Pod" {
 			continue
 		}
-		owners[ref.UID] = data.String()
+		owners[ref.UID] = append(owners[ref.UID], data)
 		resource, err := client.Kinds.Preferred(kube.GroupOf(ref.APIVersion), ref.Kind)
 		if err != nil {
 			continue

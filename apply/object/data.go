@@ -1,16 +1,15 @@
 package object
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
+	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/utils/ptr"
 
-	"keelson.io/keelson/apply/internal/fields"
 	"keelson.io/keelson/apply/kube"
 )
 
@@ -50,57 +49,24 @@ func dataLoss(ref Ref, live *kube.Object) string {
 	return ""
 }
 
-// guardData holds a deletion that would destroy data, directly or through the garbage collector.
-func (a *Applier) guardData(ctx context.Context, ref Ref, live *kube.Object) error {
-	if why := dataLoss(ref, live); why != "" {
-		return &HeldError{Why: why}
+// deletionLoss finds what deleting the object would destroy, directly or through the garbage collector.
+func (a *Applier) deletionLoss(ctx context.Context, ref Ref, live *kube.Object) (loss, error) {
+	client := a.Client.As("")
+	owned, err := a.cascades.reach(ctx, client, ref.Namespace, live.UID)
+	var contents []casualty
+	// An object that is held anyway needs no right to look for what it owns.
+	if err == nil || apierrors.IsForbidden(err) && dataLoss(ref, live) != "" {
+		contents, err = contentsOf(ctx, client, ref, live)
 	}
-	owned, err := a.cascades.reach(ctx, a.Client.As(""), ref.Namespace, live.UID)
 	if err != nil {
-		return fmt.Errorf("check what would be deleted with it: %w", err)
+		return loss{}, fmt.Errorf("check what would be deleted with it: %w", err)
 	}
-	if owned != "" {
-		return &HeldError{Why: "deleting it deletes " + owned + ", which it owns"}
+	l := loss{why: dataLoss(ref, live), with: slices.Concat(owned, contents)}
+	if ref.Is(kube.Services) {
+		l.with = append(l.with, addressesOf(live)...)
 	}
-	return nil
-}
-
-// guardScaleDown holds a write that would have a StatefulSet delete claims.
-func (w *write) guardScaleDown(live *kube.Object) error {
-	approved := w.item.Annotations[AllowDeleteAnnotation] == "true"
-	if !isStatefulSet(w.item.Ref) || approved || w.applier.isApproved(w.item.Ref, live) {
-		return nil
+	if l.why == "" && len(owned) > 0 {
+		l.why = "deleting it deletes " + owned[0].String() + ", which it owns"
 	}
-	var now, next appsv1.StatefulSet
-	if live.Into(&now) != nil || json.Unmarshal(w.body.top["spec"], &next.Spec) != nil || now.Spec.Replicas == nil {
-		return nil //nolint:nilerr // The API server says what is wrong with the spec.
-	}
-	if next.Spec.Replicas == nil {
-		next.Spec.Replicas = now.Spec.Replicas
-		// A field that only we set goes back to its default once we leave it out.
-		if fields.OwnsAlone(live.ManagedFields, w.manager, "spec", "replicas") {
-			next.Spec.Replicas = new(int32(1))
-		}
-	}
-	if w.item.Role == Patch {
-		next.Spec.Ordinals = now.Spec.Ordinals
-	}
-	if why := scaleDownLoss(&now.Spec, &next.Spec); why != "" {
-		return &HeldError{Why: why}
-	}
-	return nil
-}
-
-// scaleDownLoss says how a change of spec would delete volume claims, if it would. Both specs have replicas.
-func scaleDownLoss(now, next *appsv1.StatefulSetSpec) string {
-	policy := cmp.Or(retentionOf(next).WhenScaled, retentionOf(now).WhenScaled)
-	switch {
-	case policy != deleteClaims || len(now.VolumeClaimTemplates) == 0:
-		return ""
-	case firstOrdinal(next) != firstOrdinal(now):
-		return "renumbering its pods deletes volume claims, by its retention policy"
-	case *next.Replicas < *now.Replicas:
-		return fmt.Sprintf("scaling from %d to %d deletes volume claims, by its retention policy", *now.Replicas, *next.Replicas)
-	}
-	return ""
+	return l, nil
 }

@@ -1,6 +1,7 @@
 package object
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -11,15 +12,6 @@ import (
 	"keelson.io/keelson/apply/kube"
 )
 
-// The marks by which an object opts out of deletion, or agrees to it.
-const (
-	pruneAnnotation = "keelson.io/prune"
-	k3sPruneLabel   = k3sPrefix + "prune"
-	helmPolicy      = "helm.sh/resource-policy"
-	// AllowDeleteAnnotation, set to "true", is a standing yes to rule out a hold.
-	AllowDeleteAnnotation = "keelson.io/allow-delete"
-)
-
 // Deletion varies how Delete goes about it.
 type Deletion struct {
 	// Proven says that the caller has other proof than marks that the object is the owner's.
@@ -28,8 +20,6 @@ type Deletion struct {
 	Dependents bool
 	// Hold, if not empty, is a reason to ask for approval whatever the kind.
 	Hold string
-
-	replacing bool
 }
 
 // Delete deletes an object if it is the owner's, hasn't opted out, and holds
@@ -95,9 +85,9 @@ func (a *Applier) delete(ctx context.Context, resource kube.Resource, ref Ref, l
 		outcome.Verb = Gone
 		return outcome
 	}
-	if reason := a.optOut(live); reason != "" && (!how.replacing || !a.isApproved(ref, live)) && (!how.Proven || how.replacing) {
+	if reason := a.optOut(ref, live); reason != "" && !how.Proven {
 		outcome.Verb, outcome.Reason = Kept, reason
-		if a.Owner.IsFile() && !how.replacing && !a.DryRun {
+		if a.Owner.IsFile() && !a.DryRun {
 			disown := metadataPatch{Labels: map[string]*string{InstanceLabel: nil}, Annotations: map[string]*string{FileAnnotation: nil}}
 			if _, err := a.patchMetadata(ctx, resource, live, disown); err != nil {
 				return outcome.With(err)
@@ -105,47 +95,39 @@ func (a *Applier) delete(ctx context.Context, resource kube.Resource, ref Ref, l
 		}
 		return outcome
 	}
-	// Only the StatefulSet itself goes; its successor adopts the pods and claims.
-	orphan := how.replacing && isStatefulSet(ref)
-	if !orphan && !a.isApproved(ref, live) {
-		if err := a.guardData(ctx, ref, live); err != nil {
-			return outcome.With(err)
-		}
-		if how.Hold != "" {
-			return outcome.With(&HeldError{Why: how.Hold})
-		}
-	}
-	if a.DryRun {
-		return outcome
-	}
-	propagation := metav1.DeletePropagationBackground
-	if orphan {
-		propagation = metav1.DeletePropagationOrphan
-	} else if how.Dependents {
-		propagation = metav1.DeletePropagationForeground
-	}
-	// The guards passed this version of the object, and no other.
-	options := metav1.DeleteOptions{PropagationPolicy: &propagation,
-		Preconditions: &metav1.Preconditions{UID: &live.UID, ResourceVersion: &live.ResourceVersion}}
-	if err := a.Client.Delete(ctx, resource, ref.Namespace, ref.Name, options); err != nil {
+	with, err := a.guardDeletion(ctx, ref, live, how)
+	if err != nil {
 		return outcome.With(err)
 	}
-	a.wrote(resource, ref, nil)
+	r := removal{resource: resource, ref: ref, live: live, with: with, verb: Deleted, propagation: metav1.DeletePropagationBackground}
+	if how.Dependents {
+		r.propagation = metav1.DeletePropagationForeground
+	}
+	// A hook's Job or pod is one run of it, and to bring it back would run it again.
+	r.noCopy = how.Proven && live.Annotations["helm.sh/hook"] != "" && (ref.Is(kube.Jobs) || ref.Is(kube.Pods))
+	if err := a.remove(ctx, r); err != nil {
+		return outcome.With(err)
+	}
 	return outcome
 }
 
-func (a *Applier) optOut(live *kube.Object) string {
-	switch {
-	case strings.EqualFold(live.Annotations[pruneAnnotation], "false"), strings.EqualFold(live.Labels[pruneAnnotation], "false"):
-		return "it is marked " + pruneAnnotation + "=false"
-	case live.Labels[k3sPruneLabel] == "false":
-		return "it is marked " + k3sPruneLabel + "=false"
-	case a.Owner.IsRelease() && strings.EqualFold(strings.TrimSpace(live.Annotations[helmPolicy]), "keep"):
-		return "it is marked " + helmPolicy + "=keep"
+// guardDeletion returns what would go with the object, if the deletion may go ahead.
+func (a *Applier) guardDeletion(ctx context.Context, ref Ref, live *kube.Object, how Deletion) ([]casualty, error) {
+	if a.isApproved(ref, live) {
+		return a.toCopyWith(ctx, ref, live), nil
 	}
-	return ""
+	l, err := a.deletionLoss(ctx, ref, live)
+	if err != nil {
+		return nil, err
+	}
+	if mark := argoOption(live, "confirm"); l.why == "" && mark != "" && !how.Proven {
+		l.why = "it is marked " + mark
+	}
+	l.why = cmp.Or(l.why, how.Hold)
+	return l.with, a.judge(ref, live, l)
 }
 
+// isApproved reports whether the object has a standing yes.
 func (a *Applier) isApproved(ref Ref, live *kube.Object) bool {
 	return live.Annotations[AllowDeleteAnnotation] == "true" || a.Approved != nil && a.Approved(ref)
 }

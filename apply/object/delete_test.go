@@ -76,7 +76,9 @@ func TestDeletionGuards(t *testing.T) {
 		noPrune = "annotations: {keelson.io/prune: 'False'}"
 		keep    = "annotations: {helm.sh/resource-policy: keep}"
 	)
-	replace := Deletion{Proven: true, replacing: true}
+	argo := func(options string) string {
+		return "annotations: {argocd.argoproj.io/sync-options: '" + options + "'}"
+	}
 	for _, c := range []struct {
 		name string
 		// kind defaults to ConfigMap, owner to a file, and holder, whose marks the object bears, to owner.
@@ -106,17 +108,19 @@ func TestDeletionGuards(t *testing.T) {
 		{name: "the owner of a claim", metadata: "uid: database", want: Held},
 		{name: "held by the caller", how: Deletion{Hold: "too many"}, want: Held},
 		{name: "held by the caller, and approved", how: Deletion{Hold: "too many"}, approved: true, want: Deleted},
-		{name: "replacing what opted out", metadata: noPrune, how: replace, want: Kept},
-		{name: "replacing what opted out, approved", metadata: noPrune, how: replace, approved: true, want: Deleted},
-		{name: "replacing a load balancer", kind: kube.Services, spec: "type: LoadBalancer", how: replace, want: Held},
-		{name: "replacing a StatefulSet, which orphans its claims", kind: statefulSets,
-			spec: claimTemplates + ", " + deleteOnDelete, how: replace, want: Deleted},
+		{name: "Flux must not prune it", metadata: "labels: {kustomize.toolkit.fluxcd.io/prune: disabled}", want: Kept},
+		{name: "Flux must not reconcile it", metadata: "annotations: {kustomize.toolkit.fluxcd.io/reconcile: Disabled}", want: Kept},
+		{name: "Flux may prune it", metadata: "annotations: {kustomize.toolkit.fluxcd.io/prune: enabled}", want: Deleted},
+		{name: "Argo CD must not prune it", metadata: argo("Validate=false, Prune=false"), want: Kept},
+		{name: "Argo CD must not delete it", metadata: argo("Delete=false"), want: Kept},
+		{name: "Argo CD must ask first", metadata: argo("Prune=confirm"), want: Held},
+		{name: "Argo CD has other options", metadata: argo("PruneLast=false"), want: Deleted},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			// A dry run that already knows the namespace's owner references makes no request.
 			a := &Applier{Client: &kube.Client{}, Owner: cmp.Or(c.owner, fileOwner), DryRun: true}
 			a.Approved = func(Ref) bool { return c.approved }
-			a.cascades.byNamespace = map[string]map[types.UID]string{"ns": {"database": "PersistentVolumeClaim ns/data"}}
+			a.cascades.byNamespace = ownersOfData()
 			live := objectOf(t, c.metadata, c.spec)
 			markedLabels, markedAnnotations := cmp.Or(c.holder, a.Owner).marks()
 			live.Labels, live.Annotations = labels.Merge(live.Labels, markedLabels), labels.Merge(live.Annotations, markedAnnotations)
@@ -128,45 +132,37 @@ func TestDeletionGuards(t *testing.T) {
 	}
 }
 
-func TestScaleDownGuard(t *testing.T) {
-	const (
-		deleting  = "replicas: 3, " + claimTemplates + ", " + deleteOnScale
-		retaining = "replicas: 3, " + claimTemplates
-		allow     = "annotations: {keelson.io/allow-delete: 'true'}"
-	)
-	replicasBy := func(manager string) string {
-		return "managedFields: [{manager: " + manager + ", operation: Apply, fieldsV1: {'f:spec': {'f:replicas': {}}}}]"
-	}
+func ownersOfData() map[string]map[types.UID][]casualty {
+	return map[string]map[types.UID][]casualty{"ns": {"database": {{Ref: refOf(kube.Claims), data: true}}}}
+}
+
+func TestReplacementGuard(t *testing.T) {
+	const noPrune = "annotations: {keelson.io/prune: 'false'}"
 	for _, c := range []struct {
-		name                string
-		nowMeta, now        string
-		nextMeta, next, why string
-		role                Role
+		name           string
+		kind           kube.Resource
+		metadata, spec string
+		approved       bool
+		why            string
 	}{
-		{name: "scaled down", now: deleting, next: "replicas: 2", why: "from 3 to 2"},
-		{name: "scaled to zero by a patch", now: deleting, next: "replicas: 0", role: Patch, why: "from 3 to 0"},
-		{name: "scaled up", now: deleting, next: "replicas: 4"},
-		{name: "claims are retained", now: retaining, next: "replicas: 2"},
-		{name: "there are no claims", now: "replicas: 3, " + deleteOnScale, next: "replicas: 2"},
-		{name: "the same edit starts to delete claims", now: retaining, next: "replicas: 2, " + deleteOnScale, why: "from 3 to 2"},
-		{name: "the same edit retains claims", now: deleting, next: "replicas: 2, persistentVolumeClaimRetentionPolicy: {whenScaled: Retain}"},
-		{name: "our replicas are left out", nowMeta: replicasBy("keelson"), now: deleting, why: "from 3 to 1"},
-		{name: "an autoscaler's replicas are left out", nowMeta: replicasBy("autoscaler"), now: deleting},
-		{name: "renumbered", now: deleting, next: "replicas: 3, ordinals: {start: 1}", why: "renumbering"},
-		{name: "the default numbering is spelled out", now: deleting, next: "replicas: 3, ordinals: {start: 0}"},
-		{name: "a patch leaves the numbering out", now: deleting + ", ordinals: {start: 1}", next: "replicas: 3", role: Patch},
-		{name: "allowed on the live object", nowMeta: allow, now: deleting, next: "replicas: 2"},
-		{name: "allowed in the same edit", now: deleting, nextMeta: allow, next: "replicas: 2"},
+		{name: "a plain object", kind: kube.ConfigMaps},
+		{name: "what opted out", kind: kube.ConfigMaps, metadata: noPrune, why: "it is marked"},
+		{name: "what opted out, approved", kind: kube.ConfigMaps, metadata: noPrune, approved: true},
+		{name: "a load balancer", kind: kube.Services, spec: "type: LoadBalancer", why: "address"},
+		{name: "the owner of a claim", kind: kube.ConfigMaps, metadata: "uid: database", why: "which it owns"},
+		{name: "an unknown kind", kind: kube.Resource{Group: "example.com", Kind: "Kiln"}, why: "what it stands for"},
+		{name: "a StatefulSet, which orphans its claims", kind: statefulSets, spec: claimTemplates + ", " + deleteOnDelete},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			next := objectOf(t, c.nextMeta, c.next)
-			item := Item{Role: c.role, Wanted: Wanted{Ref: refOf(statefulSets), Annotations: next.Annotations, JSON: next.JSON}}
+			a := &Applier{Client: &kube.Client{}, Owner: fileOwner, DryRun: true, Approved: func(Ref) bool { return c.approved }}
+			a.cascades.byNamespace = ownersOfData()
+			live := objectOf(t, c.metadata, c.spec)
+			item := Item{Wanted: Wanted{Ref: refOf(c.kind), JSON: live.JSON}}
 			body, err := newBody(&item.Wanted)
 			if err != nil {
 				t.Fatal(err)
 			}
-			w := &write{applier: &Applier{Owner: fileOwner}, item: item, body: body, manager: fileOwner.Manager()}
-			err = w.guardScaleDown(objectOf(t, c.nowMeta, c.now))
+			_, err = (&write{applier: a, item: item, body: body}).guardReplacement(t.Context(), live, "fixed")
 			var held *HeldError
 			if c.why == "" && err != nil || c.why != "" && (!errors.As(err, &held) || !strings.Contains(held.Why, c.why)) {
 				t.Errorf("got %v, want %q", err, c.why)

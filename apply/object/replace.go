@@ -1,6 +1,7 @@
 package object
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -69,19 +70,23 @@ func (w *write) replace(ctx context.Context, live *kube.Object, fixed string) er
 	if err := w.checkCreatable(ctx); err != nil {
 		return err
 	}
-	isReplaceable := slices.Contains(replaceable, w.item.Kind+"."+w.item.Group)
-	if !isReplaceable && dataLoss(w.item.Ref, live) == "" && !w.applier.isApproved(w.item.Ref, live) {
-		return &HeldError{Why: why + ", and deleting the object to make it again may destroy what it stands for"}
+	// After a conflict the write starts again, from the body as it was stated.
+	stated := *w.body
+	defer func() { *w.body = stated }()
+	carried, err := w.carryOver(ctx, live)
+	if err != nil {
+		return err
 	}
-	deletion := w.applier.delete(ctx, w.resource, w.item.Ref, live, Deletion{Proven: true, replacing: true})
-	switch deletion.Verb {
-	case Held:
-		return &HeldError{Why: why + ", and " + deletion.Err.Error()}
-	case Kept:
-		return &HeldError{Why: why + ", and " + deletion.Reason}
+	r := removal{resource: w.resource, ref: w.item.Ref, live: live, verb: Replaced, propagation: metav1.DeletePropagationBackground}
+	if isStatefulSet(w.item.Ref) {
+		r.propagation = metav1.DeletePropagationOrphan // Its successor adopts the pods and claims.
 	}
-	if deletion.Err != nil {
-		return deletion.Err
+	r.with, err = w.guardReplacement(ctx, live, why)
+	if err != nil {
+		return err
+	}
+	if err := w.applier.remove(ctx, r); err != nil {
+		return err
 	}
 	w.outcome.Reason = why
 	if w.applier.DryRun {
@@ -96,11 +101,46 @@ func (w *write) replace(ctx context.Context, live *kube.Object, fixed string) er
 	if err := w.applier.Client.Gone(ctx, w.resource, live); err != nil {
 		return &WaitingError{For: fmt.Sprintf("%s, so it is being deleted and is made again once it has gone: %v", why, err)}
 	}
-	if err := w.create(ctx); err != nil {
+	if err := w.createWith(ctx, carried); err != nil {
 		return err
 	}
 	w.outcome.Verb = Replaced
 	return nil
+}
+
+// guardReplacement returns what would go with the old object, if the replacement may go ahead.
+func (w *write) guardReplacement(ctx context.Context, live *kube.Object, why string) ([]casualty, error) {
+	a, ref := w.applier, w.item.Ref
+	if a.isApproved(ref, live) && isStatefulSet(ref) {
+		return nil, nil
+	}
+	if a.isApproved(ref, live) {
+		return a.toCopyWith(ctx, ref, live), nil
+	}
+	l, err := w.replacementLoss(ctx, live)
+	if err != nil {
+		return nil, err
+	}
+	if l.why == "" && !slices.Contains(replaceable, ref.Kind+"."+ref.Group) {
+		l.why = "deleting the object to make it again may destroy what it stands for"
+	}
+	l.why = cmp.Or(l.why, a.optOut(ref, live))
+	if l.why != "" {
+		l.why = why + ", and " + l.why
+	}
+	return l.with, a.judge(ref, live, l)
+}
+
+// replacementLoss judges a StatefulSet as an update, since only the set itself is deleted.
+func (w *write) replacementLoss(ctx context.Context, live *kube.Object) (loss, error) {
+	if !isStatefulSet(w.item.Ref) {
+		return w.applier.deletionLoss(ctx, w.item.Ref, live)
+	}
+	next, err := w.body.encode("")
+	if err != nil || w.hasStandingYes(live) {
+		return loss{}, err
+	}
+	return updateLoss(ctx, w.applier.Client.As(""), w.item.Ref, live, next)
 }
 
 // checkCreatable tries the create as a dry run. Admission and validation come

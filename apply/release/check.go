@@ -50,9 +50,6 @@ func (o *operation) check(ctx context.Context) error {
 	return err
 }
 
-// errOwnedByOther is a crds/ object that has an owner, who keeps it up to date.
-var errOwnedByOther = errors.New("it has an owner of its own")
-
 // claim admits an object that is provably this release's: one that nobody
 // else has marked and that its records list.
 func (o *operation) claim(_ context.Context, w *object.Wanted, live *kube.Object) error {
@@ -73,13 +70,6 @@ func (o *operation) claim(_ context.Context, w *object.Wanted, live *kube.Object
 	}
 	return &object.ConflictError{Claimant: o.req.owner().String(), Holder: holder.String(),
 		Hint: "rename or remove one of them, or set takeOwnership: true in the HelmChart"}
-}
-
-func (o *operation) claimCRD(_ context.Context, _ *object.Wanted, live *kube.Object) error {
-	if holder := object.OwnerOf(live); holder != (object.Owner{}) && holder != o.req.owner() {
-		return errOwnedByOther
-	}
-	return nil
 }
 
 // checkSize refuses a revision whose record could not be stored once finished.

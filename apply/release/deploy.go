@@ -68,7 +68,10 @@ func (r *Request) begin(ctx context.Context, history History) (*operation, error
 		return nil, err
 	}
 	o := &operation{req: r, history: history, past: past, applier: r.applier()}
-	o.applier.Claim = o.claim
+	o.applier.Claim, o.applier.RecordedKeep = o.claim, past.kept
+	o.applier.Spares = r.spares(func(ref object.Ref) bool {
+		return slices.ContainsFunc(o.parts, func(p part) bool { return p.Ref == ref })
+	})
 	return o, nil
 }
 
@@ -202,17 +205,6 @@ func (o *operation) savePending(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWrite)
 	defer cancel()
 	return o.req.save(ctx, o.record, o.phase().pending, o.phase().underway)
-}
-
-func (o *operation) applyCRDs(ctx context.Context) error {
-	items := make([]object.Item, len(o.crds))
-	for i, p := range o.crds {
-		items[i] = object.Item{Wanted: p.Wanted, Role: object.Unmarked, New: len(o.history) == 0}
-	}
-	applier := o.req.applier()
-	applier.Method, applier.Claim = object.Force, o.claimCRD
-	outcomes := applier.ApplyAll(ctx, items, object.GoOn)
-	return o.collect(slices.DeleteFunc(outcomes, func(outcome object.Outcome) bool { return errors.Is(outcome.Err, errOwnedByOther) }))
 }
 
 func (o *operation) applyObjects(ctx context.Context) error {

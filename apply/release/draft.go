@@ -118,6 +118,7 @@ func (o *operation) fillFromChart(ctx context.Context) error {
 			return err
 		}
 	}
+	state.CRDShapes = o.crdShapes(state)
 	// A retry keeps the first attempt's output: a password that it made up
 	// may be in a database by now.
 	basis := shortDigest(fmt.Sprint(string(o.req.Values), o.req.Client.Kinds.ServerVersion(), rendered.Missing))
@@ -159,7 +160,7 @@ func (o *operation) fillFromEarlier(ctx context.Context) (err error) {
 		}
 	}
 	o.record.manifest, o.record.info.Notes, o.record.hooks = good.manifest, good.info.Notes, good.hooks
-	o.record.note.State = State{Chart: o.req.stateOf(good).Chart, RolledBackTo: good.Number}
+	o.record.note.State = State{Chart: o.req.stateOf(good).Chart, RolledBackTo: good.Number, CRDShapes: o.past.crdShapes}
 	return nil
 }
 

@@ -12,6 +12,8 @@ import (
 type Obstacle struct {
 	object.Ref `json:",inline"`
 	Why        string `json:"why"`
+	// Step is what an approval is bound to.
+	Step string `json:"step,omitempty"`
 	// Stamp changes when someone edits the object.
 	Stamp string `json:"stamp"`
 }
@@ -27,7 +29,7 @@ func (o *operation) obstacles(ctx context.Context, cause error) []Obstacle {
 		if outcome.Verb != object.Held {
 			return nil
 		}
-		held = append(held, Obstacle{Ref: outcome.Ref, Why: outcome.Err.Error(), Stamp: o.req.stampOf(ctx, outcome.Ref)})
+		held = append(held, Obstacle{Ref: outcome.Ref, Why: outcome.Err.Error(), Step: outcome.Step(), Stamp: o.req.stampOf(ctx, outcome.Ref)})
 	}
 	return held
 }
@@ -51,10 +53,11 @@ func (s *Store) stampOf(ctx context.Context, ref object.Ref) string {
 func StillHeld(ctx context.Context, r *Request) error {
 	var outcomes []object.Outcome
 	for _, held := range r.Known.Held {
-		if held.MatchesAny(r.Approved) || held.Stamp == "" || r.stampOf(ctx, held.Ref) != held.Stamp {
+		approved := held.MatchesAny(r.Approved) || object.Covers(r.Approved, held.ID(), held.Step, held.Why)
+		if approved || held.Stamp == "" || r.stampOf(ctx, held.Ref) != held.Stamp {
 			return nil
 		}
-		outcomes = append(outcomes, object.Outcome{Ref: held.Ref}.With(&object.HeldError{Why: held.Why}))
+		outcomes = append(outcomes, object.Outcome{Ref: held.Ref}.With(&object.HeldError{Why: held.Why, Step: held.Step}))
 	}
 	return undone(outcomes)
 }

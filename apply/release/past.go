@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	helm "helm.sh/helm/v3/pkg/release"
@@ -22,12 +23,17 @@ type past struct {
 	objects      map[object.Ref]bool
 	// hooks has the objects of all hooks; madeHooks, those that are known to have been made.
 	hooks, madeHooks map[object.Ref]bool
+	// kept has the objects that a recorded manifest tells Helm to keep.
+	kept map[object.Ref]bool
+	// crdShapes are those of the revisions' crds/ folders.
+	crdShapes []string
 }
 
 // readPast reads the last good revision and all since, since a failed one may
 // have made objects that no other lists.
 func (r *Request) readPast(ctx context.Context, history History) (*past, error) {
-	p := &past{objects: map[object.Ref]bool{}, hooks: map[object.Ref]bool{}, madeHooks: map[object.Ref]bool{}}
+	p := &past{objects: map[object.Ref]bool{}, hooks: map[object.Ref]bool{}, madeHooks: map[object.Ref]bool{},
+		kept: map[object.Ref]bool{}}
 	p.add(r, r.Known)
 	good, _ := history.LastGood()
 	read := 0
@@ -55,6 +61,7 @@ func (r *Request) readPast(ctx context.Context, history History) (*past, error) 
 			p.good = rec
 		}
 		p.add(r, r.stateOf(rec))
+		p.addKept(r, rec.manifest)
 		p.addHooks(r, rec)
 	}
 	return p, nil
@@ -73,7 +80,27 @@ func (p *past) addHooks(r *Request, rec *record) {
 	}
 }
 
+// addKept parses only the documents that can have a resource policy.
+func (p *past) addKept(r *Request, manifest string) {
+	for _, doc := range splitDocuments(manifest) {
+		if !strings.Contains(doc, "resource-policy") {
+			continue
+		}
+		parts, _ := parseManifest(r.Client.Kinds, doc, "", r.Namespace, nil)
+		for _, part := range parts {
+			if object.HasKeepPolicy(part.Annotations) {
+				p.kept[successor(r.Client.Kinds, part.Ref)] = true
+			}
+		}
+	}
+}
+
 func (p *past) add(r *Request, state State) {
+	for _, shape := range state.CRDShapes {
+		if !slices.Contains(p.crdShapes, shape) {
+			p.crdShapes = append(p.crdShapes, shape)
+		}
+	}
 	for _, e := range state.Objects {
 		p.objects[successor(r.Client.Kinds, e.Ref)] = true
 	}

@@ -4,11 +4,13 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"keelson.io/keelson/apply/kube"
 	"keelson.io/keelson/apply/object"
+	"keelson.io/keelson/apply/undo"
 )
 
 // Chart names a chart.
@@ -30,6 +32,8 @@ type State struct {
 	Held []Obstacle `json:"held,omitempty"`
 	// CRDs digests the chart's crds/ folders.
 	CRDs string `json:"crds,omitempty"`
+	// CRDShapes digests the versions and fields of each CRD there.
+	CRDShapes []string `json:"crdShapes,omitempty"`
 	// Warnings are what rendering and applying had to say.
 	Warnings []string `json:"warnings,omitempty"`
 	// ReadyCheck is set until the objects of a revision that must become ready have been seen to.
@@ -72,8 +76,10 @@ type Options struct {
 	AwaitDeletion bool `json:"awaitDeletion,omitempty"`
 	// Secrets are values that no message may show.
 	Secrets []string `json:"secrets,omitempty"`
-	// Approved holds the IDs of approved deletions, as patterns.
+	// Approved holds standing approvals, as patterns of IDs, and those for one step; see object.Approval.
 	Approved []string `json:"approved,omitempty"`
+	// Undo says where copies of deleted objects are kept.
+	Undo undo.Options `json:"undo,omitzero"`
 	// Known is what the caller remembers of revision KnownRevision. Intact
 	// are those of its objects that nobody has touched since.
 	Known         State   `json:"known"`
@@ -91,6 +97,8 @@ type Request struct {
 	Render func(ctx context.Context, revision int, upgrade bool) (*Rendered, error)
 	// Applied, if set, is passed to the applier as its Wrote.
 	Applied func(kube.Resource, object.Ref, *kube.Object)
+	// Spares is as in object.Applier, for what other owners have to do with an object.
+	Spares func(ref object.Ref, data bool) string
 	// Ground, if set, caches the preflight checks of the installs on one cluster.
 	Ground *PreflightCache
 }
@@ -111,8 +119,25 @@ type Result struct {
 func (r *Request) owner() object.Owner { return object.Owner{Release: r.Key()} }
 
 func (r *Request) applier() *object.Applier {
-	return &object.Applier{Client: r.Client, Owner: r.owner(), Method: r.Method, DryRun: r.DryRun, Wrote: r.Applied,
-		Approved: func(ref object.Ref) bool { return ref.MatchesAny(r.Approved) }}
+	applier := &object.Applier{Client: r.Client, Owner: r.owner(), Method: r.Method, DryRun: r.DryRun, Wrote: r.Applied,
+		Approved: func(ref object.Ref) bool { return ref.MatchesAny(r.Approved) }, Approvals: r.Approved}
+	applier.Spares = r.spares(func(ref object.Ref) bool {
+		return slices.ContainsFunc(r.Known.Objects, func(e Entry) bool { return e.Ref == ref })
+	})
+	return undo.Store{Client: r.Client, Options: r.Undo}.Attach(applier)
+}
+
+// spares adds to r.Spares the objects that the release itself states.
+func (r *Request) spares(states func(object.Ref) bool) func(object.Ref, bool) string {
+	return func(ref object.Ref, data bool) string {
+		switch {
+		case states(ref):
+			return "which " + r.owner().String() + " states"
+		case r.Spares != nil:
+			return r.Spares(ref, data)
+		}
+		return ""
+	}
 }
 
 // ObjectsError is the objects that stopped an operation.

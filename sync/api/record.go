@@ -47,8 +47,8 @@ type Spec struct {
 	Suspend bool `json:"suspend,omitempty"`
 	// Retry asks for one more attempt each time that it changes.
 	Retry string `json:"retry,omitempty"`
-	// Approved lists the IDs of held steps that may go ahead. Keelson clears
-	// it once they have.
+	// Approved lists the held steps that may go ahead, as Hold.Approval gives them. A bare
+	// ID stands for the hold that the record shows. Keelson removes each once its step has gone.
 	Approved []string `json:"approved,omitempty"`
 }
 

@@ -58,6 +58,16 @@ type Hold struct {
 	// ID is "Kind/namespace/name".
 	ID     string `json:"id"`
 	Reason string `json:"reason"`
+	// Step digests the object's UID and what would be lost.
+	Step string `json:"step,omitempty"`
+}
+
+// Approval is the entry of Spec.Approved that says yes to this hold, and to no other.
+func (h Hold) Approval() string { return object.Approval(h.ID, h.Step, h.Reason) }
+
+// ApprovedBy reports whether one of the approvals is for this hold.
+func (h Hold) ApprovedBy(approvals []string) bool {
+	return object.Covers(approvals, h.ID, h.Step, h.Reason)
 }
 
 // Remark says something of one object.

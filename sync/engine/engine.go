@@ -52,6 +52,8 @@ type Options struct {
 	Drift api.DriftMode
 	// AllowDeletion is a standing yes to every held deletion.
 	AllowDeletion bool
+	// KeepDeleted is how long copies of deleted objects stay in Namespace. With 0, none is made.
+	KeepDeleted time.Duration
 	// ClaimCharts is "auto", "always" or "never".
 	ClaimCharts string
 	// TrustedNamespaces, if not nil, are the only ones whose HelmCharts may do

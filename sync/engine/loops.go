@@ -10,6 +10,7 @@ import (
 	"keelson.io/keelson/apply/kube"
 	"keelson.io/keelson/apply/live"
 	"keelson.io/keelson/apply/object"
+	"keelson.io/keelson/apply/undo"
 	"keelson.io/keelson/source/chart/render"
 	"keelson.io/keelson/sync/api"
 	"keelson.io/keelson/sync/internal/charts"
@@ -55,6 +56,7 @@ func (e *Engine) open(ctx context.Context, mode reconcile.Mode) *loops {
 		Version:        o.Version,
 		Self:           peer.Self(mode == reconcile.Daemon),
 		AllowDeletion:  o.AllowDeletion,
+		Undo:           undo.Options{Namespace: o.Namespace, Instance: o.Instance, Keep: o.KeepDeleted},
 		OnRecordChange: e.recordChanged,
 	}
 	deps.Tracker.Brief = !mode.FollowsHealth()
@@ -73,6 +75,7 @@ func (e *Engine) open(ctx context.Context, mode reconcile.Mode) *loops {
 		OnShared: l.catalog.Announce,
 		Log:      o.Log,
 	})
+	deps.Records = l.view
 	deps.Peers = peers{election: l.election, daemon: mode == reconcile.Daemon}
 
 	detector := drift.NewDetector(deps.Tracker)
@@ -121,6 +124,8 @@ func (l *loops) lead(ctx context.Context) {
 	running.Go(func() { l.charts.Lead(ctx) })
 	running.Wait()
 }
+
+func (l *loops) copies() undo.Store { return undo.Store{Client: l.deps.Client, Options: l.deps.Undo} }
 
 func (l *loops) kindsChanged() {
 	l.deps.Tracker.DropUnserved()

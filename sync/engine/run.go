@@ -70,6 +70,9 @@ func (e *Engine) lead(ctx context.Context) {
 		e.options.OnLead(ctx)
 		l.reader.ReadAgain(ctx)
 	}
+	if l.deps.Mode == reconcile.Daemon {
+		go e.expireCopies(ctx, l.copies())
+	}
 	l.lead(ctx)
 	l.deps.Reporter.StopLeading()
 }
@@ -142,6 +145,7 @@ func (e *Engine) Sync(ctx context.Context, wait bool) (Outcome, error) {
 	}()
 	settled, crd := l.settle(ctx, apis)
 	e.settled.Store(settled)
+	e.trimCopies(ctx, l.copies())
 	outcome := Outcome{Problems: l.deps.Reporter.Errors(), TimedOut: !settled}
 	if crd != "" {
 		outcome.Problems = append(outcome.Problems, "the CRD "+crd+" is not established; kubectl describe crd "+crd+" says why")

@@ -120,6 +120,7 @@ func (c *controller) engineOptions(jobs engine.JobOptions) engine.Options {
 		LeaseDuration:     a.LeaseDuration,
 		Drift:             api.DriftMode(a.Drift),
 		AllowDeletion:     a.AllowDeletion,
+		KeepDeleted:       a.KeepDeleted,
 		ClaimCharts:       a.ClaimCharts,
 		TrustedNamespaces: a.trustedNamespaces(),
 		Render:            render.Options{Timeout: a.RenderTimeout},

@@ -103,6 +103,8 @@ func (a *app) root() *cobra.Command {
 		historyCommand(a),
 		doctorCommand(a),
 		approveCommand(a),
+		deletedCommand(a),
+		undeleteCommand(a),
 		retryCommand(a),
 		rollbackCommand(a),
 		suspendCommand(a),

@@ -81,7 +81,8 @@ func approveCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "approve [NAME...]",
 		Short: "Let held deletions go ahead",
-		Long: "Let the deletions that are held now go ahead; later ones are held again. With no NAME, list them.\n\n" +
+		Long: "Let the steps that are held now go ahead, once. A step that would lose anything more is held again. " +
+			"With no NAME, list them.\n\n" +
 			nameHelp + " A NAME can also be one held object, as Kind/namespace/name.",
 		RunE: func(cmd *cobra.Command, names []string) error {
 			if all && len(names) > 0 {
@@ -142,16 +143,16 @@ func chooseHeld(view *api.View, held []target, names []string) (map[string]bool,
 
 func (a *app) approve(ctx context.Context, client *kube.Client, held []target, chosen func(target, api.Hold) bool) error {
 	for _, s := range held {
-		var ids []string
+		var ids, approvals []string
 		for _, h := range s.report.Held {
 			if chosen(s, h) {
-				ids = append(ids, h.ID)
+				ids, approvals = append(ids, h.ID), append(approvals, h.Approval())
 			}
 		}
 		if len(ids) == 0 {
 			continue
 		}
-		approved := slices.Compact(slices.Sorted(slices.Values(slices.Concat(s.spec.Approved, ids))))
+		approved := slices.Compact(slices.Sorted(slices.Values(slices.Concat(s.spec.Approved, approvals))))
 		if err := patchSpec(ctx, client, s, specPatch{Approved: approved}); err != nil {
 			return err
 		}

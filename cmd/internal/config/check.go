@@ -22,6 +22,7 @@ var rules = map[string]func(value string) string{
 	"status-listen":    address,
 	"ready-within":     atLeast(0),
 	"lease-duration":   atLeast(3 * time.Second),
+	"keep-deleted":     atLeast(0),
 	"prune-delay":      atLeast(0),
 	"timeout":          atLeast(time.Millisecond),
 	"render-timeout":   atLeast(time.Millisecond),

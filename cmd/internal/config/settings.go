@@ -33,6 +33,7 @@ type Settings struct {
 	PruneDelay    time.Duration
 	Drift         string
 	AllowDeletion bool
+	KeepDeleted   time.Duration
 	AgeKeyFile    string
 	ClusterName   string
 	ClusterLabels map[string]string
@@ -130,7 +131,10 @@ func (s *Settings) Flags(f *pflag.FlagSet) {
 		"how long a file in a directory must be still before what it dropped is deleted")
 	f.StringVar(&s.Drift, "drift", "", "what to do about edits by hand: correct, warn or off (default: correct for git, else warn)")
 	f.BoolVar(&s.AllowDeletion, "allow-delete", false, "go ahead with every deletion that would be held for approval")
-	f.StringVar(&s.Namespace, "system-namespace", "kube-system", "namespace of the Lease and of what else servers share")
+	s.KeepDeleted = 7 * 24 * time.Hour
+	f.Var((*days)(&s.KeepDeleted), "keep-deleted", "how long to keep a copy of each deleted or replaced object, as in 12h or 7d; 0 keeps none")
+	f.StringVar(&s.Namespace, "system-namespace", "kube-system",
+		"namespace of the Lease, of the copies of deleted objects, and of what else servers share")
 	f.StringVar(&s.ClaimCharts, "claim-charts", "auto",
 		"whether to take HelmCharts that nobody has claimed: always, never, or auto (unless k3s's controller is present)")
 	f.BoolVar(&s.RequireAccount, "require-service-account", false,

@@ -31,6 +31,8 @@ func isBookkeeping(w throwaway.Request) bool {
 		return ownCRD.MatchString(w.Name)
 	case "configmaps":
 		return rolloutMap.MatchString(w.Name)
+	case "secrets":
+		return strings.HasPrefix(w.Name, "keelson-deleted-")
 	case "serviceaccounts":
 		return w.Subresource == "token"
 	}

@@ -24,8 +24,8 @@ func conflictError(target release.Target, rival kube.Key) error {
 
 // moveError is a changed targetNamespace that has no approval.
 type moveError struct {
-	// id is what keelson approve takes.
-	id       string
+	// id is what keelson approve takes, and step what its yes is bound to.
+	id, step string
 	from, to release.Target
 }
 

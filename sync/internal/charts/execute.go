@@ -254,6 +254,9 @@ func (e executor) sweep(ctx context.Context, s sweepPlan) {
 	f := e.facts
 	e.loop.deps.WatchForApproval(object.Owner{Release: s.target.Key()}, s.delete...)
 	task := worker.Task{Target: s.target, Options: release.Options{Approved: f.approvals, Known: release.State{Leftovers: s.delete}}}
+	if s.current {
+		task.Options.Known.Objects = f.status.Contents.Objects
+	}
 	outcomes := release.Sweep(ctx, e.loop.workerFor(f, s.target).Request(task))
 	for _, o := range outcomes {
 		if o.Verb == object.Failed {

@@ -52,7 +52,7 @@ func (l *Loop) gather(key kube.Key, v view) *facts {
 		requests = f.stored.Spec
 	}
 	f.retry = reconcile.NewRetryTokens(annotations[api.RetryAnnotation], requests.Retry, f.origin.Retry)
-	f.approvals = l.deps.Approvals(requests, f.origin.Approved)
+	f.approvals = l.deps.Approvals(requests, f.before().Held, f.origin.Approved)
 	if annotations[object.AllowDeleteAnnotation] == "true" {
 		f.approvals = []string{"*"}
 	}

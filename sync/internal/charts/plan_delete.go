@@ -26,8 +26,9 @@ func planMove(f *facts, now time.Time) plan {
 		return needHistory(to)
 	}
 	ref := object.Ref{Kind: "Release", Namespace: from.Namespace, Name: from.Name}
-	if !ref.MatchesAny(f.approvals) {
-		return plan{state: stateMoveHeld, err: &moveError{id: ref.ID(), from: from, to: to}}
+	move := &moveError{id: ref.ID(), step: moveStep(f, from, to), from: from, to: to}
+	if !ref.MatchesAny(f.approvals) && !move.hold().ApprovedBy(f.approvals) {
+		return plan{state: stateMoveHeld, err: move}
 	}
 	return planUninstall(f, stateMoving, "it moves to namespace "+to.Namespace, now)
 }

@@ -109,6 +109,8 @@ func (l *Loop) workerFor(f *facts, target release.Target) worker.Worker {
 		Pool:      l.options.Pool,
 		Preflight: &l.preflight,
 		DryRun:    l.deps.Mode == reconcile.DryRun,
+		Undo:      l.undoFor(f),
+		Spares:    l.deps.Spares(owner),
 		OnRecord:  l.histories.cache(target.Driver).Put,
 		OnApply:   func(_ kube.Resource, ref object.Ref, result *kube.Object) { l.deps.Tracker.Wrote(owner, ref, result) },
 	}

@@ -46,6 +46,7 @@ func (r reporter) begin() {
 func (r reporter) finish(ctx context.Context) error {
 	f := r.facts
 	describe(f, r.result)
+	describePending(f, r.result)
 	switch {
 	case f.verdict.silent:
 		return nil
@@ -164,7 +165,7 @@ func describe(f *facts, result *reconcile.Result) {
 		result.Wait(p.reason)
 	}
 	if keepsReport(f) {
-		result.State = f.before().State // So that no approval counts as used.
+		result.State = f.before().State
 	} else if p.state == stateSourceUnknown {
 		result.Note = p.decision.Reason
 	}
@@ -183,7 +184,7 @@ func describeError(f *facts, err error, result *reconcile.Result) {
 	var objects *release.ObjectsError
 	switch {
 	case errors.As(err, &move):
-		result.Held = append(result.Held, api.Hold{ID: move.id, Reason: move.Error()})
+		result.Held = append(result.Held, move.hold())
 	case errors.As(err, &held) && errors.As(err, &objects):
 		result.Add(objects.Outcomes...)
 	case isWaiting(err):

@@ -6,6 +6,7 @@ import (
 
 	"keelson.io/keelson/apply/kube"
 	"keelson.io/keelson/apply/object"
+	"keelson.io/keelson/apply/undo"
 	"keelson.io/keelson/sync/api"
 	"keelson.io/keelson/sync/internal/dryrun"
 )
@@ -19,19 +20,26 @@ type applier struct {
 
 func (l *Loop) newApplier(f *facts, overlay *dryrun.Overlay) applier {
 	owner, approvals := l.catalog.owner(f.name), l.approvals(f)
-	return applier{overlay: overlay, Applier: &object.Applier{
-		Client:   l.deps.Client,
-		Owner:    owner,
-		DryRun:   overlay != nil,
-		Claim:    l.checkTakeover,
-		Approved: func(ref object.Ref) bool { return ref.MatchesAny(approvals) },
+	copies := undo.Store{Client: l.deps.Client, Options: l.deps.Undo}
+	copies.File = f.name
+	if f.source.snapshot != nil {
+		copies.Revision = f.source.snapshot.Revision
+	}
+	return applier{overlay: overlay, Applier: copies.Attach(&object.Applier{
+		Client:    l.deps.Client,
+		Owner:     owner,
+		DryRun:    overlay != nil,
+		Claim:     l.checkTakeover,
+		Approved:  func(ref object.Ref) bool { return ref.MatchesAny(approvals) },
+		Approvals: approvals,
+		Spares:    l.deps.Spares(owner),
 		Wrote: func(_ kube.Resource, ref object.Ref, result *kube.Object) {
 			l.deps.Tracker.Wrote(owner, ref, result)
 			if api.IsHelmKind(ref) {
 				l.charts.Wrote(ref, result)
 			}
 		},
-	}}
+	})}
 }
 
 // write applies the items, and returns their outcomes in the same order.

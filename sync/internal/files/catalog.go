@@ -263,10 +263,10 @@ func (c *Catalog) OriginOf(ref object.Ref, lastOwner string) reconcile.Origin {
 		origin.State = reconcile.SourceUnknown
 		return origin
 	}
-	origin.Approved = src.snapshot.Approved
 	if src.Git {
 		origin.Commit = reconcile.CommitOf(src.snapshot)
 	}
+	origin.Approved, origin.Revision = src.snapshot.Approved, src.snapshot.Revision
 	if f != nil {
 		origin.Suspended, origin.Retry, origin.Where = f.Suspended, f.Retry, f.where(ref)
 	}

@@ -197,5 +197,5 @@ func (l *Loop) approvals(f *facts) []string {
 	if f.source.snapshot != nil {
 		fromSource = f.source.snapshot.Approved
 	}
-	return l.deps.Approvals(f.spec(), fromSource)
+	return l.deps.Approvals(f.spec(), f.status().Held, fromSource)
 }

@@ -40,6 +40,7 @@ func (l *Loop) report(ctx context.Context, x *executor) error {
 		return nil // A file that was renamed is no news.
 	}
 
+	x.notePending()
 	chartsPending := l.addReleaseHealth(x)
 	for _, e := range x.status.Inventory {
 		if e.Warning != "" {

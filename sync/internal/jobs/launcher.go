@@ -68,7 +68,7 @@ func (l *Launcher) Do(ctx context.Context, a Attempt) (release.Result, error) {
 	if err := l.yieldToRunning(ctx); err != nil {
 		return release.Result{}, err
 	}
-	result, err := l.run(ctx, a)
+	result, err := l.runKeepingCopies(ctx, a)
 	if ctx.Err() == nil {
 		l.Memory.attempts, err = earlier.after(err, limit, cluster, time.Now())
 	}

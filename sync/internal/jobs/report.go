@@ -45,6 +45,7 @@ type reported struct {
 	object.Ref
 	Verb object.Verb `json:"verb"`
 	Why  string      `json:"why,omitempty"`
+	Step string      `json:"step,omitempty"`
 }
 
 func newReport(version string, result release.Result, err error, secrets []string) report {
@@ -63,7 +64,7 @@ func newReport(version string, result release.Result, err error, secrets []strin
 		r.Fault.Kind = heldFault
 		for _, o := range objects.Outcomes {
 			if o.Verb == object.Held {
-				r.Objects = append(r.Objects, reported{Ref: o.Ref, Verb: o.Verb, Why: redactor.Message(o.Err.Error())})
+				r.Objects = append(r.Objects, reported{Ref: o.Ref, Verb: o.Verb, Why: redactor.Message(o.Err.Error()), Step: o.Step()})
 			}
 		}
 	case worker.IsWaiting(err):
@@ -149,7 +150,7 @@ func (r report) failure(name string) error {
 		held := &release.ObjectsError{}
 		for _, o := range r.Objects {
 			if o.Verb == object.Held {
-				held.Outcomes = append(held.Outcomes, object.Outcome{Ref: o.Ref}.With(&object.HeldError{Why: o.Why}))
+				held.Outcomes = append(held.Outcomes, object.Outcome{Ref: o.Ref}.With(&object.HeldError{Why: o.Why, Step: o.Step}))
 				err.cause = held
 			}
 		}

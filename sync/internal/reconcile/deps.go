@@ -3,7 +3,6 @@
 package reconcile
 
 import (
-	"slices"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -11,6 +10,7 @@ import (
 	"keelson.io/keelson/apply/kube"
 	"keelson.io/keelson/apply/live"
 	"keelson.io/keelson/apply/object"
+	"keelson.io/keelson/apply/undo"
 	"keelson.io/keelson/sync/api"
 	"keelson.io/keelson/sync/internal/depends"
 	"keelson.io/keelson/sync/internal/owners"
@@ -70,16 +70,12 @@ type Deps struct {
 	Self                      peer.Writer
 	// AllowDeletion is a standing yes to every held deletion.
 	AllowDeletion bool
+	// Undo says where copies of deleted objects are kept.
+	Undo undo.Options
+	// Records returns all records as they are now.
+	Records func() api.View
 	// OnRecordChange is told of every change to a record.
 	OnRecordChange func()
-}
-
-// Approvals joins the patterns of the deletions that may go ahead.
-func (d *Deps) Approvals(spec api.Spec, fromSource []string) []string {
-	if d.AllowDeletion {
-		return []string{"*"}
-	}
-	return slices.Concat(spec.Approved, fromSource)
 }
 
 // WatchForApproval has an edit of the objects wake their owner, as an annotation

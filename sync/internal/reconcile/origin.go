@@ -22,7 +22,9 @@ type Origin struct {
 	// Where is "path:line", if the object is Wanted.
 	Where string
 	// Source is empty for an object that came from none of the configured sources.
-	Source    string
+	Source string
+	// Revision is the source's, if that is known.
+	Revision  string
 	Drift     api.DriftMode
 	Suspended bool
 	Retry     string

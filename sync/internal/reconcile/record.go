@@ -106,7 +106,7 @@ func (r *Record[S]) Finish(ctx context.Context, e Ending[S]) error {
 	changes := e.Result.Changes()
 	var approvals []string
 	if r.Stored != nil {
-		approvals = remainingApprovals(e.Result, *report, r.gatheredSpec().Approved, r.Stored.Spec.Approved)
+		approvals = remainingApprovals(e.Result, e.Before, *report, r.gatheredSpec().Approved, r.Stored.Spec.Approved)
 		if changes == "" && approvals == nil && r.holds(e.Status) {
 			return saved(r.ReportOf(&r.Stored.Status))
 		}

@@ -44,13 +44,16 @@ func Report(result *Result, old api.Report, w Wording) (api.Report, queue.Next) 
 		state, waits = api.Applying, nil
 		next = next.And(queue.Soon(w.QuietFor))
 	}
+	if slices.ContainsFunc(result.Outcomes, isApprovedHold) {
+		next = next.And(queue.Next{After: approvedPoll, Blocked: true})
+	}
 	clean := cleaner{redact.New(result.Secrets...)}
 	r := api.Report{
 		State:         state,
 		Message:       clean.line(result.Note),
 		Problems:      clean.lines(slices.Concat(failures, waits)),
 		Warnings:      clean.lines(result.Warnings),
-		Held:          holdsOf(result),
+		Held:          keepEarlierHolds(holdsOf(result), old.Held),
 		Drift:         clean.remarks(result.Drift),
 		Unready:       clean.remarks(result.Unready),
 		History:       old.History,
@@ -124,24 +127,6 @@ func headline(old, next api.Report, changes string) string {
 	return cmp.Or(next.Message, "up to date")
 }
 
-// remainingApprovals returns what to keep of the current approvals, or nil if they
-// stay as they are. An approval is good for what was held when it was given, and
-// one that came after the plan was made is for the next reconcile.
-func remainingApprovals(result *Result, report api.Report, seen, current []string) []string {
-	settled := result.State.Settled() && result.State != api.Suspended
-	finished := settled && len(report.Problems) == 0 && report.State != api.Applying
-	used := map[string]bool{}
-	for _, ref := range slices.Concat(result.refs(object.Deleted), result.refs(object.Replaced)) {
-		used[ref.ID()] = true
-	}
-	spent := func(id string) bool { return slices.Contains(seen, id) && (finished || used[id]) }
-	left := slices.DeleteFunc(slices.Clone(current), spent)
-	if len(left) == len(current) {
-		return nil
-	}
-	return left
-}
-
 func andMore(n int) string {
 	if n > 1 {
 		return fmt.Sprintf(" (and %d more)", n-1)
@@ -204,7 +189,7 @@ func holdsOf(result *Result) []api.Hold {
 	holds := slices.Clone(result.Held)
 	for _, o := range result.Outcomes {
 		if o.Verb == object.Held {
-			holds = append(holds, api.Hold{ID: o.ID(), Reason: o.Err.Error()})
+			holds = append(holds, api.Hold{ID: o.ID(), Reason: o.Err.Error(), Step: o.Step()})
 		}
 	}
 	for i := range holds {

@@ -87,30 +87,6 @@ func TestAStandbyKeepsOnlyItsSourcesErrors(t *testing.T) {
 	}
 }
 
-func TestRemainingApprovals(t *testing.T) {
-	id, other := claim.ID(), "Namespace/n"
-	deleted := []object.Outcome{{Ref: claim, Verb: object.Deleted}}
-	waiting := api.Report{State: api.Waiting, Problems: []string{"w"}}
-	for name, row := range map[string]struct {
-		outcomes      []object.Outcome
-		report        api.Report
-		seen, current []string
-		want          string
-	}{
-		"all is done":                      {deleted, api.Report{}, []string{id, other}, []string{id, other}, "[]"},
-		"one is used while the rest waits": {deleted, waiting, []string{id, other}, []string{id, other}, "[Namespace/n]"},
-		"one came after the plan":          {nil, api.Report{}, nil, []string{id}, "unchanged"},
-	} {
-		got := "unchanged"
-		if left := remainingApprovals(&Result{State: api.Applied, Outcomes: row.outcomes}, row.report, row.seen, row.current); left != nil {
-			got = fmt.Sprint(left)
-		}
-		if got != row.want {
-			t.Errorf("%s: got %s, want %s", name, got, row.want)
-		}
-	}
-}
-
 func TestRetryTokens(t *testing.T) {
 	handled := func(tokens ...string) api.Report {
 		var r api.Report

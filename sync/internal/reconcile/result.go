@@ -47,6 +47,10 @@ type Result struct {
 	Drift, Unready  []api.Remark
 	// Unchecked has the objects that could not be checked for drift.
 	Unchecked []object.Ref
+	// Pending has the IDs of objects whose step the reconcile did not get to, so that their approvals last.
+	Pending []string
+	// Undecided says the same of all objects.
+	Undecided bool
 	// Secrets are hidden in all of the above.
 	Secrets []string
 

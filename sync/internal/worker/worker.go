@@ -3,6 +3,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +18,7 @@ import (
 	"keelson.io/keelson/apply/object"
 	"keelson.io/keelson/apply/release"
 	"keelson.io/keelson/apply/slots"
+	"keelson.io/keelson/apply/undo"
 	"keelson.io/keelson/source/chart"
 	"keelson.io/keelson/source/chart/render"
 )
@@ -44,6 +46,11 @@ type Worker struct {
 	Pool      *render.Pool
 	Preflight *release.PreflightCache
 
+	// Undo, if set, takes the place of a task's.
+	Undo undo.Options
+	// Spares is as in release.Request.
+	Spares func(ref object.Ref, data bool) string
+
 	// DryRun keeps no write.
 	DryRun bool
 	// DeletedEarlier, which only a dry run may set, is true of the objects that
@@ -64,7 +71,9 @@ func (w Worker) Store(target release.Target) *release.Store {
 
 // Request returns the task as package release takes it, with nothing to render.
 func (w Worker) Request(task Task) *release.Request {
-	return &release.Request{Store: *w.Store(task.Target), Options: task.Options, DryRun: w.DryRun, Applied: w.OnApply, Ground: w.Preflight}
+	request := &release.Request{Store: *w.Store(task.Target), Options: task.Options, DryRun: w.DryRun, Applied: w.OnApply, Ground: w.Preflight}
+	request.Undo, request.Spares = cmp.Or(w.Undo, task.Options.Undo), w.Spares
+	return request
 }
 
 // Do carries out the task, which was decided on history. An uninstall or a rollback needs no archive.

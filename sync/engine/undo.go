@@ -1,0 +1,59 @@
+package engine
+
+import (
+	"context"
+	"time"
+
+	"keelson.io/keelson/apply/kube"
+	"keelson.io/keelson/apply/undo"
+	"keelson.io/keelson/apply/wakeup"
+	"keelson.io/keelson/sync/internal/queue"
+)
+
+// trimDebounce gathers a burst of deletions into one look at the copies.
+const trimDebounce = time.Second
+
+// expireCopies trims the copies of deleted objects until ctx ends. Where there is none, it only watches.
+func (e *Engine) expireCopies(ctx context.Context, store undo.Store) {
+	added := make(chan struct{}, 1)
+	kube.NewCache(ctx, store.Client, store.Selection(),
+		func(*kube.Object) (struct{}, bool) { return struct{}{}, true },
+		func(c kube.Change[struct{}]) {
+			if !c.Had {
+				wakeup.Send(added)
+			}
+		})
+	var due <-chan time.Time
+	for failures := 0; ; {
+		select {
+		case <-added:
+		case <-due:
+		case <-ctx.Done():
+			return
+		}
+		if kube.Sleep(ctx, trimDebounce) != nil {
+			return
+		}
+		next, err := store.Trim(ctx)
+		if err == nil {
+			failures = 0
+		} else {
+			failures++
+			next = queue.Backoff(failures, false)
+		}
+		if failures == 1 && ctx.Err() == nil && !kube.IsTransient(err) {
+			e.options.Log.Warn().Msg(err.Error())
+		}
+		due = nil
+		if next > 0 {
+			due = time.After(next)
+		}
+	}
+}
+
+// trimCopies is for the end of a single sync. What it can't delete waits for the next.
+func (e *Engine) trimCopies(ctx context.Context, store undo.Store) {
+	if _, err := store.Trim(ctx); err != nil && store.Keep > 0 && ctx.Err() == nil {
+		e.options.Log.Warn().Msg(err.Error())
+	}
+}
