@@ -13,6 +13,7 @@ import (
 	"keelson.io/keelson/apply/kube"
 	"keelson.io/keelson/apply/object"
 	"keelson.io/keelson/apply/release"
+	"keelson.io/keelson/apply/undo"
 	"keelson.io/keelson/sync/api"
 	"keelson.io/keelson/sync/internal/inputs"
 	"keelson.io/keelson/sync/internal/peer"
@@ -29,6 +30,8 @@ type Request struct {
 	// AllowDeletion and TrustedNamespaces are as in engine.Options.
 	AllowDeletion     bool
 	TrustedNamespaces []string
+	// Undo says where copies of what the rollback deletes are kept.
+	Undo undo.Options
 }
 
 // Result is how far a rollback got.
@@ -54,7 +57,8 @@ func Do(ctx context.Context, r Request) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	w := worker.Worker{Client: r.Client.As(user)}
+	w := worker.Worker{Client: r.Client.As(user), Undo: r.Undo}
+	w.Undo.Cause = undo.Cause{File: status.File, HelmChart: status.HelmChart}
 	history, err := w.Store(status.Target).History(ctx)
 	if err != nil {
 		return Result{}, err
@@ -70,7 +74,7 @@ func Do(ctx context.Context, r Request) (Result, error) {
 	result := Result{Revision: done.Revision.Number, To: to, Chart: done.State.Chart, Complete: err == nil}
 	for _, o := range done.Outcomes {
 		if o.Verb == object.Held {
-			result.Held = append(result.Held, api.Hold{ID: o.ID(), Reason: o.Err.Error()})
+			result.Held = append(result.Held, api.Hold{ID: o.ID(), Reason: o.Err.Error(), Step: o.Step()})
 		}
 	}
 	if err != nil && len(done.State.Held) == 0 {

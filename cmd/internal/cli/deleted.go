@@ -17,6 +17,10 @@ import (
 
 const objectsOnly = "This restores objects, not a volume's data or a load balancer's address."
 
+func (a *app) undoOptions() undo.Options {
+	return undo.Options{Namespace: a.Namespace, Instance: a.Instance, Keep: a.KeepDeleted}
+}
+
 // withCopies runs do on the copies of deleted objects.
 func (a *app) withCopies(cmd *cobra.Command, do func(context.Context, undo.Store, []undo.Copy) error) error {
 	ctx, cancel := a.withTimeout(cmd)
@@ -28,7 +32,7 @@ func (a *app) withCopies(cmd *cobra.Command, do func(context.Context, undo.Store
 	if err := client.Kinds.Refresh(ctx); err != nil {
 		return err
 	}
-	store := undo.Store{Client: client, Options: undo.Options{Namespace: a.Namespace, Instance: a.Instance, Keep: a.KeepDeleted}}
+	store := undo.Store{Client: client, Options: a.undoOptions()}
 	copies, err := store.List(ctx)
 	if err != nil {
 		return err

@@ -24,7 +24,7 @@ func rollbackCommand(a *app) *cobra.Command {
 			"Exit status: 0 rolled back, 1 a step is held or has failed, 2 nothing was done.",
 		Args: cobra.RangeArgs(1, 2),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			request := rollback.Request{AllowDeletion: a.AllowDeletion, TrustedNamespaces: a.trustedNamespaces()}
+			request := rollback.Request{AllowDeletion: a.AllowDeletion, TrustedNamespaces: a.trustedNamespaces(), Undo: a.undoOptions()}
 			if len(args) == 2 {
 				request.Revision, err = strconv.Atoi(args[1])
 			}
