@@ -173,5 +173,6 @@ func stillHeld(f pruneFacts) []api.Hold {
 	for _, ref := range f.dropped {
 		unapproved[ref.ID()] = !ref.MatchesAny(f.approvals)
 	}
-	return slices.DeleteFunc(slices.Clone(f.file.status().Held), func(h api.Hold) bool { return !unapproved[h.ID] || h.ApprovedBy(f.approvals) })
+	isOver := func(h api.Hold) bool { return !unapproved[h.ID] || h.ApprovedBy(f.approvals) }
+	return slices.DeleteFunc(slices.Clone(f.file.status().Held), isOver)
 }
