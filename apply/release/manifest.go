@@ -26,15 +26,18 @@ type Entry struct {
 	Hash string `json:"hash,omitempty"`
 	// Fields is the fingerprint that its last apply gave.
 	Fields string `json:"fields,omitempty"`
+	// Keep is the manifest's resource policy, which must outlast Helm's records when an uninstall is taken up again.
+	Keep bool `json:"keep,omitempty"`
 }
 
 // part is an object of a manifest. It has no JSON if it needs no applying.
 type part struct {
 	object.Wanted
 	hash, fields string
+	keep         bool
 }
 
-func (p *part) entry() Entry { return Entry{Ref: p.Ref, Hash: p.hash, Fields: p.fields} }
+func (p *part) entry() Entry { return Entry{Ref: p.Ref, Hash: p.hash, Fields: p.fields, Keep: p.keep} }
 
 func shortDigest(text string) string {
 	sum := sha256.Sum256([]byte(text))
@@ -49,7 +52,7 @@ var sourceComment = regexp.MustCompile(`^# Source: (.*)`)
 func parseManifest(kinds *kube.Mapper, manifest, where, namespace string, known []Entry) ([]part, error) {
 	byHash := map[string][]part{}
 	for _, e := range known {
-		byHash[e.Hash] = append(byHash[e.Hash], part{Wanted: object.Wanted{Ref: e.Ref}, hash: e.Hash, fields: e.Fields})
+		byHash[e.Hash] = append(byHash[e.Hash], part{Wanted: object.Wanted{Ref: e.Ref}, hash: e.Hash, fields: e.Fields, keep: e.Keep})
 	}
 	docs := splitDocuments(manifest)
 	parsed, errs := make([][]part, len(docs)), make([]error, len(docs))
@@ -153,7 +156,7 @@ func flatten(data []byte, hash, where string) ([]part, error) {
 	if head.APIVersion == "" || head.Kind == "" || head.Metadata.Name == "" && head.Metadata.GenerateName == "" {
 		return nil, errors.New("the template's output lacks apiVersion, kind or metadata.name")
 	}
-	return []part{{hash: hash, Wanted: object.Wanted{
+	return []part{{hash: hash, keep: object.HasKeepPolicy(head.Metadata.Annotations), Wanted: object.Wanted{
 		Ref:        object.Ref{Kind: head.Kind, Namespace: head.Metadata.Namespace, Name: head.Metadata.Name},
 		APIVersion: head.APIVersion, Annotations: head.Metadata.Annotations, JSON: data, Where: where,
 	}}}, nil

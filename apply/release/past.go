@@ -80,7 +80,8 @@ func (p *past) addHooks(r *Request, rec *record) {
 	}
 }
 
-// addKept parses only the documents that can have a resource policy.
+// addKept is for the records whose entries don't note the policy. It parses only
+// the documents that can have a resource policy.
 func (p *past) addKept(r *Request, manifest string) {
 	for _, doc := range splitDocuments(manifest) {
 		if !strings.Contains(doc, "resource-policy") {
@@ -88,7 +89,7 @@ func (p *past) addKept(r *Request, manifest string) {
 		}
 		parts, _ := parseManifest(r.Client.Kinds, doc, "", r.Namespace, nil)
 		for _, part := range parts {
-			if object.HasKeepPolicy(part.Annotations) {
+			if part.keep {
 				p.kept[successor(r.Client.Kinds, part.Ref)] = true
 			}
 		}
@@ -102,7 +103,8 @@ func (p *past) add(r *Request, state State) {
 		}
 	}
 	for _, e := range state.Objects {
-		p.objects[successor(r.Client.Kinds, e.Ref)] = true
+		ref := successor(r.Client.Kinds, e.Ref)
+		p.objects[ref], p.kept[ref] = true, p.kept[ref] || e.Keep
 	}
 	for _, ref := range state.Leftovers {
 		p.objects[successor(r.Client.Kinds, ref)] = true
