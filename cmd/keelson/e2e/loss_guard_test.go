@@ -64,7 +64,7 @@ func TestAStatefulSetLosesClaimsOnlyToAYesForThoseClaims(t *testing.T) {
 	s.Keelson("sync").WantExit(1).WantOutput("from 3 to 2", "data-db-2").WantNoOutput("data-db-1")
 	s.Keelson("approve", "db.yaml").WantExit(0)
 	s.Write("db.yaml", shrinkingSet("replicas: 0", "3Gi")+waiting)
-	s.Keelson("sync").WantExit(1).WantOutput("from 3 to 0")
+	s.SyncWithoutDiff("a record that is held does not show that it waits too").WantExit(1).WantOutput("from 3 to 0")
 	s.Write("db.yaml", shrinkingSet("replicas: 2", "4Gi"))
 	s.Keelson("sync").WantExit(1).WantOutput("from 3 to 2")
 	s.WantField("pvc", "data-db-2", "{.metadata.uid}{.metadata.deletionTimestamp}", claim)
@@ -98,7 +98,7 @@ func TestAnUpdateLosesNoAddressOrFieldWithoutAYes(t *testing.T) {
 	s.Keelson("sync", quickPrune).WantExit(1)
 	s.WantField("service", "door", "{.spec.type}", "ClusterIP")
 	s.Keelson("approve", "crd.yaml").WantExit(0)
-	s.Keelson("sync", quickPrune).WantExit(1).WantOutput("Kiln $NS/one, which file dir:kiln.yaml states")
+	s.Keelson("sync", quickPrune).WantExit(1).WantOutput("Kiln $NS/one, which file manifests:kiln.yaml states")
 
 	t.Log("a chart leaves somebody else's newer CRD alone")
 	s.Write("crd.yaml", cm("other", "1"))
@@ -124,7 +124,7 @@ func TestAYesToANamespaceCoversWhatItsHoldListed(t *testing.T) {
 	}
 	s.Write("ns.yaml", "")
 	s.Keelson("sync", quickPrune).WantExit(1).WantOutput("PersistentVolumeClaim $NS-shop/data")
-	approveAndHold("ns.yaml", "which file dir:data.yaml states")
+	approveAndHold("ns.yaml", "which file manifests:data.yaml states")
 	s.Write("data.yaml", "")
 	approveAndHold("ns.yaml", "which needs a yes of its own")
 	s.Apply(inside(cm("late", "by hand")))
@@ -160,7 +160,7 @@ func TestWhatWasDeletedCanBeBroughtBack(t *testing.T) {
 	s.Write("web.yaml", "")
 	s.Keelson("sync", quickPrune).WantExit(0)
 	s.WantExists("cm", "kept")
-	s.Keelson("deleted").WantExit(0).WantOutput("Secret/$NS/large", "replaced", "dir:a.yaml", "HelmChart $NS/web").
+	s.Keelson("deleted").WantExit(0).WantOutput("Secret/$NS/large", "replaced", "manifests:a.yaml", "HelmChart $NS/web").
 		WantNoOutput("only-copy", fixed)
 	s.Keelson("undelete", "Secret/$NS/fixed").WantExit(1).WantOutput("--replace")
 	s.Keelson("undelete", "nothing.yaml").WantExit(1).WantOutput("no copy of nothing.yaml")
