@@ -40,7 +40,7 @@ func (a *Applier) MakeWay(ctx context.Context, item Item, refused Outcome, dropp
 		if old == nil || OwnerOf(old) != a.Owner || !isInTheWay(old, &item.Wanted, refused.Err) {
 			continue
 		}
-		if a.optOut(old) != "" {
+		if a.optOut(ref, old) != "" {
 			return refused, nil
 		}
 		deletion := a.Delete(ctx, ref, Deletion{Hold: fmt.Sprintf("it is in the way of %s, and has to go first", item.Ref)})
