@@ -102,6 +102,7 @@ func (r Request) options(ctx context.Context) (options release.Options, user str
 		Writer:          string(peer.Self(false)),
 		Timeout:         settings.Timeout,
 		Method:          settings.Method,
+		ServerSide:      settings.ServerSide,
 		CreateNamespace: h.Spec.CreateNamespace,
 		TakeOwnership:   h.Spec.TakeOwnership,
 		SkipHooks:       h.Annotations[api.SkipHooksAnnotation] == "true",
