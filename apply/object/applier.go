@@ -50,6 +50,10 @@ type Applier struct {
 	// Wrote, if set, is told of each object as the server returned it, and
 	// with nil of each that is deleted.
 	Wrote func(r kube.Resource, ref Ref, result *kube.Object)
+	// Previous, if set, gives the JSON from which the object was last deployed, or nil.
+	Previous func(Ref) []byte
+	// Autoscaled, if set, says whether an autoscaler is wanted for the object. It need not exist yet.
+	Autoscaled func(Ref) bool
 
 	cascades cascades
 }

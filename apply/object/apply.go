@@ -21,6 +21,9 @@ import (
 // request and still can't overwrite somebody else's.
 const onlyIfAbsent = "1"
 
+// maxAttempts bounds how often a write that lost a race is tried.
+const maxAttempts = 6
+
 // write is one Apply under way.
 type write struct {
 	applier  *Applier
@@ -29,6 +32,8 @@ type write struct {
 	body     *body
 	manager  string
 	outcome  Outcome
+	// edit is set once the object is known to exist.
+	edit *edit
 }
 
 // Apply makes one object equal to the item.
@@ -90,7 +95,7 @@ func (w *write) run(ctx context.Context) error {
 		}
 	}
 	var err error
-	for range 6 {
+	for range maxAttempts {
 		if live == nil {
 			live, err = w.applier.Client.Get(ctx, w.resource, w.item.Namespace, w.item.Name, kube.Whole)
 			if err != nil {
@@ -131,7 +136,6 @@ func (w *write) update(ctx context.Context, live *kube.Object) error {
 		finalizers := strings.Join(live.Finalizers, ", ")
 		return &WaitingError{For: "it is being deleted, and is made again once it has gone; finalizers left: " + finalizers}
 	}
-	before := live
 	ours := w.item.Role == Owned && OwnerOf(live) == w.applier.Owner
 	if !ours && w.item.Role != Patch && w.applier.Claim != nil {
 		if err := w.applier.Claim(ctx, &w.item.Wanted, live); err != nil {
@@ -143,12 +147,15 @@ func (w *write) update(ctx context.Context, live *kube.Object) error {
 			return err
 		}
 	}
-	if w.item.Role != Patch && !w.applier.DryRun {
-		var err error
-		live, err = w.takeOver(ctx, live)
-		if err != nil {
-			return err
-		}
+	var err error
+	w.edit, err = w.planEdit(ctx, live, w.applier.Method == ClientSide)
+	if err != nil {
+		return err
+	}
+	// A replacement must not carry over the fields of a former deployer either.
+	live = w.edit.takenOver()
+	if w.edit.endsHeadless() {
+		return w.replace(ctx, live, "spec.clusterIP")
 	}
 	// The claim was judged on this version of the object, and on no other.
 	condition := live.ResourceVersion
@@ -166,10 +173,11 @@ func (w *write) update(ctx context.Context, live *kube.Object) error {
 		return err
 	}
 	verb := Updated
-	if !w.applier.DryRun && result.ResourceVersion == before.ResourceVersion || w.applier.DryRun && sameContent(before, result) {
+	if !w.applier.DryRun && result.ResourceVersion == live.ResourceVersion || w.applier.DryRun && sameContent(live, result) {
 		verb = Unchanged
 	}
-	w.finish(verb, before, result)
+	w.warnOfIgnored(ctx, w.edit, result)
+	w.finish(verb, live, result)
 	return nil
 }
 
@@ -189,69 +197,61 @@ func (w *write) finish(verb Verb, before, result *kube.Object) {
 	}
 }
 
-// send writes the body by the owner's method, or by a plain create or patch
-// where server-side apply refuses what k3s and Helm 3 accept.
+// send writes the body by the owner's method, or by a plain create or patch where
+// server-side apply refuses what k3s and Helm 3 accept.
 func (w *write) send(ctx context.Context, live *kube.Object, condition string) (*kube.Object, error) {
+	if live != nil {
+		return w.change(ctx, w.edit, condition)
+	}
 	if w.applier.Method != ClientSide {
-		data, err := w.body.encode(condition)
-		if err != nil {
-			return nil, err
-		}
-		req := w.request(http.MethodPatch, w.item.Name, data)
-		req.ContentType = string(types.ApplyPatchType)
-		// On an apply it only finds duplicate keys, by parsing the body a second
-		// time. Ours has none, and unknown fields are refused all the same.
-		req.Query.Set("fieldValidation", metav1.FieldValidationIgnore)
-		if w.applier.Method == Force {
-			req.Query.Set("force", "true")
-		}
-		result, err := w.applier.Client.Call(ctx, req, w.detail())
-		cause := strictRefusal(err)
-		if cause == "" || w.item.Role == Patch {
+		result, err := w.apply(ctx, applyOptions{condition: condition})
+		if !w.fallsBack(err) {
 			return result, err
 		}
-		w.outcome.ClientSide = true
-		w.warn("applied by a plain patch, as server-side apply refuses it: " + withoutSecrets(&w.item.Wanted, errors.New(cause)).Error())
 	}
-	if live == nil {
-		data, err := w.body.encode("")
-		if err != nil {
-			return nil, err
-		}
-		return w.applier.Client.Call(ctx, w.request(http.MethodPost, "", data), w.detail())
-	}
-	return w.mergePatch(ctx, live, condition)
-}
-
-func (w *write) mergePatch(ctx context.Context, live *kube.Object, condition string) (*kube.Object, error) {
-	tree, err := w.body.tree()
+	data, err := w.body.encode("")
 	if err != nil {
 		return nil, err
 	}
-	dropNulls(tree)
-	fields.NullDropped(tree, live.ManagedFields, w.manager)
-	patch := &body{}
-	if err := patch.setTree(tree); err != nil {
-		return nil, err
-	}
-	data, err := patch.encode(condition)
+	return w.applier.Client.Call(ctx, w.request(http.MethodPost, "", data), w.detail())
+}
+
+// applyOptions add to what the applier's settings ask for.
+type applyOptions struct {
+	// condition, if not empty, is the resourceVersion that the object must have.
+	condition     string
+	force, dryRun bool
+}
+
+// apply sends the body as a server-side apply.
+func (w *write) apply(ctx context.Context, options applyOptions) (*kube.Object, error) {
+	data, err := w.body.encode(options.condition)
 	if err != nil {
 		return nil, err
 	}
 	req := w.request(http.MethodPatch, w.item.Name, data)
-	req.ContentType = string(types.MergePatchType)
+	req.ContentType = string(types.ApplyPatchType)
+	// On an apply it only finds duplicate keys, by parsing the body a second
+	// time. Ours has none, and unknown fields are refused all the same.
+	req.Query.Set("fieldValidation", metav1.FieldValidationIgnore)
+	if w.applier.Method == Force || options.force {
+		req.Query.Set("force", "true")
+	}
+	if options.dryRun {
+		req.Query.Set("dryRun", metav1.DryRunAll)
+	}
 	return w.applier.Client.Call(ctx, req, w.detail())
 }
 
-// dropNulls keeps a template's empty "field:" from deleting what others set there.
-func dropNulls(tree map[string]any) {
-	for name, value := range tree {
-		if child, ok := value.(map[string]any); ok {
-			dropNulls(child)
-		} else if value == nil {
-			delete(tree, name)
-		}
+// fallsBack reports, with a warning, that an apply's error calls for a plain create or patch.
+func (w *write) fallsBack(err error) bool {
+	cause := strictRefusal(err)
+	if cause == "" || w.item.Role == Patch {
+		return false
 	}
+	w.outcome.ClientSide = true
+	w.warn("applied by a plain patch, as server-side apply refuses it: " + withoutSecrets(&w.item.Wanted, errors.New(cause)).Error())
+	return true
 }
 
 func (w *write) request(method, name string, data []byte) kube.Request {

@@ -50,7 +50,8 @@ func (w *write) outcomeOf(ctx context.Context, live *kube.Object) ([]byte, error
 		return w.body.encode("")
 	}
 	trial := *w
-	trial.applier = &Applier{Client: w.applier.Client, Owner: w.applier.Owner, Method: w.applier.Method, DryRun: true}
+	trial.applier = &Applier{Client: w.applier.Client, Owner: w.applier.Owner, Method: w.applier.Method, DryRun: true,
+		Previous: w.applier.Previous, Autoscaled: w.applier.Autoscaled}
 	next, err := trial.send(ctx, live, live.ResourceVersion)
 	if err != nil {
 		return nil, err

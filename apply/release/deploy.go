@@ -72,6 +72,7 @@ func (r *Request) begin(ctx context.Context, history History) (*operation, error
 	o.applier.Spares = r.spares(func(ref object.Ref) bool {
 		return slices.ContainsFunc(o.parts, func(p part) bool { return p.Ref == ref })
 	})
+	o.applier.Previous, o.applier.Autoscaled = past.manifests(r), o.isAutoscaled
 	return o, nil
 }
 

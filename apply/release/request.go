@@ -80,6 +80,8 @@ type Options struct {
 	Approved []string `json:"approved,omitempty"`
 	// Undo says where copies of deleted objects are kept.
 	Undo undo.Options `json:"undo,omitzero"`
+	// Autoscaled are the objects for which a file states an autoscaler.
+	Autoscaled []object.Ref `json:"autoscaled,omitempty"`
 	// Known is what the caller remembers of revision KnownRevision. Intact
 	// are those of its objects that nobody has touched since.
 	Known         State   `json:"known"`

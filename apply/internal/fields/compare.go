@@ -54,10 +54,10 @@ func (c *comparison) value(path string, wanted, live any, cs claims) bool {
 	if slices.ContainsFunc(cs, func(o claim) bool { return o.manager == c.manager && o.subresource == "" && len(o.fields) == 0 }) {
 		// A repair that left another's value be has made us its second owner.
 		return !slices.ContainsFunc(cs, func(o claim) bool {
-			return o.manager != c.manager && !o.implied && (c.isIgnored(path) || isRightful(path, o))
+			return o.manager != c.manager && !o.implied && (isIgnored(c.ignored, path) || isRightful(path, o))
 		})
 	}
-	if c.isIgnored(path) {
+	if isIgnored(c.ignored, path) {
 		return false
 	}
 	switch w := wanted.(type) {
@@ -107,7 +107,7 @@ func (c *comparison) list(path string, wanted, live []any, cs claims) bool {
 		below := path + "[" + label(item, key) + "]"
 		if at >= 0 {
 			c.value(below, item, live[at], cs.below(step))
-		} else if !c.isIgnored(below) {
+		} else if !isIgnored(c.ignored, below) {
 			c.edits = append(c.edits, Edit{Path: below})
 		}
 	}
@@ -183,6 +183,6 @@ func isRightful(path string, by claim) bool {
 
 var itemLabel = regexp.MustCompile(`\[[^\]]*\]`)
 
-func (c *comparison) isIgnored(path string) bool {
-	return len(c.ignored) > 0 && (slices.Contains(c.ignored, path) || slices.Contains(c.ignored, itemLabel.ReplaceAllString(path, "")))
+func isIgnored(ignored []string, path string) bool {
+	return len(ignored) > 0 && (slices.Contains(ignored, path) || slices.Contains(ignored, itemLabel.ReplaceAllString(path, "")))
 }

@@ -137,15 +137,3 @@ func TestCompare(t *testing.T) {
 		}
 	}
 }
-
-func TestNullDroppedRemovesOnlyOurOwn(t *testing.T) {
-	wanted := decode(t, `{"metadata":{},"spec":{"kept":1}}`)
-	NullDropped(wanted, managed(map[string]string{
-		"us":   `{"f:metadata":{"f:labels":{"f:ours":{}}},"f:spec":{"f:kept":{},"f:dropped":{}}}`,
-		"them": `{"f:metadata":{"f:labels":{"f:theirs":{}}},"f:spec":{"f:other":{}}}`,
-	}), "us")
-	want := decode(t, `{"metadata":{"labels":{"ours":null}},"spec":{"kept":1,"dropped":null}}`)
-	if got := fmt.Sprint(wanted); got != fmt.Sprint(want) {
-		t.Errorf("got %s", got)
-	}
-}

@@ -1,5 +1,5 @@
-// Package fields reads the API server's record of who set which field, to
-// tell a hand edit from a default, and to find what a patch must remove.
+// Package fields reads the API server's record of who set which field. With that it tells a hand
+// edit from a default, takes over a former deployer's fields, and merges a manifest into a live object.
 package fields
 
 import (
@@ -34,6 +34,8 @@ type claim struct {
 	fields               tree
 	// implied comes from a claim on something above, which may be an empty leftover.
 	implied bool
+	// applied comes from a server-side apply, and so holds no defaults.
+	applied bool
 }
 
 type claims []claim
@@ -41,7 +43,7 @@ type claims []claim
 func parse(entries []metav1.ManagedFieldsEntry) claims {
 	var all claims
 	for _, e := range entries {
-		c := claim{manager: e.Manager, subresource: e.Subresource}
+		c := claim{manager: e.Manager, subresource: e.Subresource, applied: isApply(e)}
 		if e.FieldsV1 != nil && json.Unmarshal(e.FieldsV1.GetRawBytes(), &c.fields) == nil && len(c.fields) > 0 {
 			all = append(all, c)
 		}
@@ -54,7 +56,7 @@ func (cs claims) below(step string) claims {
 	var next claims
 	for _, c := range cs {
 		if child, ok := c.fields[step]; ok || len(c.fields) == 0 {
-			next = append(next, claim{c.manager, c.subresource, child, !ok})
+			next = append(next, claim{c.manager, c.subresource, child, !ok, c.applied})
 		}
 	}
 	return next
@@ -85,33 +87,85 @@ func OwnsAlone(entries []metav1.ManagedFieldsEntry, manager string, path ...stri
 	return len(cs) > 0 && !slices.ContainsFunc(cs, func(c claim) bool { return c.manager != manager })
 }
 
-// NullDropped sets to null, as a merge patch wants it, every field that
-// manager set before and that wanted no longer has.
-func NullDropped(wanted map[string]any, entries []metav1.ManagedFieldsEntry, manager string) {
-	for _, c := range parse(entries) {
-		if c.manager == manager && c.subresource == "" {
-			delete(c.fields, "f:status")
-			nullDropped(wanted, c.fields)
+func isApply(e metav1.ManagedFieldsEntry) bool {
+	return e.Operation == metav1.ManagedFieldsOperationApply
+}
+
+// naming returns the claims that name one child, without those on the whole.
+func (cs claims) naming(step string) claims {
+	return slices.DeleteFunc(cs.below(step), func(c claim) bool { return c.implied })
+}
+
+// isGranular reports whether any claim is on a part of the value.
+func (cs claims) isGranular() bool {
+	return slices.ContainsFunc(cs, func(c claim) bool { return len(c.fields) > 1 || !c.fields.holdsItself() })
+}
+
+// itself is the step for a value's own existence, beside its parts.
+const itself = "."
+
+func (t tree) holdsItself() bool {
+	_, named := t[itself]
+	return named || len(t) == 0
+}
+
+// treeOf is empty for an entry that can't be read.
+func treeOf(e metav1.ManagedFieldsEntry) tree {
+	var t tree
+	if e.FieldsV1 == nil || json.Unmarshal(e.FieldsV1.GetRawBytes(), &t) != nil || t == nil {
+		return tree{}
+	}
+	return t
+}
+
+func withTree(e metav1.ManagedFieldsEntry, t tree) metav1.ManagedFieldsEntry {
+	data, _ := json.Marshal(t) // A tree is only maps and strings.
+	e.FieldsV1 = &metav1.FieldsV1{}
+	e.FieldsV1.SetRawBytes(data)
+	return e
+}
+
+func (t tree) has(steps ...string) bool {
+	for _, step := range steps {
+		t = t[step]
+	}
+	return t != nil
+}
+
+// add takes in the fields of other.
+func (t tree) add(other tree) {
+	for step, theirs := range other {
+		ours, shared := t[step]
+		if !shared {
+			t[step] = theirs
+			continue
 		}
+		if (len(ours) == 0) != (len(theirs) == 0) {
+			ours[itself] = tree{}
+		}
+		ours.add(theirs)
 	}
 }
 
-func nullDropped(wanted map[string]any, owned tree) {
-	for step, below := range owned {
-		name, ok := strings.CutPrefix(step, "f:")
-		if !ok {
-			continue
+// shares reports whether the two trees hold one same value.
+func (t tree) shares(other tree) bool {
+	for step, ours := range t {
+		theirs, shared := other[step]
+		if shared && step != itself && (len(ours)+len(theirs) == 0 || ours.shares(theirs)) {
+			return true
 		}
-		value, kept := wanted[name]
-		if child, isMap := value.(map[string]any); isMap {
-			nullDropped(child, below)
-		} else if !kept && (name == "labels" || name == "annotations") {
-			// Others have entries of their own in these.
-			child := map[string]any{}
-			nullDropped(child, below)
-			wanted[name] = child
-		} else if !kept {
-			wanted[name] = nil
+	}
+	return false
+}
+
+// remove takes out the steps whose path matches, and the branches that are then empty.
+func (t tree) remove(path []string, matches func(path []string) bool) {
+	for step, below := range t {
+		at := append(path, step)
+		hadParts := len(below) > 0
+		below.remove(at, matches)
+		if matches(at) || hadParts && len(below) == 0 {
+			delete(t, step)
 		}
 	}
 }

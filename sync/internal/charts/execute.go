@@ -138,6 +138,7 @@ func (e executor) handOver(ctx context.Context) error {
 func (e executor) deploy(ctx context.Context, p plan) error {
 	f := e.facts
 	task := taskFor(f, p.decision, e.result.Secrets)
+	task.Options.Autoscaled = e.loop.deps.Owners.Autoscaled()
 	if !e.dryRun() {
 		e.loop.deps.Graph.MarkPending(depends.Chart(f.key))
 		task.Options.Intact = e.intactObjects(ctx)

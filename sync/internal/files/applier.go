@@ -39,6 +39,7 @@ func (l *Loop) newApplier(f *facts, overlay *dryrun.Overlay) applier {
 				l.charts.Wrote(ref, result)
 			}
 		},
+		Autoscaled: l.deps.Owners.IsAutoscaled,
 	})}
 }
 

@@ -105,9 +105,11 @@ func (c *Catalog) memoryOf(name string) *memory {
 func (c *Catalog) setFile(name string, next *file) {
 	c.deps.Owners.SetWanted(c.owner(name), next.claimed())
 	if next == nil {
+		c.deps.Owners.SetAutoscalers(c.owner(name), nil)
 		delete(c.files, name)
 		return
 	}
+	c.deps.Owners.SetAutoscalers(c.owner(name), next.items)
 	c.files[name] = next
 	c.deps.Graph.Link(depends.File(name), next.needs, next.parts)
 }

@@ -35,12 +35,13 @@ type Index struct {
 
 	mu               sync.Mutex
 	wanted, recorded relation
+	autoscaled       map[object.Owner][]object.Ref
 }
 
 // NewIndex calls wake, which must not block or use the index, for each other
 // owner of an object whose claims have been set.
 func NewIndex(wake func(object.Owner)) *Index {
-	return &Index{wake: wake, wanted: newRelation(), recorded: newRelation()}
+	return &Index{wake: wake, wanted: newRelation(), recorded: newRelation(), autoscaled: map[object.Owner][]object.Ref{}}
 }
 
 // SetWanted replaces the objects that an owner wants. The index keeps refs.
