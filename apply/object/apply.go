@@ -136,6 +136,10 @@ func (w *write) update(ctx context.Context, live *kube.Object) error {
 		finalizers := strings.Join(live.Finalizers, ", ")
 		return &WaitingError{For: "it is being deleted, and is made again once it has gone; finalizers left: " + finalizers}
 	}
+	if mark := w.unreconciled(live.Annotations); mark != "" {
+		w.outcome.Verb, w.outcome.Reason = Unchanged, "it is marked "+mark
+		return nil
+	}
 	ours := w.item.Role == Owned && OwnerOf(live) == w.applier.Owner
 	if !ours && w.item.Role != Patch && w.applier.Claim != nil {
 		if err := w.applier.Claim(ctx, &w.item.Wanted, live); err != nil {

@@ -60,6 +60,9 @@ func (a *Applier) Drift(ctx context.Context, item Item) (Drift, error) {
 	if item.Role == Owned && OwnerOf(live) == a.Owner && isWatched {
 		a.wrote(w.resource, item.Ref, live)
 	}
+	if w.unreconciled(live.Annotations) != "" {
+		return Drift{}, nil
+	}
 	_, edits, err := w.compare(live)
 	drift := Drift{Times: map[string]time.Time{}}
 	for _, edit := range edits {

@@ -5,6 +5,7 @@ package dir
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -110,7 +111,7 @@ func (s *Source) attempt(ctx context.Context) (*snapshot.Snapshot, bool, error) 
 
 func sameSnapshot(a, b *snapshot.Snapshot) bool {
 	return slices.Equal(a.Files, b.Files) && slices.Equal(a.Unknown, b.Unknown) && slices.Equal(a.Faults, b.Faults) &&
-		slices.Equal(a.Approved, b.Approved)
+		slices.Equal(a.Approved, b.Approved) && maps.EqualFunc(a.KeptBack, b.KeptBack, slices.Equal)
 }
 
 // Notify watches any folder as a Source does, links included. It calls changed

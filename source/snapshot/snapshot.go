@@ -35,6 +35,9 @@ type Snapshot struct {
 	// Approved holds patterns, as for path.Match, of deletions that the source
 	// itself approves: "Kind/namespace/name" or "Kind/name".
 	Approved []string
+	// KeptBack has, for each sound kustomization and for keelson.yaml, the sorted
+	// paths of the files that would be applied otherwise without it.
+	KeptBack map[string][]string
 }
 
 // Hides reports whether the file at path could exist without being listed.
@@ -119,4 +122,6 @@ type Object struct {
 	Line int
 	// JSON is canonical: keys sorted, no spaces.
 	JSON []byte
+	// Doubt, such as "gives metadata.name twice", says why this may not be the object that was meant.
+	Doubt string
 }

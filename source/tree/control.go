@@ -21,6 +21,8 @@ const ignoreFile = ".keelsonignore"
 type control struct {
 	stamp    string
 	manifest bool
+	// filled says that a keelson.yaml has more than comments in it.
+	filled   bool
 	view     *targets.View
 	warnings []snapshot.Fault
 	patterns []gitignore.Pattern
@@ -75,7 +77,8 @@ func (p *pass) parseTargets(data []byte) (control, error) {
 		return control{manifest: err == nil}, err
 	}
 	view, warnings := config.For(p.options.ClusterName, p.options.ClusterLabels)
-	return control{view: view, warnings: warnings}, nil
+	documents, _ := document.ParseNodes(data) // Load has parsed the same text.
+	return control{view: view, warnings: warnings, filled: len(documents) > 0}, nil
 }
 
 // isChart reports whether a Chart.yaml makes its folder a Helm chart. An unreadable

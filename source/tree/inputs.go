@@ -19,6 +19,8 @@ type outcome struct {
 	inputs []input
 	// variables is the view's digest, and keys the keys' stamp if any were needed.
 	variables, keys string
+	// substituted says that the file has placeholders, or may have.
+	substituted bool
 }
 
 // input is one path that was read. With no stamp, it is read again next time.

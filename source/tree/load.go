@@ -34,6 +34,7 @@ func (p *pass) refresh(ctx context.Context, u *unit) *outcome {
 		result = r.parse(u.path)
 	}
 	made := r.outcome
+	made.substituted = result.Substituted || result.State != snapshot.Parsed && r.view.Digest() != ""
 	made.file = snapshot.File{Path: u.path, State: snapshot.Writing}
 	if !r.writing {
 		made.file = snapshot.File{

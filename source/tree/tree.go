@@ -156,6 +156,7 @@ func (p *pass) assemble(units []unit) *snapshot.Snapshot {
 		Files:    make([]*snapshot.File, 0, len(units)),
 		Unknown:  slices.Clone(p.Unknown),
 		Approved: p.view.Approved(),
+		KeptBack: p.keptBack(units),
 	}
 	built := builtInputs(units)
 	for _, u := range units {

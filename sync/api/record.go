@@ -156,6 +156,16 @@ type SourceStatus struct {
 	Copies []Copy `json:"copies,omitempty"`
 	// History is the last few commits of a git source, oldest first.
 	History []Event `json:"history,omitempty"`
+	// Controls are a directory's kustomizations and its keelson.yaml, where they keep files back.
+	Controls []Control `json:"controls,omitempty"`
+}
+
+// Control is a file without which others would be applied differently.
+type Control struct {
+	Path     string   `json:"path"`
+	KeptBack []string `json:"keptBack"`
+	// Missing is when the file vanished or was emptied, if it has.
+	Missing metav1.Time `json:"missing,omitzero"`
 }
 
 // Copy is one server's copy of a file.

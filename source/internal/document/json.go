@@ -160,7 +160,7 @@ func (r *jsonReader) fields(depth int) []Child {
 		field.Key = r.quoted()
 		field.Value = r.value(depth + 1)
 		if _, replaced := set.put(field); replaced {
-			r.add(duplicateKey(field))
+			r.add(set.repeated(field, false))
 		}
 	}
 	r.offset++

@@ -199,7 +199,14 @@ func (s *fieldSet) put(field Child) (old Child, replaced bool) {
 	return Child{}, false
 }
 
-func duplicateKey(field Child) snapshot.Fault {
+// repeated marks a field that has just replaced another, and gives its fault.
+// At the top of an object, a second kind is the start of the next object.
+func (s *fieldSet) repeated(field Child, top bool) snapshot.Fault {
+	field.Repeated = true
+	s.put(field)
+	if top && field.Key == "kind" && slices.ContainsFunc(s.fields, func(c Child) bool { return c.Key == "apiVersion" }) {
+		return field.KeyAt.Fault(`put a line with "---" between them`, "kind is given twice, so two objects have run together")
+	}
 	return field.KeyAt.Warning("merge the two, or remove one", "key %.80q is given twice, and only this later one counts", field.Key)
 }
 

@@ -48,6 +48,8 @@ type Value struct {
 	Kind Kind
 	// Literal marks a "|" block, whose lines are lines of the file.
 	Literal bool
+	// Repeated marks a field that replaced an earlier one of the same key.
+	Repeated bool
 	// Text is a string's content, or the JSON form of a boolean or number.
 	Text string
 	// Children are a list's items or a map's fields, in the file's order.

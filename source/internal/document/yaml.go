@@ -140,7 +140,7 @@ func (c *converter) fields(node *yaml.Node, depth int) ([]Child, extent) {
 			continue
 		}
 		if _, replaced := set.put(field); replaced && !merged[field.Key] {
-			c.add(duplicateKey(field))
+			c.add(set.repeated(field, depth == 1))
 		}
 		delete(merged, field.Key)
 	}

@@ -82,6 +82,8 @@ type parser struct {
 	objects []snapshot.Object
 	seen    map[identity]int
 	count   int
+	// doubt is that of the object at hand.
+	doubt string
 
 	faults           []snapshot.Fault
 	errors, warnings int

@@ -18,6 +18,8 @@ func (p *parser) object(v *document.Value) {
 		p.add(v.Fault("split it into several files", "the file has more than the limit of %d objects", MaxObjects))
 		return
 	}
+	p.checkRepeatedKind(v)
+	p.doubt = doubtOf(v) // Substitution keeps no trace of a repeated key.
 	secret := p.secretValues(v)
 	json := p.encode(v)
 	if p.Substitute != nil {
@@ -38,6 +40,7 @@ func (p *parser) object(v *document.Value) {
 		return
 	}
 	p.checkSpelling(v)
+	p.checkNamespaceKey(v)
 	p.checkStrings(v.Get("metadata"), "labels", "label")
 	p.checkStrings(v.Get("metadata"), "annotations", "annotation")
 	p.checkKeelsonAnnotations(v)
@@ -88,6 +91,7 @@ func (p *parser) record(v *document.Value, json []byte) {
 		Name:       metadata.Get("name").Str(),
 		Line:       int(v.Line),
 		JSON:       json,
+		Doubt:      p.doubt,
 	}
 	if annotations := metadata.Get("annotations").All(); len(annotations) > 0 {
 		object.Annotations = make(map[string]string, len(annotations))
@@ -99,6 +103,7 @@ func (p *parser) record(v *document.Value, json []byte) {
 	if earlier, twice := p.seen[id]; twice {
 		p.add(v.Warning("remove or rename one", "%s is also on line %d, and only this later one counts", describe(v), p.objects[earlier].Line))
 		p.objects[earlier].JSON = nil
+		object.Doubt = "is stated twice"
 	}
 	p.seen[id] = len(p.objects)
 	p.objects = append(p.objects, object)

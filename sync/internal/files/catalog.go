@@ -202,6 +202,11 @@ func (c *Catalog) setRecord(name string, record *api.Manifest) {
 		delete(c.records, name)
 	} else {
 		c.records[name] = record
+		src, path := c.split(name)
+		applied := src != nil && c.files[name].isParsed() && c.files[name].Checksum == record.Status.Checksum
+		if applied && src.controls.release(path) {
+			src.announce()
+		}
 		for _, e := range record.Status.Inventory {
 			if !e.Patch {
 				owned = append(owned, e.Ref)

@@ -130,6 +130,9 @@ func (x *executor) write(ctx context.Context) []object.Outcome {
 	for i, item := range slices.Concat(prerequisites, rest) {
 		outcomes[i] = x.makeWay(ctx, item, outcomes[i])
 		x.noteWritten(item, outcomes[i])
+		if o := outcomes[i]; o.Verb == object.Unchanged && o.Reason != "" {
+			x.result.Warn(leftAloneWarning(o.Where, o.Ref, o.Reason))
+		}
 	}
 	return outcomes
 }
@@ -153,6 +156,9 @@ func (x *executor) noteWritten(item object.Item, o object.Outcome) {
 	i, found := findEntry(x.status.Inventory, item.Ref)
 	if !found || !o.Done() || x.applier.DryRun {
 		return
+	}
+	if o.Verb == object.Unchanged && o.Reason != "" {
+		return // A mark kept the object as it was, and the write is due once the mark has gone.
 	}
 	e := &x.status.Inventory[i]
 	e.Hash, e.Fields = item.Hash(), o.Fields

@@ -26,6 +26,7 @@ type facts struct {
 	objects objectFacts
 	// inherited, if not nil, is the history with that of the file which this one was moved from.
 	inherited []api.Event
+	approvals []string
 }
 
 // sourceFacts describes the file's source.
@@ -40,6 +41,10 @@ type sourceFacts struct {
 	warnings []string
 	// suspended says that keelson suspend was given the source, or a folder that has the file.
 	suspended bool
+	// missingControl is a kustomization or a keelson.yaml that kept the file back, and has vanished or is empty.
+	missingControl string
+	// inputsWithheld says that the file is such a kustomization.
+	inputsWithheld bool
 }
 
 // peerFacts describes other Keelson processes.

@@ -19,7 +19,7 @@ import (
 func (l *Loop) gather(name string, overlay *dryrun.Overlay) *facts {
 	f := l.catalog.factsOf(name)
 	f.needs = l.deps.Graph.Needs(depends.File(name))
-	f.peers.shared = l.deps.Peers.Shared()
+	f.peers.shared, f.approvals = l.deps.Peers.Shared(), l.approvals(f)
 	if f.mode == reconcile.DryRun {
 		// A dry run shows where a sync ends up, so the waits that time alone ends are over.
 		f.memory = memory{}
@@ -81,6 +81,7 @@ func (c *Catalog) factsOf(name string) *facts {
 	case src != nil:
 		f.source = sourceFacts{Source: src.Source, configured: true, server: src.server, snapshot: src.snapshot, warnings: src.warnings[path]}
 		f.source.suspended = src.suspends(path)
+		f.source.missingControl, f.source.inputsWithheld = c.missingControl(src, path), c.inputsWithheld(src, path)
 		f.peers.copyBase = src.copies[path].Base
 	case f.record != nil:
 		// A source that is no longer configured counts as empty, and prunes nothing.

@@ -18,6 +18,8 @@ type objectPlan struct {
 	unpatch []object.Ref
 	// dropped are no longer wanted by any file; planPrune says what becomes of them.
 	dropped []object.Ref
+	// warnings name the objects that are left alone for their marks.
+	warnings []string
 	// transferred counts the objects that another file is about to take over.
 	transferred int
 	// inventory is recorded before anything is written. It lists all that may
@@ -42,7 +44,12 @@ func planObjects(f objectFacts) objectPlan {
 		delete(unwanted, item.Ref)
 		patch, others := item.Role == object.Patch, f.claims[item.Ref]
 		outcome := object.Outcome{Ref: item.Ref, Where: item.Where}
-		switch {
+		switch why := leftAlone(item); {
+		case why != "":
+			p.warnings = append(p.warnings, leftAloneWarning(item.Where, item.Ref, why))
+			if known {
+				p.inventory = append(p.inventory, api.Entry{Ref: item.Ref, Patch: old.Patch})
+			}
 		case others.conflict != "" && !patch:
 			conflict := &object.ConflictError{Claimant: item.Where, Holder: others.conflict, Hint: "remove it from one of the two"}
 			p.blocked = append(p.blocked, outcome.With(conflict))

@@ -31,6 +31,8 @@ const (
 	suspended     state = "suspended"
 	broken        state = "broken"
 	skipped       state = "skipped"
+	// withheld was kept back by a kustomization or a keelson.yaml that is missing.
+	withheld state = "withheld"
 	// otherWriter is being applied by another process, from another copy.
 	otherWriter state = "another writer"
 	// serversDisagree was applied by another server, and this server's copy is not known to be newer.
@@ -94,6 +96,8 @@ func planFile(f *facts, now time.Time) plan {
 		p.result.Failures = nil
 	case skipped:
 		p.result.State, p.result.Note = api.Skipped, "skipped; any objects that it made stay"
+	case withheld:
+		p.withhold(f)
 	case otherWriter:
 		p.silent = true
 		p.readiness = new(reconcile.ReadinessOf(&p.status.Report, queue.Next{}))
@@ -134,6 +138,8 @@ func stateOf(f *facts) state {
 		return skipped
 	case f.file == nil && f.source.snapshot.Hides(f.path):
 		return sourceUnknown
+	case isWithheld(f):
+		return withheld
 	case !yieldsToOtherCopy(f):
 		return converging
 	case f.memory.foreign && !f.peers.shared && writerAtWork(f):
@@ -226,6 +232,7 @@ func (p *plan) converge(f *facts, now time.Time) {
 		return
 	}
 	p.objects = objects
+	p.result.Warn(objects.warnings...)
 	p.status.Inventory = objects.inventory
 	if checksum, _ := f.file.checksum(); checksum != p.status.Checksum {
 		p.startVersion(f, checksum)

@@ -16,10 +16,11 @@ import (
 
 // The reasons to hold a prune whatever the object is.
 const (
-	holdLargeShare    = "a large share of the source would go at once"
-	holdRetargeted    = "the file still exists but no longer targets this cluster"
-	holdOtherLocation = "it was applied from another location, "
-	holdUnreplaced    = "not all of the file could be applied, and what failed may be its replacement"
+	holdLargeShare     = "a large share of the source would go at once"
+	holdRetargeted     = "the file still exists but no longer targets this cluster"
+	holdOtherLocation  = "it was applied from another location, "
+	holdInputsWithheld = "the kustomization has gone and its inputs have not, as in a copy that is not finished"
+	holdUnreplaced     = "not all of the file could be applied, and what failed may be its replacement"
 )
 
 const (
@@ -157,12 +158,27 @@ func holdReason(f pruneFacts) string {
 		return ""
 	case fileState == snapshot.Untargeted:
 		return holdRetargeted
+	case f.file.source.inputsWithheld:
+		return holdInputsWithheld
 	case f.former != "":
 		return holdOtherLocation + f.former
 	case wasLarge || f.share.isLarge():
 		return holdLargeShare
 	case f.incomplete:
 		return holdUnreplaced
+	}
+	return doubtAbout(f)
+}
+
+// doubtAbout finds a document of doubtful identity that may have been meant as one of the dropped objects.
+func doubtAbout(f pruneFacts) string {
+	if f.file.file == nil {
+		return ""
+	}
+	for _, o := range f.file.file.Objects {
+		if o.Doubt != "" && slices.ContainsFunc(f.dropped, func(ref object.Ref) bool { return ref.Kind == o.Kind || ref.Name == o.Name }) {
+			return fmt.Sprintf("the %s on line %d %s, which may be why it is no longer stated", o.Kind, o.Line, o.Doubt)
+		}
 	}
 	return ""
 }

@@ -50,6 +50,9 @@ func (r *recorder) loadCopies(src *source) {
 	for _, c := range record.Status.Copies {
 		src.copies[c.Path] = c
 	}
+	for _, c := range record.Status.Controls {
+		src.controls[c.Path] = c
+	}
 }
 
 func (r *recorder) run(ctx context.Context, src *source) {
@@ -111,6 +114,7 @@ func (r *recorder) status(src *source) (status api.SourceStatus, mine bool) {
 			return c.records[name] == nil && c.files[name] == nil
 		})
 	}
+	status.Controls = src.controls.sorted()
 	if status.Shared {
 		status.Copies = slices.SortedFunc(maps.Values(src.copies), func(a, b api.Copy) int { return cmp.Compare(a.Path, b.Path) })
 	}

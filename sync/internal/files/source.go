@@ -49,6 +49,8 @@ type source struct {
 	copies  copies
 	// suspended has the folders that each of the source's records suspends, by the record's name.
 	suspended map[string][]string
+	// controls stays empty for git, whose commits are whole.
+	controls controls
 	// share is nil until a prune needs it.
 	share *share
 }
@@ -63,6 +65,7 @@ func newSource(config Source, server string) *source {
 		writing:   map[string]time.Time{},
 		copies:    copies{},
 		suspended: map[string][]string{},
+		controls:  controls{},
 	}
 	if !config.Git {
 		src.server = server + ":" + config.Location

@@ -1,6 +1,7 @@
 package files
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -37,6 +38,9 @@ func (c *Catalog) setSnapshot(src *source, next *snapshot.Snapshot, err error) u
 		return u
 	}
 	src.snapshot = next
+	if !src.Git {
+		src.controls = src.controls.next(next, time.Now())
+	}
 	if old == nil {
 		src.warnings = warningsOf(next)
 	}
@@ -44,6 +48,7 @@ func (c *Catalog) setSnapshot(src *source, next *snapshot.Snapshot, err error) u
 		c.changeFile(&u, src, change, old != nil)
 	}
 	u.wholeSource = recovered || old == nil || !slices.Equal(old.Unknown, next.Unknown) || !slices.Equal(old.Approved, next.Approved)
+	u.wholeSource = u.wholeSource || !maps.EqualFunc(old.KeptBack, next.KeptBack, func(_, _ []string) bool { return true })
 	if u.wholeSource {
 		for name, record := range c.records {
 			if record.Status.Source != src.Name {
