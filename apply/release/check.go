@@ -30,7 +30,7 @@ func (o *operation) check(ctx context.Context) error {
 			o.items[i].New = true
 			return
 		}
-		if err == nil && !o.past.objects[p.Ref] {
+		if err == nil && (!o.past.objects[p.Ref] || o.past.leftovers[p.Ref]) {
 			var live *kube.Object
 			live, err = o.req.Client.Get(ctx, resource, p.Namespace, p.Name, kube.MetadataOnly)
 			o.items[i].New = live == nil
@@ -58,7 +58,7 @@ func (o *operation) claim(_ context.Context, w *object.Wanted, live *kube.Object
 	_, wantsHook := w.Annotations[helm.HookAnnotation]
 	byHelm := func(e metav1.ManagedFieldsEntry) bool { return e.Manager == o.req.owner().Manager() }
 	switch {
-	case holder == o.req.owner(), o.req.TakeOwnership:
+	case holder == o.req.owner(), o.req.TakeOwnership, o.req.isOffered(w.Ref, holder):
 		return nil
 	case holder != object.Owner{}:
 	case o.past.objects[w.Ref], o.past.madeHooks[w.Ref], isHook && wantsHook:

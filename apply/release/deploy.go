@@ -108,6 +108,7 @@ func (o *operation) open(ctx context.Context) error {
 		return err
 	}
 	if err := o.check(ctx); err != nil {
+		o.result.State.Objects = o.record.note.Objects // Their holders may be waiting to learn what this release gives up.
 		return err
 	}
 	phase := o.phase()
@@ -193,7 +194,7 @@ func (o *operation) carryOut(ctx context.Context) error {
 		return err
 	}
 	state := &o.record.note.State
-	state.Leftovers = o.prune(ctx, state.Leftovers)
+	state.Leftovers, _ = o.prune(ctx, state.Leftovers)
 	if err := o.runHooks(ctx, phase.after); err != nil {
 		return err
 	}
@@ -255,18 +256,6 @@ func (o *operation) warn(text string) {
 	if state := &o.record.note.State; len(state.Warnings) < most && !slices.Contains(state.Warnings, text) {
 		state.Warnings = append(state.Warnings, text)
 	}
-}
-
-// prune deletes what it may, and returns what is left to delete.
-func (o *operation) prune(ctx context.Context, refs []object.Ref) []object.Ref {
-	var left []object.Ref
-	for _, outcome := range o.applier.DeleteAll(ctx, refs, object.Deletion{}) {
-		o.result.Outcomes = append(o.result.Outcomes, outcome)
-		if !outcome.Done() {
-			left = append(left, outcome.Ref)
-		}
-	}
-	return left
 }
 
 // close records how the operation ended. A cancelled one stays pending, which

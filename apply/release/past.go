@@ -27,13 +27,15 @@ type past struct {
 	kept map[object.Ref]bool
 	// crdShapes are those of the revisions' crds/ folders.
 	crdShapes []string
+	// leftovers are those of the objects that a revision gave up, and that may be another owner's by now.
+	leftovers map[object.Ref]bool
 }
 
 // readPast reads the last good revision and all since, since a failed one may
 // have made objects that no other lists.
 func (r *Request) readPast(ctx context.Context, history History) (*past, error) {
 	p := &past{objects: map[object.Ref]bool{}, hooks: map[object.Ref]bool{}, madeHooks: map[object.Ref]bool{},
-		kept: map[object.Ref]bool{}}
+		kept: map[object.Ref]bool{}, leftovers: map[object.Ref]bool{}}
 	p.add(r, r.Known)
 	good, _ := history.LastGood()
 	read := 0
@@ -107,7 +109,8 @@ func (p *past) add(r *Request, state State) {
 		p.objects[ref], p.kept[ref] = true, p.kept[ref] || e.Keep
 	}
 	for _, ref := range state.Leftovers {
-		p.objects[successor(r.Client.Kinds, ref)] = true
+		ref = successor(r.Client.Kinds, ref)
+		p.objects[ref], p.leftovers[ref] = true, true
 	}
 }
 

@@ -87,6 +87,11 @@ type Options struct {
 	Known         State   `json:"known"`
 	KnownRevision int     `json:"knownRevision,omitempty"`
 	Intact        []Entry `json:"intact,omitempty"`
+	// Offers may be taken over from other owners.
+	Offers []Offer `json:"offers,omitempty"`
+	// Spared are not deleted, and stay among the leftovers, as another owner may want them.
+	Spared  []object.Ref   `json:"spared,omitempty"`
+	Removal object.Removal `json:"removal,omitzero"`
 }
 
 // Request is one operation on a release.
@@ -101,6 +106,8 @@ type Request struct {
 	Applied func(kube.Resource, object.Ref, *kube.Object)
 	// Spares is as in object.Applier, for what other owners have to do with an object.
 	Spares func(ref object.Ref, data bool) string
+	// Spare, if set, is asked just before objects are deleted, in place of Spared.
+	Spare func(ctx context.Context, unwanted []object.Ref) (spared []object.Ref)
 	// Ground, if set, caches the preflight checks of the installs on one cluster.
 	Ground *PreflightCache
 }

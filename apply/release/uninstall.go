@@ -49,8 +49,11 @@ func Uninstall(ctx context.Context, r *Request, history History) (Result, error)
 			return o.result, err
 		}
 	}
-	o.result.State.Leftovers = o.prune(ctx, slices.SortedFunc(maps.Keys(o.past.objects), object.Compare))
-	failed := slices.DeleteFunc(slices.Clone(o.result.Outcomes), func(outcome object.Outcome) bool { return outcome.Verb != object.Failed })
+	left, blocked := o.prune(ctx, slices.SortedFunc(maps.Keys(o.past.objects), object.Compare))
+	o.result.State.Leftovers = left
+	failed := slices.DeleteFunc(slices.Clone(o.result.Outcomes), func(outcome object.Outcome) bool {
+		return outcome.Verb != object.Failed && (outcome.Verb != object.Waiting || !blocked)
+	})
 	if err := undone(failed); err != nil {
 		return o.result, err
 	}
@@ -77,18 +80,19 @@ func (o *operation) awaitDeletions(ctx context.Context) {
 }
 
 // Sweep tries again to delete the leftovers of r.Known, and returns an
-// outcome for each.
+// outcome for each, and a second for one that stays terminating.
 func Sweep(ctx context.Context, r *Request) []object.Outcome {
-	return r.applier().DeleteAll(ctx, r.Known.Leftovers, object.Deletion{})
+	outcomes, _ := r.applier().Remove(ctx, r.Known.Leftovers, r.Removal)
+	return outcomes
 }
 
 // Repairer returns an applier that puts the release's own objects back, with
-// no revision and no hook. It takes nothing from another owner.
+// no revision and no hook. It takes nothing that another owner wants.
 func Repairer(r *Request) *object.Applier {
 	applier := r.applier()
 	applier.Method = object.Force
-	applier.Claim = func(_ context.Context, _ *object.Wanted, live *kube.Object) error {
-		if holder := object.OwnerOf(live); holder != (object.Owner{}) {
+	applier.Claim = func(_ context.Context, w *object.Wanted, live *kube.Object) error {
+		if holder := object.OwnerOf(live); holder != (object.Owner{}) && !r.isOffered(w.Ref, holder) {
 			return &object.ConflictError{Claimant: r.owner().String(), Holder: holder.String(),
 				Hint: fmt.Sprintf("remove it from one of them, or run keelson retry %s", r.Name)}
 		}

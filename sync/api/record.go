@@ -72,6 +72,15 @@ type ManifestStatus struct {
 	Objects int    `json:"objects"`
 	// Inventory lists every object that may exist because of the file.
 	Inventory []Entry `json:"inventory,omitempty"`
+	Pruning   Pruning `json:"pruning,omitzero"`
+}
+
+// Pruning is what a prune that has to wait must still know after a restart.
+type Pruning struct {
+	// Since is when the file dropped the objects.
+	Since metav1.Time `json:"since,omitzero"`
+	// Awaits has the files and HelmCharts that came with that change, and are not applied.
+	Awaits []string `json:"awaits,omitempty"`
 }
 
 // Name is "source:path".
@@ -126,6 +135,8 @@ type ReleaseStatus struct {
 	Contents      release.State `json:"contents"`
 	// Remains are objects of uninstalled releases whose deletion is held.
 	Remains []Remains `json:"remains,omitempty"`
+	// Awaits is as in Pruning, for the leftovers.
+	Awaits []string `json:"awaits,omitempty"`
 }
 
 // Remains is what an uninstall had to leave.

@@ -51,6 +51,7 @@ func (e *Engine) open(ctx context.Context, mode reconcile.Mode) *loops {
 		Tracker:        live.NewTracker(ctx, o.Client, owns, w.objectChanged),
 		Graph:          depends.New(w.dependencyChanged),
 		Owners:         owners.NewIndex(w.claimsChanged),
+		Changes:        owners.NewChanges(w.dependencyChanged),
 		Instance:       o.Instance,
 		Server:         o.Server,
 		Version:        o.Version,
@@ -79,7 +80,7 @@ func (e *Engine) open(ctx context.Context, mode reconcile.Mode) *loops {
 	deps.Peers = peers{election: l.election, daemon: mode == reconcile.Daemon}
 
 	detector := drift.NewDetector(deps.Tracker)
-	l.charts = charts.NewLoop(ctx, deps, detector, e.chartQueue, l.catalog, charts.Options{
+	l.charts = charts.NewLoop(ctx, deps, detector, e.chartQueue, files.Moves{Catalog: l.catalog}, charts.Options{
 		Store:        o.Store,
 		Pool:         l.pool,
 		Drift:        o.Drift,

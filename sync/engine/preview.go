@@ -42,7 +42,7 @@ func (l *loops) dryRun(ctx context.Context) []*dryrun.Step {
 	l.catalog.AssumeReady()
 	stalled := map[depends.Node]bool{}
 	for {
-		steps := l.dryRunToEnd(ctx)
+		steps := l.dryRunWithMoves(ctx)
 		again := false
 		for _, node := range dryrun.BlockedNodes(steps) {
 			if needed, _ := l.deps.Graph.Dependents(node); needed && !stalled[node] {

@@ -3,6 +3,7 @@ package document
 import (
 	"bytes"
 	"iter"
+	"slices"
 
 	"keelson.io/keelson/source/snapshot"
 )

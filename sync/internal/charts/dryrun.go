@@ -101,6 +101,7 @@ func (d diffWriter) steps(ctx context.Context) ([]*dryrun.Step, error) {
 	}
 	last := d.result.Step(f.key.String())
 	last.Release = &dryrun.Release{Where: f.origin.Where, Target: f.status.Target, From: f.status.Contents.Chart, Held: d.result.Held}
+	last.Release.Refused, last.Unwanted = f.verdict.err != nil, unwantedIn(f)
 	if note := d.note(); note != "" {
 		last.Note("%s", note)
 	}
@@ -179,7 +180,10 @@ func (d diffWriter) addRelease(ctx context.Context, step *dryrun.Step) error {
 	contents := op.result.State
 	r.Action, r.Reason, r.Hooks = op.decision.Action, op.reason, op.result.Hooks
 	r.From, r.To, r.Missing = op.from, contents.Chart, contents.Missing
-	step.Outcomes = append(step.Outcomes, op.result.Outcomes...)
+	// The sweep has tried again what the revision would leave.
+	step.Outcomes = append(step.Outcomes, slices.DeleteFunc(slices.Clone(op.result.Outcomes), func(o object.Outcome) bool {
+		return slices.Contains(contents.Leftovers, o.Ref)
+	})...)
 	step.Notes = append(step.Notes, contents.Warnings...)
 	if op.decision.Action == release.Rollback {
 		r.Values = r.OldValues
@@ -254,4 +258,13 @@ func (d diffWriter) addNamespace(ctx context.Context, step *dryrun.Step) error {
 		step.Outcomes = append(step.Outcomes, object.Outcome{Ref: ref, Verb: object.Created, Reason: "by createNamespace"})
 	}
 	return err
+}
+
+// unwantedIn lists what the release would delete, now or later.
+func unwantedIn(f *facts) []object.Ref {
+	refs := slices.Clone(f.status.Contents.Leftovers)
+	for _, remains := range f.status.Remains {
+		refs = append(refs, remains.Objects...)
+	}
+	return refs
 }

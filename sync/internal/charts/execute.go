@@ -143,7 +143,11 @@ func (e executor) deploy(ctx context.Context, p plan) error {
 		e.loop.deps.Graph.MarkPending(depends.Chart(f.key))
 		task.Options.Intact = e.intactObjects(ctx)
 	}
+	if !isFailing(f.stored) && !e.dryRun() {
+		e.loop.deps.Changes.Found(depends.Chart(f.key))
+	}
 	op := e.operate(ctx, p, task)
+	e.publishRendered(op)
 	if op.raced() || ctx.Err() != nil {
 		return op.err
 	}
@@ -168,6 +172,9 @@ func (e executor) intactObjects(ctx context.Context) []release.Entry {
 func (e executor) uninstall(ctx context.Context, p plan) error {
 	f := e.facts
 	op := e.operate(ctx, p, taskFor(f, release.Decision{}, e.result.Secrets))
+	if op.err != nil && isWaiting(op.err) {
+		return op.err
+	}
 	if op.err != nil {
 		return &operationError{action: uninstallAction, err: op.err}
 	}
@@ -181,6 +188,7 @@ func (e executor) operate(ctx context.Context, p plan, task worker.Task) *operat
 	op := &operation{target: task.Target, decision: task.Decision, reason: p.reason}
 	op.from, op.history = f.status.Contents.Chart, f.history.revisions
 	w := e.loop.workerFor(f, task.Target)
+	e.prepareMoves(&task, &w)
 	if w.DryRun {
 		w.OnRender = func(rendered *release.Rendered) { op.rendered = rendered }
 		w.DeletedEarlier = func(ref object.Ref) bool { return e.view.deletedEarlier(ref) || f.uninstalled.deleted(ref) }
@@ -200,9 +208,14 @@ func (e executor) operate(ctx context.Context, p plan, task worker.Task) *operat
 // announceDeletions wakes the releases that were refused, as one of them may want an object that has now gone.
 func (e executor) announceDeletions(outcomes []object.Outcome) {
 	if !e.dryRun() && slices.ContainsFunc(outcomes, func(o object.Outcome) bool { return o.Verb == object.Deleted }) {
-		e.loop.deletions.Add(1)
-		e.loop.queue.Wake()
+		e.loop.wakeRefused()
 	}
+}
+
+// wakeRefused has the releases that were refused for another's object try again.
+func (l *Loop) wakeRefused() {
+	l.deletions.Add(1)
+	l.queue.Wake()
 }
 
 func (e executor) purge(ctx context.Context) error {
@@ -232,6 +245,9 @@ func (e executor) removeFinalizer(ctx context.Context, why string) error {
 func (e executor) checkDrift(ctx context.Context, policy driftPolicy) {
 	f, newest := e.facts, e.facts.newest()
 	task := worker.Task{Target: f.status.Target, Options: release.Options{Approved: f.approvals}}
+	if policy.force || policy.mode == api.DriftCorrect {
+		task.Options.Offers = moves{e.loop}.offersOf(task.Target, refsOf(f.status.Contents.Objects))
+	}
 	request := e.loop.workerFor(f, task.Target).Request(task)
 	wanted := func(ctx context.Context) (map[object.Ref]object.Item, error) {
 		// What looks like drift may be the helm CLI at work.
@@ -258,13 +274,10 @@ func (e executor) sweep(ctx context.Context, s sweepPlan) {
 	if s.current {
 		task.Options.Known.Objects = f.status.Contents.Objects
 	}
+	task.Options.Removal = object.Removal{Hold: s.hold, Patience: e.loop.deps.Mode.Patience()}
 	outcomes := release.Sweep(ctx, e.loop.workerFor(f, s.target).Request(task))
-	for _, o := range outcomes {
-		if o.Verb == object.Failed {
-			e.result.RetryLater(o.Err)
-		}
-	}
-	e.result.Add(outcomes...)
+	e.result.AddRemovals(outcomes)
+	e.result.Merge(s.result)
 	f.status.swept(s, outcomes)
 	e.announceDeletions(outcomes)
 }

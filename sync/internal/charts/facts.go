@@ -11,6 +11,7 @@ import (
 	"keelson.io/keelson/sync/api"
 	"keelson.io/keelson/sync/internal/depends"
 	"keelson.io/keelson/sync/internal/inputs"
+	"keelson.io/keelson/sync/internal/owners"
 	"keelson.io/keelson/sync/internal/peer"
 	"keelson.io/keelson/sync/internal/reconcile"
 )
@@ -31,6 +32,8 @@ type facts struct {
 	// status starts as the stored one, and follows each step.
 	status status
 	memory memory
+	// serial is the HelmChart's in owners.Changes.
+	serial int
 
 	retry     reconcile.RetryTokens
 	approvals []string
@@ -63,8 +66,11 @@ type facts struct {
 	namespaceEnding bool
 	// remainsHistories has the history of each target in status.Remains that could be read.
 	remainsHistories map[release.Target]release.History
-	// fileClaims has the leftovers that a file wants.
+	// fileClaims has the leftovers that another owner wants.
 	fileClaims map[object.Ref]fileClaim
+	// arrivals came with the release's last change, and stillAt is when the prune delay after that is over.
+	arrivals owners.Arrivals
+	stillAt  time.Time
 
 	// What the reconcile has done.
 
@@ -145,9 +151,9 @@ type deletion struct {
 	crdDeleting bool
 }
 
-// fileClaim is a file that wants one of the release's leftovers.
+// fileClaim is another owner that wants one of the release's leftovers.
 type fileClaim struct {
-	// recorded says that the file's record lists the object, so that the release can forget it.
+	// recorded says that a file's record lists the object or a release has taken it, so that the release can forget it.
 	recorded bool
 }
 
@@ -189,6 +195,11 @@ func (f *facts) deployable() bool { return f.invalid == nil && f.spec.NamesChart
 // hasRelease reports whether anything of a release is at status.Target.
 func (f *facts) hasRelease() bool {
 	return len(f.history.revisions)+len(f.status.Contents.Leftovers) > 0
+}
+
+// leftoversDue reports whether the newest revision is complete, or would be, so that its leftovers may go.
+func (f *facts) leftoversDue() bool {
+	return f.described() || f.process.mode == reconcile.DryRun && f.deployed != nil && f.deployed.err == nil
 }
 
 // described reports whether the newest revision is deployed, and is the one that the status describes.

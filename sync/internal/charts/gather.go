@@ -28,6 +28,7 @@ func (l *Loop) gather(key kube.Key, v view) *facts {
 		process: l.process(term),
 		stored:  l.Releases.Named(RecordName(l.deps.Instance, key)),
 		memory:  known.memory,
+		serial:  l.deps.Changes.Serial(depends.Chart(key)),
 		done:    map[step]bool{},
 	}
 	var annotations map[string]string
@@ -321,6 +322,8 @@ func (g gatherer) readLeftovers(ctx context.Context) {
 	f := g.facts
 	f.remainsHistories, f.fileClaims = map[release.Target]release.History{}, map[object.Ref]fileClaim{}
 	leftovers := slices.Clone(f.status.Contents.Leftovers)
+	// Before the claims, which an arrival makes before it counts as applied.
+	f.arrivals, f.stillAt = moves{g.loop}.arrivalsWith(f), moves{g.loop}.stillAt(f)
 	for _, remains := range f.status.Remains {
 		leftovers = append(leftovers, remains.Objects...)
 		if mayReinstall(f, remains.Target) {
@@ -339,5 +342,9 @@ func (g gatherer) readLeftovers(ctx context.Context) {
 		if i := slices.IndexFunc(claims.WantedBy, object.Owner.IsFile); i >= 0 {
 			f.fileClaims[ref] = fileClaim{recorded: slices.Contains(claims.RecordedBy, claims.WantedBy[i])}
 		}
+	}
+	g.readReleaseClaims(ctx, f.status.Target, f.status.Contents.Leftovers)
+	for _, remains := range f.status.Remains {
+		g.readReleaseClaims(ctx, remains.Target, remains.Objects)
 	}
 }

@@ -20,7 +20,7 @@ type inventory struct {
 }
 
 // listing is what one record says of one release.
-type listing struct{ wanted, leftovers []object.Ref }
+type listing struct{ wanted, written, leftovers []object.Ref }
 
 func newInventory(index *owners.Index) *inventory {
 	return &inventory{index: index, byRelease: map[kube.Key]map[string]listing{}}
@@ -34,7 +34,15 @@ func listingsOf(record *api.Release) map[kube.Key]listing {
 	}
 	s := &record.Status
 	if s.Target.Name != "" {
-		listings[s.Target.Key()] = listing{wanted: refsOf(s.Contents.Objects), leftovers: s.Contents.Leftovers}
+		l := listing{wanted: refsOf(s.Contents.Objects)}
+		// After a failure, an object may not be written yet, and a rollback may want the leftovers again.
+		if s.Failure == "" {
+			l.leftovers = s.Contents.Leftovers
+		}
+		if s.State.Settled() || s.State == api.Held && len(s.Contents.Held) == 0 {
+			l.written = l.wanted
+		}
+		listings[s.Target.Key()] = l
 	}
 	for _, remains := range s.Remains {
 		l := listings[remains.Target.Key()]
@@ -63,9 +71,10 @@ func (x *inventory) replace(name string, old, next map[kube.Key]listing) {
 
 func (x *inventory) publish(release kube.Key) {
 	listings := x.byRelease[release]
-	var wanted, recorded []object.Ref
+	var wanted, written, recorded []object.Ref
 	for _, name := range slices.Sorted(maps.Keys(listings)) {
 		wanted = slices.Concat(wanted, listings[name].wanted)
+		written = slices.Concat(written, listings[name].written)
 		recorded = slices.Concat(recorded, listings[name].wanted, listings[name].leftovers)
 	}
 	if len(listings) == 0 {
@@ -73,4 +82,5 @@ func (x *inventory) publish(release kube.Key) {
 	}
 	x.index.SetWanted(object.Owner{Release: release}, wanted)
 	x.index.SetRecorded(object.Owner{Release: release}, recorded)
+	x.index.SetWritten(object.Owner{Release: release}, written)
 }

@@ -65,6 +65,9 @@ type Sources interface {
 	Incoming(chart kube.Key, others []object.Ref) bool
 	// OriginOf says what the sources know of an object that lastOwner, "source:path", last wrote.
 	OriginOf(ref object.Ref, lastOwner string) reconcile.Origin
+	// HasLetGo reports whether a file is known not to want an object; Prunes, whether it is deleting it too.
+	HasLetGo(file string, ref object.Ref) bool
+	Prunes(file string, ref object.Ref) bool
 }
 
 // Loop is the chart loop.
@@ -84,7 +87,8 @@ type Loop struct {
 	registry    *registry
 	inventory   *inventory
 	preflight   release.PreflightCache
-	// deletions counts the times that a release has deleted objects.
+	started     time.Time
+	// deletions counts the times that a release has deleted objects, or given them up.
 	deletions atomic.Int64
 
 	k3sNotice, oldCRDNotice sync.Once
@@ -99,6 +103,7 @@ func NewLoop(ctx context.Context, deps *reconcile.Deps, detector *drift.Detector
 		queue:     q,
 		sources:   sources,
 		options:   options,
+		started:   time.Now(),
 		catalog:   &watchedCatalog{configsByChart: map[kube.Key]map[string]*api.HelmChartConfig{}},
 		secrets:   newSecrets(ctx, deps.Client, q.Add),
 		registry:  newRegistry(),
@@ -122,6 +127,9 @@ func (l *Loop) Wait(ctx context.Context) error {
 		if err := wait(ctx); err != nil && (!dryRun || !apierrors.IsNotFound(err)) {
 			return err
 		}
+	}
+	for _, h := range l.catalog.all() {
+		moves{l}.expect(h.Key(), l.started)
 	}
 	if dryRun {
 		for _, h := range l.catalog.all() {
@@ -179,6 +187,7 @@ func (l *Loop) Tracks(release kube.Key) bool { return len(l.registry.chartsOf(re
 // SourcesChanged looks again at the charts that are kept on this server.
 func (l *Loop) SourcesChanged() {
 	for _, key := range l.registry.localKeys() {
+		moves{l}.expect(key, time.Now())
 		l.queue.AddSoon(key, sourcesDebounce)
 	}
 }
@@ -196,6 +205,9 @@ func (l *Loop) KindsChanged() {
 // forget drops all that the loop knows of a HelmChart, and wakes those that wanted the same release.
 func (l *Loop) forget(key kube.Key) {
 	l.secrets.watch(key, nil)
+	if l.catalog.chart(key) == nil {
+		l.deps.Changes.Forget(depends.Chart(key), l.deps.Changes.Serial(depends.Chart(key)))
+	}
 	others, unlinked := l.registry.remove(key)
 	for _, other := range others {
 		l.queue.Add(other)

@@ -90,6 +90,6 @@ func TestPlanSweeps(t *testing.T) {
 		{"the HelmChart is back in the same place", remainsAt(home), nil},
 		{"the HelmChart has gone", all(chartGone, remainsAt(home)), []sweepPlan{{target: home, delete: claim}}},
 	} {
-		t.Run(row.situation, func(t *testing.T) { wantEqual(t, row.want, planSweeps(factsWith(row.given))) })
+		t.Run(row.situation, func(t *testing.T) { wantEqual(t, row.want, planSweeps(factsWith(row.given), now)) })
 	}
 }

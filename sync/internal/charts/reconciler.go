@@ -11,6 +11,7 @@ import (
 	"keelson.io/keelson/apply/release"
 	"keelson.io/keelson/sync/api"
 	"keelson.io/keelson/sync/internal/inputs"
+	"keelson.io/keelson/sync/internal/owners"
 	"keelson.io/keelson/sync/internal/reconcile"
 	"keelson.io/keelson/sync/internal/worker"
 )
@@ -63,9 +64,13 @@ func (l *Loop) newReconciler(key kube.Key, v view) *reconciler {
 func (r *reconciler) run(ctx context.Context) (plan, error) {
 	verdict, err := r.follow(ctx, planChart)
 	if err != nil {
+		if ctx.Err() == nil && !kube.IsTransient(err) && !reconcile.IsStale(err) && !errors.Is(err, release.ErrRaced) {
+			moves{r.executor.loop}.reportProgress(r.facts, owners.Failed)
+		}
 		return verdict, err
 	}
 	r.facts.conclude(verdict)
+	moves{r.executor.loop}.reportProgress(r.facts, progressOfVerdict(verdict))
 	return r.follow(ctx, planMaintenance)
 }
 

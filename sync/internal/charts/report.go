@@ -1,6 +1,7 @@
 package charts
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -160,7 +161,7 @@ func describe(f *facts, result *reconcile.Result) {
 	case stateNoChart:
 		result.State, result.Note = api.Skipped, p.reason
 	case stateUpToDate:
-		result.Note = p.reason
+		result.Note = cmp.Or(result.Note, p.reason)
 	case stateWaitingForWriter, stateWaitingForDependents:
 		result.Wait(p.reason)
 	}

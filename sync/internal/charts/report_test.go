@@ -94,7 +94,7 @@ func TestInventoryFollowsAReleaseBetweenRecords(t *testing.T) {
 	x.replace("old", nil, listings)
 	x.replace("new", nil, listings)
 	x.replace("old", listings, nil)
-	wantEqual(t, owners.Claims{WantedBy: web, RecordedBy: web}, index.Of(configRef))
+	wantEqual(t, owners.Claims{WantedBy: web, RecordedBy: web, WrittenBy: web}, index.Of(configRef))
 	wantEqual(t, owners.Claims{RecordedBy: web}, index.Of(claimRef))
 	x.replace("new", listings, nil)
 	wantEqual(t, owners.Claims{}, index.Of(configRef))

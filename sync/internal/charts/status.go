@@ -180,6 +180,7 @@ func (s *status) swept(p sweepPlan, outcomes []object.Outcome) {
 	}
 	isOver := func(ref object.Ref) bool { return over[ref] }
 	if p.current {
+		s.Awaits = p.awaits
 		s.Contents.Leftovers = slices.DeleteFunc(slices.Clone(s.Contents.Leftovers), isOver)
 	} else {
 		s.setRemains(p.target, slices.DeleteFunc(s.remainsAt(p.target), isOver))
@@ -201,6 +202,9 @@ func (s *status) concluded(f *facts) {
 		if overridden(f) {
 			s.Overridden = f.verdict.reason
 		}
+	}
+	if len(s.Contents.Leftovers) == 0 {
+		s.Awaits = nil
 	}
 }
 

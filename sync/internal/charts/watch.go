@@ -59,6 +59,9 @@ func (l *Loop) chartChanged(c kube.Change[*api.HelmChart]) {
 	if configMayFollow && !c.Initial {
 		l.registry.setQuietAt(c.Key, time.Now().Add(configWait))
 	}
+	if !c.Initial && (specChanged || !c.Had || interrupts(c.Old.Annotations, h.Annotations)) {
+		moves{l}.noteChange(h)
+	}
 	claimLost := c.Had && c.Old.Annotations[api.ClaimAnnotation] == instance && !claimedBy(h, instance)
 	switch {
 	case specChanged, claimLost, c.Had && interrupts(c.Old.Annotations, h.Annotations):
@@ -84,6 +87,9 @@ func (l *Loop) configChanged(c kube.Change[*api.HelmChartConfig]) {
 		}
 		if l.catalog.chart(key) != nil {
 			l.deps.Graph.MarkPending(depends.Chart(key))
+			if !c.Initial {
+				moves{l}.noteChange(l.catalog.chart(key))
+			}
 		}
 		if c.Has && !c.Initial && c.New.Annotations[object.FileAnnotation] == "" {
 			l.registry.setQuietAt(key, time.Now().Add(configWait))
@@ -104,6 +110,9 @@ func (l *Loop) recordChanged(c kube.Change[*api.Release]) {
 	key, listings := parseKey(cmp.Or(next, old).Status.HelmChart), listingsOf(next)
 	l.registry.add(key, slices.Collect(maps.Keys(listings))...)
 	l.inventory.replace(c.Key.Name, listingsOf(old), listings)
+	if c.Has && !c.Initial && len(next.Status.Contents.Leftovers) > 0 && (old == nil || old.Status.Revision != next.Status.Revision) {
+		l.wakeRefused()
+	}
 	if c.Had && c.Has && (next.Spec.Suspend && !old.Spec.Suspend || next.Spec.Retry != old.Spec.Retry) {
 		l.queue.Restart(key)
 	} else if event.Reconcile {

@@ -20,6 +20,8 @@ type Step struct {
 	Node     depends.Node
 	Parts    []depends.Node
 	Outcomes []object.Outcome
+	// Unwanted has the objects whose outcomes are those of deleting them.
+	Unwanted []object.Ref
 	// Drift says, of the outcomes that put an object back, what had happened to it.
 	Drift           map[object.Ref]string
 	Problems, Notes []string
@@ -46,6 +48,8 @@ type Release struct {
 	From, To release.Chart
 	Hooks    []string
 	Held     []api.Hold
+	// Refused says that the revision would not be made, or not be finished.
+	Refused bool
 
 	OldValues, Values Values
 	// Tried are the values of failed revisions, which live objects may still have.
@@ -76,6 +80,16 @@ func (s *Step) Note(format string, args ...any) {
 func (s *Step) Blocked() bool {
 	undone := slices.ContainsFunc(s.Outcomes, func(o object.Outcome) bool { return !o.Done() })
 	return undone || len(s.Problems) > 0 || s.Release != nil && len(s.Release.Held) > 0
+}
+
+// FailsToWrite reports whether something that is wanted would not be applied. What is only not deleted doesn't count.
+func (s *Step) FailsToWrite() bool {
+	if r := s.Release; r != nil && r.Action == Uninstall {
+		return false
+	}
+	return len(s.Problems) > 0 && (s.Release != nil || len(s.Unwanted) == 0) || slices.ContainsFunc(s.Outcomes, func(o object.Outcome) bool {
+		return !o.Done() && o.Verb != object.Held && !slices.Contains(s.Unwanted, o.Ref)
+	})
 }
 
 // SameAs reports whether two dry runs of one file or chart came to the same

@@ -21,6 +21,8 @@ type Catalog struct {
 	queue   *queue.Queue[string]
 	sources map[string]*source
 	pending *pendingFiles
+	// started stands for the time of each change that the first read of a source finds.
+	started time.Time
 
 	mu      sync.Mutex
 	leading bool
@@ -61,6 +63,7 @@ func NewCatalog(deps *reconcile.Deps, sources []Source, q *queue.Queue[string]) 
 		queue:    q,
 		sources:  map[string]*source{},
 		pending:  newPendingFiles(),
+		started:  time.Now(),
 		files:    map[string]*file{},
 		records:  map[string]*api.Manifest{},
 		memories: map[string]*memory{},
@@ -242,11 +245,12 @@ func (c *Catalog) remember(name string, learnt attempts, tookOver bool) {
 }
 
 // forget drops all trace of a file, unless it or its record has come back.
-func (c *Catalog) forget(name string) {
+func (c *Catalog) forget(name string, serial int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.files[name] == nil && c.records[name] == nil {
 		delete(c.memories, name)
+		c.deps.Changes.Forget(depends.File(name), serial)
 		c.deps.Graph.Remove(depends.File(name))
 	}
 }
@@ -264,7 +268,7 @@ func (c *Catalog) OriginOf(ref object.Ref, lastOwner string) reconcile.Origin {
 	if src == nil {
 		return reconcile.Origin{}
 	}
-	origin := reconcile.Origin{Source: src.Name, Drift: src.Drift}
+	origin := reconcile.Origin{Source: src.Name, Drift: src.Drift, PruneDelay: src.PruneDelay}
 	f := c.files[name]
 	if src.snapshot == nil || f == nil && src.snapshot.Hides(path) {
 		origin.State = reconcile.SourceUnknown

@@ -70,7 +70,7 @@ func (d *DryRun) try(ctx context.Context, name string, overlay *dryrun.Overlay) 
 		result.Repairs[i].Outcome = x.applier.resolve(f.objects.wanted[at], repair.Outcome)
 	}
 	step := result.Step(x.record.Subject.Name)
-	step.Node = depends.File(name)
+	step.Node, step.Unwanted = depends.File(name), x.plan.objects.dropped
 	if result.State == api.Suspended || result.State == api.Orphaned && f.status().State != api.Orphaned {
 		step.Note("%s", result.Note)
 	}

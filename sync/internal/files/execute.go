@@ -14,6 +14,7 @@ import (
 	"keelson.io/keelson/sync/api"
 	"keelson.io/keelson/sync/internal/depends"
 	"keelson.io/keelson/sync/internal/drift"
+	"keelson.io/keelson/sync/internal/owners"
 	"keelson.io/keelson/sync/internal/reconcile"
 )
 
@@ -38,11 +39,17 @@ type executor struct {
 
 // execute does the plan's writes and deletions, and then checks for drift.
 func (x *executor) execute(ctx context.Context) error {
+	if x.plan.state != converging {
+		x.reportProgress(progressOf(x.facts, x.plan))
+	}
 	if x.plan.silent {
 		return nil
 	}
 	if x.plan.state == converging {
 		if err := x.converge(ctx); err != nil {
+			if !kube.IsTransient(err) && !reconcile.IsStale(err) {
+				x.reportProgress(owners.Failed)
+			}
 			return err
 		}
 	}
@@ -77,6 +84,11 @@ func (x *executor) converge(ctx context.Context) error {
 	x.releaseCharts(outcomes)
 	x.scheduleRetry(outcomes)
 	incomplete := slices.ContainsFunc(outcomes, func(o object.Outcome) bool { return o.Verb == object.Failed || o.Verb == object.Waiting })
+	if incomplete {
+		x.reportProgress(owners.Failed)
+	} else {
+		x.reportProgress(owners.Applied)
+	}
 	x.prune(ctx, incomplete)
 	return nil
 }
@@ -206,6 +218,7 @@ func (x *executor) prune(ctx context.Context, incomplete bool) {
 	}
 	if len(dropped) == 0 {
 		graph.SetLeaving(node, false)
+		x.status.Pruning = api.Pruning{}
 		return
 	}
 	f := x.loop.gatherPrune(x.facts, x.plan, incomplete)
@@ -220,23 +233,41 @@ func (x *executor) prune(ctx context.Context, incomplete bool) {
 		p = planPrune(f, time.Now())
 	}
 	x.result.Merge(p.result)
-	leaving := p.state == pruneDelayed
-	for _, o := range x.applier.DeleteAll(ctx, p.delete, object.Deletion{Hold: p.hold}) {
-		o.Where = x.facts.path
-		x.result.Add(o)
-		if o.Done() {
-			p.forget = append(p.forget, o.Ref)
-		} else if o.Verb == object.Failed {
-			x.result.RetryLater(o.Err)
-			leaving = leaving || kube.IsTransient(o.Err)
-		}
+	outcomes := x.remove(ctx, f, p)
+	undone := map[object.Ref]bool{}
+	for _, o := range outcomes {
+		undone[o.Ref] = !o.Done()
 	}
-	graph.SetLeaving(node, leaving)
+	p.forget = append(p.forget, slices.DeleteFunc(p.delete, func(ref object.Ref) bool { return undone[ref] })...)
+	waits := slices.ContainsFunc(outcomes, func(o object.Outcome) bool { return o.Verb == object.Waiting })
+	retries := slices.ContainsFunc(outcomes, func(o object.Outcome) bool { return o.Verb == object.Failed && kube.IsTransient(o.Err) })
+	graph.SetLeaving(node, p.state == pruneDelayed || waits || retries)
+	x.status.Pruning = pruningStatus(f, x.status.Pruning, waits)
 	for _, ref := range p.forget {
 		if i, found := findEntry(x.status.Inventory, ref); found {
 			x.status.Inventory = slices.Delete(x.status.Inventory, i, i+1)
 		}
 	}
+}
+
+// remove deletes what the plan says, after the custom resources that other owners remove with it.
+func (x *executor) remove(ctx context.Context, f pruneFacts, p prunePlan) []object.Outcome {
+	if len(p.delete) == 0 {
+		return nil
+	}
+	deps := x.loop.deps
+	outcomes, _ := x.applier.Remove(ctx, p.delete, object.Removal{
+		Hold:     p.hold,
+		Patience: deps.Mode.Patience(),
+		After:    x.loop.charts.LeavingResources(x.applier.Owner),
+		// Deletions bear the server's time, rounded down.
+		Since: deps.Client.Now().Add(-time.Since(f.since) - 2*time.Second),
+	})
+	for i := range outcomes {
+		outcomes[i].Where = x.facts.path
+	}
+	x.result.AddRemovals(outcomes)
+	return outcomes
 }
 
 // checkDrift adds drift and health, and puts objects back unless the file is frozen.

@@ -27,6 +27,8 @@ type facts struct {
 	// inherited, if not nil, is the history with that of the file which this one was moved from.
 	inherited []api.Event
 	approvals []string
+	// serial is the file's in owners.Changes.
+	serial int
 }
 
 // sourceFacts describes the file's source.
@@ -69,7 +71,7 @@ type objectFacts struct {
 	claims map[object.Ref]claim
 }
 
-// claim is what other files have to do with one object.
+// claim is what other owners have to do with one object.
 type claim struct {
 	// conflict is the file with the better claim, as "path:line".
 	conflict string
@@ -77,6 +79,8 @@ type claim struct {
 	recorded bool
 	// wanted says that another file wants the object; applied, that it has written it.
 	wanted, applied bool
+	// releaseWants and releaseHas say the same of a release.
+	releaseWants, releaseHas bool
 }
 
 // spec is what people have written on the record.

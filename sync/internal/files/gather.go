@@ -77,11 +77,12 @@ func (c *Catalog) factsOf(name string) *facts {
 	defer c.mu.Unlock()
 	src, path := c.split(name)
 	f := &facts{name: name, path: path, mode: c.deps.Mode, file: c.files[name], record: c.records[name], memory: *c.memoryOf(name)}
+	f.serial = c.deps.Changes.Serial(depends.File(name))
 	switch {
 	case src != nil:
 		f.source = sourceFacts{Source: src.Source, configured: true, server: src.server, snapshot: src.snapshot, warnings: src.warnings[path]}
 		f.source.suspended = src.suspends(path)
-		f.source.missingControl, f.source.inputsWithheld = c.missingControl(src, path), c.inputsWithheld(src, path)
+		f.source.missingControl, f.source.inputsWithheld = missingControl(c, src, path), inputsWithheld(c, src, path)
 		f.peers.copyBase = src.copies[path].Base
 	case f.record != nil:
 		// A source that is no longer configured counts as empty, and prunes nothing.
@@ -109,7 +110,11 @@ func (c *Catalog) claimOn(ref object.Ref, name string) claim {
 	claims := c.deps.Owners.Of(ref)
 	isOther := func(owner object.Owner) bool { return owner.IsFile() && owner.File != name }
 	others := claim{recorded: slices.ContainsFunc(claims.RecordedBy, isOther), wanted: slices.ContainsFunc(claims.WantedBy, isOther)}
-	if others == (claim{}) {
+	byFiles := others != (claim{})
+	if i := slices.IndexFunc(claims.WantedBy, object.Owner.IsRelease); i >= 0 {
+		others.releaseWants, others.releaseHas = true, slices.Contains(claims.WrittenBy, claims.WantedBy[i])
+	}
+	if !byFiles {
 		return others
 	}
 	recording := fileNames(claims.RecordedBy)
@@ -145,11 +150,16 @@ func (l *Loop) gatherPrune(f *facts, p *plan, incomplete bool) pruneFacts {
 		return pf
 	}
 	c := l.catalog
+	pf.since, pf.arrivals = l.gatherArrivals(f, p.status)
+	pf.arrivals = withoutUnrelated(c, pf.arrivals, pf.dropped)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	src, _ := c.split(f.name)
 	if src.share == nil {
 		src.share = c.measureShare(src)
+	} else if src.share.isLarge() {
+		// Some of it may have turned out to move to releases.
+		src.share.dropped = min(src.share.dropped, c.measureShare(src).dropped)
 	}
 	pf.share = *src.share
 	return pf
@@ -167,7 +177,9 @@ func (l *Loop) recheckSources(ctx context.Context, f *facts, dropped []object.Re
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	r.changing = c.files[f.name] != f.file || src.snapshot.Revision != f.source.snapshot.Revision || src.err != nil ||
+	moved := func(ref object.Ref) bool { return len(l.deps.Owners.Of(ref).WantedBy) > 0 }
+	r.changing = slices.ContainsFunc(dropped, moved) && f.mode != reconcile.DryRun
+	r.changing = r.changing || c.files[f.name] != f.file || src.snapshot.Revision != f.source.snapshot.Revision || src.err != nil ||
 		f.mode != reconcile.DryRun && src.beganWritingWithin(slowWrite)
 	// In reverse, so that the first suspect by name is the one that is kept.
 	for _, name := range slices.Backward(slices.Sorted(maps.Keys(c.sources))) {

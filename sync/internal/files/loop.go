@@ -27,6 +27,8 @@ type Charts interface {
 	Wrote(ref object.Ref, result *kube.Object)
 	// Holds reports whether a release still has the object.
 	Holds(ctx context.Context, release kube.Key, ref object.Ref) (bool, error)
+	// LeavingResources lists the custom resources that other owners are about to delete, or have.
+	LeavingResources(self object.Owner) []object.Ref
 }
 
 // Loop is the manifest loop.

@@ -20,7 +20,7 @@ type objectPlan struct {
 	dropped []object.Ref
 	// warnings name the objects that are left alone for their marks.
 	warnings []string
-	// transferred counts the objects that another file is about to take over.
+	// transferred counts the objects that another owner is about to take over.
 	transferred int
 	// inventory is recorded before anything is written. It lists all that may
 	// exist at any moment of the reconcile.
@@ -82,12 +82,12 @@ func planObjects(f objectFacts) objectPlan {
 // addUnwanted plans for an object that the record lists and the file no longer states.
 func (p *objectPlan) addUnwanted(e api.Entry, others claim, maybeMistyped bool) {
 	switch {
-	case maybeMistyped && !others.wanted:
+	case maybeMistyped && !others.wanted && !others.releaseWants:
 		p.inventory = append(p.inventory, e)
 	case e.Patch:
 		p.unpatch = append(p.unpatch, e.Ref)
-	case others.applied:
-	case others.wanted:
+	case others.applied, others.releaseHas:
+	case others.wanted, others.releaseWants:
 		// The entry loses its hash, as the new owner's write is not this file's.
 		p.inventory = append(p.inventory, api.Entry{Ref: e.Ref})
 		p.transferred++

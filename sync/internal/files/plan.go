@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"keelson.io/keelson/apply/object"
 	"keelson.io/keelson/source/snapshot"
 	"keelson.io/keelson/sync/api"
@@ -240,7 +242,7 @@ func (p *plan) converge(f *facts, now time.Time) {
 	p.trackLocation(f)
 
 	// The key changes with whatever could make a failed object succeed at once.
-	p.backoff = p.backoff.For(fmt.Sprint(p.status.Serial, f.retryTokens(), f.spec().Approved, f.source.snapshot.Approved))
+	p.backoff = p.backoff.For(fmt.Sprint(p.status.Serial, f.retryTokens(), f.spec().Approved, f.source.snapshot.Approved, heldByReleases(f)))
 	if p.backoff.Active(now) {
 		p.objects.postpone(f.memory.failed)
 	}
@@ -251,6 +253,7 @@ func (p *plan) startVersion(f *facts, checksum string) {
 	p.forceRepair = f.record != nil
 	p.status.Checksum, p.status.Revision, p.status.Server = checksum, f.source.snapshot.Revision, f.source.server
 	p.status.Serial++
+	p.status.Pruning.Since = metav1.Time{}
 	if p.objects.unwritten() {
 		p.status.Held = nil
 		reconcile.MarkApplying(&p.status.Report, "")

@@ -1,15 +1,19 @@
 package files
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"keelson.io/keelson/apply/live"
 	"keelson.io/keelson/apply/object"
 	"keelson.io/keelson/source/snapshot"
 	"keelson.io/keelson/sync/api"
 	"keelson.io/keelson/sync/internal/depends"
+	"keelson.io/keelson/sync/internal/owners"
 	"keelson.io/keelson/sync/internal/queue"
 	"keelson.io/keelson/sync/internal/reconcile"
 )
@@ -29,7 +33,9 @@ const (
 	// dependentsTimeout bounds the wait for those files to go first.
 	dependentsTimeout = 5 * time.Minute
 	prunePoll         = 250 * time.Millisecond
-	unreadablePoll    = 5 * time.Second
+	// arrivalsPoll is long, as an arrival that makes progress wakes the file.
+	arrivalsPoll   = time.Second
+	unreadablePoll = 5 * time.Second
 )
 
 // pruneFacts is what the plan for a file's dropped objects rests on.
@@ -42,6 +48,9 @@ type pruneFacts struct {
 	// incomplete says that some of the file's objects have failed or wait.
 	incomplete bool
 	share      share
+	// since is when the objects were dropped, and arrivals what came with that change.
+	since    time.Time
+	arrivals owners.Arrivals
 	// presence is gathered only for the objects that are to stay.
 	presence map[object.Ref]live.Presence
 	// recheck is costly, and is nil until the plan asks for it.
@@ -136,6 +145,8 @@ func pruneDelay(f pruneFacts, now time.Time) (time.Duration, string) {
 	switch r := f.recheck; {
 	case still < f.file.source.PruneDelay:
 		return f.file.source.PruneDelay - still, settling
+	case len(f.arrivals.Underway) > 0 && !f.incomplete:
+		return arrivalsPoll, f.arrivals.Note()
 	case r == nil:
 	case r.unreadable:
 		return unreadablePoll, "pruning once the source can be read again"
@@ -167,7 +178,7 @@ func holdReason(f pruneFacts) string {
 	case f.incomplete:
 		return holdUnreplaced
 	}
-	return doubtAbout(f)
+	return cmp.Or(doubtAbout(f), f.arrivals.Hold())
 }
 
 // doubtAbout finds a document of doubtful identity that may have been meant as one of the dropped objects.
@@ -191,4 +202,16 @@ func stillHeld(f pruneFacts) []api.Hold {
 	}
 	isOver := func(h api.Hold) bool { return !unapproved[h.ID] || h.ApprovedBy(f.approvals) }
 	return slices.DeleteFunc(slices.Clone(f.file.status().Held), isOver)
+}
+
+// pruningStatus is what the record keeps of a prune. waits says that some deletion is not finished.
+func pruningStatus(f pruneFacts, old api.Pruning, waits bool) api.Pruning {
+	if len(f.arrivals.Awaited) == 0 && len(f.arrivals.Underway) == 0 && !waits {
+		return api.Pruning{}
+	}
+	next := api.Pruning{Since: old.Since, Awaits: depends.Strings(f.arrivals.Awaited)}
+	if next.Since.IsZero() && (waits || len(next.Awaits) > 0) {
+		next.Since = metav1.NewTime(f.since.Truncate(time.Second))
+	}
+	return next
 }

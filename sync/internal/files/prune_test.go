@@ -7,6 +7,8 @@ import (
 	"keelson.io/keelson/apply/object"
 	"keelson.io/keelson/source/snapshot"
 	"keelson.io/keelson/sync/api"
+	"keelson.io/keelson/sync/internal/depends"
+	"keelson.io/keelson/sync/internal/owners"
 )
 
 func TestPlanPrune(t *testing.T) {
@@ -55,6 +57,11 @@ func TestPlanPrune(t *testing.T) {
 
 		"its replacement has failed": {
 			pruneFacts{file: appliedFile(emptied), recheck: still, incomplete: true}, want{state: pruning, delete: 1, hold: holdUnreplaced}},
+		"something that came with the change is under way": {
+			pruneFacts{file: appliedFile(emptied), arrivals: owners.Arrivals{Underway: []depends.Node{"b"}}}, want{state: pruneDelayed}},
+		"something that came with the change has failed": {
+			pruneFacts{file: appliedFile(emptied), recheck: still, arrivals: owners.Arrivals{Failed: []depends.Node{"b"}}},
+			want{state: pruning, delete: 1, hold: "b" + owners.HoldSuffix}},
 		"a large share goes": {
 			pruneFacts{file: appliedFile(emptied), recheck: still, share: large}, want{state: pruning, delete: 1, hold: holdLargeShare}},
 		"approvals elsewhere have shrunk the share": {

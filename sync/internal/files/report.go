@@ -21,7 +21,7 @@ func (l *Loop) report(ctx context.Context, x *executor) error {
 	givenUp := p.state == converging && !f.file.isParsed() && f.record != nil
 	switch {
 	case p.state == gone:
-		l.catalog.forget(f.name)
+		l.catalog.forget(f.name, f.serial)
 		l.detector.Forget(x.applier.Owner)
 		return nil
 	case p.silent:

@@ -75,7 +75,7 @@ func (c *Catalog) measureShare(src *source) *share {
 				weight = chartWeight
 			}
 			s.total += weight
-			if (removed || f.isParsed()) && len(fileNames(claims.WantedBy)) == 0 && e.Hash != "" {
+			if (removed || f.isParsed()) && len(claims.WantedBy) == 0 && e.Hash != "" {
 				s.dropped += weight
 			}
 		}

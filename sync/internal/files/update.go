@@ -18,6 +18,8 @@ type update struct {
 	fresh, news bool
 	// wholeSource says that the change bears on files that have not changed themselves.
 	wholeSource bool
+	// at is when the change came, which is the same for all files.
+	at time.Time
 	// first and rest are the files to reconcile. Those in first have prerequisites.
 	first, rest []string
 	// charts are the HelmCharts whose file no longer states them.
@@ -41,7 +43,9 @@ func (c *Catalog) setSnapshot(src *source, next *snapshot.Snapshot, err error) u
 	if !src.Git {
 		src.controls = src.controls.next(next, time.Now())
 	}
+	u.at = time.Now()
 	if old == nil {
+		u.at = c.started
 		src.warnings = warningsOf(next)
 	}
 	for _, change := range changedFiles(old, next) {
@@ -115,6 +119,7 @@ func (c *Catalog) changeFile(u *update, src *source, change fileChange, witnesse
 	copyChanged := src.copies.update(change.path, next, record)
 	m.edited = m.edited || copyChanged && witnessed && c.leading
 	c.setFile(name, next)
+	noteArrival(c, name, next, record, witnessed, u.at)
 
 	var formerCharts []kube.Key
 	if old != nil {

@@ -98,7 +98,7 @@ func (c controls) sorted() []api.Control {
 }
 
 // missingControl names the control file without which a file is not to be applied. The lock must be held.
-func (c *Catalog) missingControl(src *source, name string) string {
+func missingControl(c *Catalog, src *source, name string) string {
 	full := src.Name + ":" + name
 	f, record := c.files[full], c.records[full]
 	switch {
@@ -111,20 +111,25 @@ func (c *Catalog) missingControl(src *source, name string) string {
 }
 
 // inputsWithheld reports whether a kustomization has gone and left inputs that wait for it. The lock must be held.
-func (c *Catalog) inputsWithheld(src *source, name string) bool {
-	return slices.ContainsFunc(src.controls[name].KeptBack, func(input string) bool { return c.missingControl(src, input) != "" })
+func inputsWithheld(c *Catalog, src *source, name string) bool {
+	return slices.ContainsFunc(src.controls[name].KeptBack, func(input string) bool { return missingControl(c, src, input) != "" })
 }
 
 // isWithheld reports whether the file waits for a control file, and has no yes.
 func isWithheld(f *facts) bool {
-	return f.source.missingControl != "" &&
-		slices.ContainsFunc(f.objects.wanted, func(item object.Item) bool { return !item.MatchesAny(f.approvals) })
+	return f.source.missingControl != "" && slices.ContainsFunc(f.objects.wanted, func(item object.Item) bool {
+		return !item.MatchesAny(f.approvals) && !object.Covers(f.approvals, item.ID(), "", withheldReason(f))
+	})
+}
+
+func withheldReason(f *facts) string {
+	return f.source.missingControl + " is missing or empty, and without it " + f.path +
+		" would be applied as it is written; put that file back"
 }
 
 // withhold holds each of the file's objects.
 func (p *plan) withhold(f *facts) {
-	why := &object.HeldError{Why: f.source.missingControl + " is missing or empty, and without it " + f.path +
-		" would be applied as it is written; put that file back"}
+	why := &object.HeldError{Why: withheldReason(f)}
 	for _, item := range f.objects.wanted {
 		p.result.Add(object.Outcome{Ref: item.Ref, Where: item.Where}.With(why))
 	}

@@ -17,6 +17,8 @@ type Claims struct {
 	WantedBy []object.Owner
 	// RecordedBy has the owners whose record lists the object, so that it may exist because of them.
 	RecordedBy []object.Owner
+	// WrittenBy has the releases whose newest revision has the object, and is complete.
+	WrittenBy []object.Owner
 }
 
 // WantedByOther returns an owner other than self that wants the object, if there is one.
@@ -33,32 +35,62 @@ func (c Claims) WantedByOther(self object.Owner) (object.Owner, bool) {
 type Index struct {
 	wake func(object.Owner)
 
-	mu               sync.Mutex
-	wanted, recorded relation
+	mu                        sync.Mutex
+	wanted, recorded, written relation
+	// stated is what each owner has said it wants. rendered overrides that.
+	stated, rendered map[object.Owner][]object.Ref
+	renderings       int
 	autoscaled       map[object.Owner][]object.Ref
 }
 
 // NewIndex calls wake, which must not block or use the index, for each other
 // owner of an object whose claims have been set.
 func NewIndex(wake func(object.Owner)) *Index {
-	return &Index{wake: wake, wanted: newRelation(), recorded: newRelation(), autoscaled: map[object.Owner][]object.Ref{}}
+	return &Index{wake: wake, wanted: newRelation(), recorded: newRelation(), written: newRelation(),
+		stated: map[object.Owner][]object.Ref{}, rendered: map[object.Owner][]object.Ref{},
+		autoscaled: map[object.Owner][]object.Ref{}}
 }
 
 // SetWanted replaces the objects that an owner wants. The index keeps refs.
-func (x *Index) SetWanted(owner object.Owner, refs []object.Ref) { x.set(&x.wanted, owner, refs) }
+func (x *Index) SetWanted(owner object.Owner, refs []object.Ref) {
+	x.mu.Lock()
+	x.stated[owner] = refs
+	if len(refs) == 0 {
+		delete(x.stated, owner)
+	}
+	x.mu.Unlock()
+	x.set(&x.wanted, owner, func() []object.Ref { return x.wants(owner) })
+}
+
+// wants needs the lock held.
+func (x *Index) wants(owner object.Owner) []object.Ref {
+	if refs, ok := x.rendered[owner]; ok {
+		return refs
+	}
+	return x.stated[owner]
+}
 
 // SetRecorded replaces the objects that an owner's record lists. The index keeps refs.
-func (x *Index) SetRecorded(owner object.Owner, refs []object.Ref) { x.set(&x.recorded, owner, refs) }
+func (x *Index) SetRecorded(owner object.Owner, refs []object.Ref) {
+	x.set(&x.recorded, owner, func() []object.Ref { return refs })
+}
+
+// SetWritten replaces the objects that a release is known to have written. The index keeps refs.
+func (x *Index) SetWritten(owner object.Owner, refs []object.Ref) {
+	x.set(&x.written, owner, func() []object.Ref { return refs })
+}
 
 // Of returns the claims on an object.
 func (x *Index) Of(ref object.Ref) Claims {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	return Claims{WantedBy: x.wanted.owners[ref], RecordedBy: x.recorded.owners[ref]}
+	return Claims{WantedBy: x.wanted.owners[ref], RecordedBy: x.recorded.owners[ref], WrittenBy: x.written.owners[ref]}
 }
 
-func (x *Index) set(r *relation, owner object.Owner, refs []object.Ref) {
+// set calls current with the lock held.
+func (x *Index) set(r *relation, owner object.Owner, current func() []object.Ref) {
 	x.mu.Lock()
+	refs := current()
 	old := r.replace(owner, refs)
 	others := map[object.Owner]bool{}
 	// A file's claim can grow stronger with the same objects, as when its write succeeds.

@@ -64,6 +64,7 @@ type Deps struct {
 	Tracker  *live.Tracker
 	Graph    *depends.Graph
 	Owners   *owners.Index
+	Changes  *owners.Changes
 	Peers    Peers
 
 	Instance, Server, Version string

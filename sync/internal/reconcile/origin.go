@@ -1,6 +1,10 @@
 package reconcile
 
-import "keelson.io/keelson/sync/api"
+import (
+	"time"
+
+	"keelson.io/keelson/sync/api"
+)
 
 // OriginState says what the sources know of an object.
 type OriginState int
@@ -31,4 +35,6 @@ type Origin struct {
 	Approved  []string
 	// Commit is the one in force, if the source is a git repository.
 	Commit Commit
+	// PruneDelay is the source's.
+	PruneDelay time.Duration
 }

@@ -103,7 +103,7 @@ func Conditions(r *api.Report) []api.Condition {
 
 // ReadinessOf says how a file or chart is doing, for those that depend on it.
 func ReadinessOf(r *api.Report, next queue.Next) depends.Readiness {
-	if r.Ready() {
+	if r.Ready() || onlyAwaitsArrivals(r) {
 		return depends.Readiness{Ready: true}
 	}
 	if next.Busy || !r.Stalled() && r.State != api.Waiting {

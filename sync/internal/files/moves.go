@@ -1,0 +1,130 @@
+package files
+
+import (
+	"slices"
+	"time"
+
+	"keelson.io/keelson/apply/object"
+	"keelson.io/keelson/source/snapshot"
+	"keelson.io/keelson/sync/api"
+	"keelson.io/keelson/sync/internal/depends"
+	"keelson.io/keelson/sync/internal/owners"
+	"keelson.io/keelson/sync/internal/reconcile"
+)
+
+// Moves is the catalog as the chart loop reads it, with what the files are giving up.
+type Moves struct{ *Catalog }
+
+// HasLetGo reports whether a file is known not to want an object any more, and no other file does.
+func (c Moves) HasLetGo(name string, ref object.Ref) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.hasLetGo(name, ref)
+}
+
+func (c Moves) hasLetGo(name string, ref object.Ref) bool {
+	src, _ := c.split(name)
+	f, record := c.files[name], c.records[name]
+	suspended := f != nil && f.Suspended || record != nil && record.Spec.Suspend
+	return src != nil && !suspended && !c.isUnknown(name) && len(fileNames(c.deps.Owners.Of(ref).WantedBy)) == 0
+}
+
+// Prunes reports whether a file is about to delete an object, or has begun to.
+func (c Moves) Prunes(name string, ref object.Ref) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	src, _ := c.split(name)
+	f, record := c.files[name], c.records[name]
+	if record == nil || !c.hasLetGo(name, ref) {
+		return false
+	}
+	prunes := f.isParsed() || f.state() == snapshot.Disabled || f == nil && src.PruneRemoved
+	// A hold for want of its replacement must not keep that replacement from taking over.
+	held := slices.ContainsFunc(record.Status.Held, func(h api.Hold) bool { return h.ID == ref.ID() && !reconcile.AwaitsArrival(h) })
+	_, listed := findEntry(record.Status.Inventory, ref)
+	return prunes && listed && !held
+}
+
+// noteArrival tells the other owners' prunes of a file's change. The lock must be held.
+func noteArrival(c *Catalog, name string, f *file, record *api.Manifest, witnessed bool, at time.Time) {
+	checksum, known := f.checksum()
+	node := depends.File(name)
+	switch {
+	case record == nil, known && record.Status.Checksum != checksum, !known && (witnessed || record.Status.State != api.Failed):
+		var parts []depends.Node
+		if f != nil {
+			for _, key := range f.charts {
+				parts = append(parts, depends.Chart(key))
+			}
+		}
+		c.deps.Changes.Changed(node, at, parts...)
+	default:
+		c.deps.Changes.Expect(node, time.Time{})
+	}
+}
+
+// progressOf says how far a plan that writes nothing leaves its file.
+func progressOf(f *facts, p *plan) owners.Progress {
+	switch {
+	case p.state == waitingForDependency && !f.needs.Stalled:
+		return owners.Underway
+	case p.state == waitingForDependency, p.state == broken:
+		return owners.Failed
+	}
+	return owners.Applied
+}
+
+// reportProgress is left to the rounds in a dry run, which see how each step ends.
+func (x *executor) reportProgress(progress owners.Progress) {
+	if !x.applier.DryRun {
+		x.loop.deps.Changes.Report(depends.File(x.facts.name), x.facts.serial, progress)
+	}
+}
+
+// gatherArrivals finds when the file dropped its objects, and what came with that change.
+func (l *Loop) gatherArrivals(f *facts, status api.ManifestStatus) (time.Time, owners.Arrivals) {
+	c, node := l.catalog, depends.File(f.name)
+	since, known := l.deps.Changes.ChangedAt(node), depends.Nodes(status.Pruning.Awaits)
+	if since.IsZero() {
+		since = status.Pruning.Since.Time
+	}
+	if since.IsZero() {
+		since = c.started
+	}
+	c.mu.Lock()
+	// What failed with the same revision came with it, even if the process has died since.
+	for name, record := range c.records {
+		s := &record.Status
+		if s.Source == status.Source && s.Revision == status.Revision && !s.State.Settled() && s.State != api.Held {
+			known = append(known, depends.File(name))
+		}
+	}
+	c.mu.Unlock()
+	return since, l.deps.Changes.With(node, since, f.source.PruneDelay, known)
+}
+
+// withoutUnrelated leaves out the files that don't parse and mention no kind that is dropped.
+func withoutUnrelated(c *Catalog, a owners.Arrivals, dropped []object.Ref) owners.Arrivals {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	unrelated := func(n depends.Node) bool {
+		name, _ := n.AsFile()
+		f := c.files[name]
+		return f.state() == snapshot.Broken && !slices.ContainsFunc(dropped, func(ref object.Ref) bool { return f.Mentions(ref.Kind) })
+	}
+	return owners.Arrivals{
+		Underway: slices.DeleteFunc(a.Underway, unrelated),
+		Failed:   slices.DeleteFunc(a.Failed, unrelated),
+		Awaited:  slices.DeleteFunc(a.Awaited, unrelated),
+	}
+}
+
+// heldByReleases counts the file's objects that a release wants too.
+func heldByReleases(f *facts) (count int) {
+	for _, item := range f.objects.wanted {
+		if f.objects.claims[item.Ref].releaseWants {
+			count++
+		}
+	}
+	return count
+}
