@@ -67,7 +67,9 @@ type rule struct {
 
 // group gives variables to some clusters.
 type group struct {
-	audience  audience
+	audience audience
+	// from is a file whose variables rank below the group's own.
+	from      string
 	variables map[string]string
 }
 

@@ -3,6 +3,7 @@ package targets
 import (
 	"bytes"
 	"fmt"
+	"io/fs"
 	"maps"
 	"path"
 	"regexp"
@@ -123,11 +124,7 @@ func (r *reader) sections(c *Config) fields {
 		"approve":       rules(&c.approvals, func(e *rule) fields { return fields{"objects": r.objects(&e.patterns)} }),
 		"substitute":    r.paths(&c.substitute),
 		"rollbackAfter": r.duration(&c.RollbackAfter),
-		"variables": r.each(func(n *yaml.Node) {
-			var g group
-			r.mapping(n, r.withAudience(&g.audience, fields{"set": r.variables(&g.variables)}), "set")
-			c.groups = append(c.groups, g)
-		}),
+		"variables":     r.each(func(n *yaml.Node) { c.groups = append(c.groups, r.group(n)) }),
 		"clusters": r.each(func(n *yaml.Node) {
 			cluster := r.cluster(n)
 			once(clusters, n, cluster.Name)
@@ -222,6 +219,24 @@ func (r *reader) variables(into *map[string]string) func(*yaml.Node) {
 			r.scalar(func(value *yaml.Node) { (*into)[key.Value] = value.Value })(value)
 		})
 	}
+}
+
+func (r *reader) group(n *yaml.Node) group {
+	var g group
+	before := len(r.faults)
+	r.mapping(n, r.withAudience(&g.audience, fields{
+		"set": r.variables(&g.variables),
+		"from": r.scalar(func(n *yaml.Node) {
+			g.from = path.Clean(strings.TrimLeft(n.Value, "/"))
+			if !fs.ValidPath(g.from) || g.from == "." || g.from == FileName {
+				r.fail(n, "name a SOPS file, starting from the folder of "+FileName, "%q is not a file of variables in the source", n.Value)
+			}
+		}),
+	}))
+	if g.variables == nil && g.from == "" && len(r.faults) == before {
+		r.fail(n, `add it, or "from"`, `key "set" is missing`)
+	}
+	return g
 }
 
 func (r *reader) cluster(n *yaml.Node) Cluster {

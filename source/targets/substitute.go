@@ -37,7 +37,7 @@ func (v *View) Substitute(path string, object []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := filler{values: v.values}
+	f := filler{View: v}
 	if top, ok := root.(map[string]any); ok {
 		version, _ := top["apiVersion"].(string)
 		kind, _ := top["kind"].(string)
@@ -65,7 +65,7 @@ func decodeJSON(data []byte) (any, error) {
 
 // filler fills one object.
 type filler struct {
-	values map[string]string
+	*View
 	chart  bool
 	filled int
 }
@@ -184,6 +184,9 @@ func (f *filler) scalar(text string) (any, error) {
 			out.WriteString(whole[1:])
 			continue
 		}
+		if f.unknown != nil && strings.HasPrefix(name, "vars.") {
+			return nil, f.unknown
+		}
 		value, ok := f.values[name]
 		if !ok {
 			return nil, f.unset(name)
@@ -192,7 +195,7 @@ func (f *filler) scalar(text string) (any, error) {
 			if whole != text {
 				return nil, fmt.Errorf("%s must be the whole value; remove the type or the text around it", whole)
 			}
-			return typed(name, value, strings.TrimSpace(text[at[6]:at[7]]))
+			return f.typed(name, value, strings.TrimSpace(text[at[6]:at[7]]))
 		}
 		f.filled += len(value)
 		if f.filled > maxFilled {
@@ -203,12 +206,14 @@ func (f *filler) scalar(text string) (any, error) {
 	return out.String() + text[end:], nil
 }
 
-func typed(name, value, kind string) (any, error) {
+func (f *filler) typed(name, value, kind string) (any, error) {
 	switch {
 	case kind == "number" && jsonNumber.MatchString(value):
 		return json.Number(value), nil
 	case kind == "bool" && (value == "true" || value == "false"):
 		return value == "true", nil
+	case (kind == "number" || kind == "bool") && f.secret[name]:
+		return nil, fmt.Errorf("%s is not a %s; correct it with sops", name, kind)
 	case kind == "number" || kind == "bool":
 		return nil, fmt.Errorf("%s is %q, which is not a %s; correct it in %s", name, value, kind, FileName)
 	}

@@ -1,8 +1,6 @@
 package targets
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
 	"maps"
 	"slices"
@@ -18,8 +16,17 @@ type View struct {
 	substitute     patterns
 	retries        []rule
 	approved       []string
-	values         map[string]string // by placeholder name, such as "vars.replicas"
-	digest         string
+
+	// identity holds the cluster.* placeholders, and groups the cluster's variables, the lowest first.
+	identity map[string]string
+	groups   []group
+
+	// values and secret are by placeholder name, such as "vars.replicas".
+	values map[string]string
+	secret map[string]bool
+	// unknown says why the variables can't be told.
+	unknown error
+	digest  string
 }
 
 // For gives the view of one cluster. Its faults are all warnings.
@@ -28,7 +35,7 @@ func (c *Config) For(name string, labels map[string]string) (*View, []snapshot.F
 		c = &Config{}
 	}
 	set := c.Labels(name, labels)
-	v := &View{substitute: c.substitute, values: c.values(name, set)}
+	v := &View{substitute: c.substitute, identity: identityOf(name, set), groups: c.groupsOf(name, set)}
 	for _, r := range c.targets {
 		v.targeted = append(v.targeted, r.patterns...)
 		if r.audience.has(name, set) {
@@ -50,33 +57,29 @@ func (c *Config) For(name string, labels map[string]string) (*View, []snapshot.F
 			v.approved = append(v.approved, r.patterns...)
 		}
 	}
-	if len(v.substitute) > 0 {
-		// fmt prints a map in the order of its keys.
-		sum := sha256.Sum256(fmt.Appendf(nil, "%q %q", v.substitute, v.values))
-		v.digest = hex.EncodeToString(sum[:])
-	}
+	v.fill(nil)
 	return v, c.identityWarnings(name, labels)
 }
 
-func (c *Config) values(name string, set map[string]string) map[string]string {
+func identityOf(name string, set map[string]string) map[string]string {
 	values := map[string]string{}
-	add := func(prefix string, from map[string]string) {
-		for key, value := range from {
-			values[prefix+key] = value
-		}
-	}
 	if name != "" {
 		values["cluster.name"] = name
 	}
-	add("cluster.labels.", set)
+	for key, value := range set {
+		values["cluster.labels."+key] = value
+	}
+	return values
+}
+
+func (c *Config) groupsOf(name string, set map[string]string) (groups []group) {
 	for _, g := range c.groups {
 		if g.audience.has(name, set) {
-			add("vars.", g.variables)
+			groups = append(groups, g)
 		}
 	}
 	known, _ := c.Known(name)
-	add("vars.", known.variables)
-	return values
+	return append(groups, group{variables: known.variables})
 }
 
 // identityWarnings warns of a cluster's name or labels that look mistyped.
@@ -135,6 +138,12 @@ func (v *View) Profile() string {
 	text := fmt.Sprintf("%q %q %q %q", v.mine, v.suspended, v.approved, values)
 	for _, r := range v.retries {
 		text += fmt.Sprintf(" %q %q", r.patterns, r.token)
+	}
+	// What a file overrides depends on its place among the groups.
+	if slices.ContainsFunc(v.groups, func(g group) bool { return g.from != "" }) {
+		for _, g := range v.groups {
+			text += fmt.Sprintf(" %q %q", g.from, g.variables)
+		}
 	}
 	return text
 }

@@ -27,6 +27,7 @@ type control struct {
 	warnings []snapshot.Fault
 	patterns []gitignore.Pattern
 	outline  kustomize.Outline
+	data     []byte
 }
 
 // readControl parses a control file if it has changed. While the file is being
@@ -63,7 +64,8 @@ func (p *pass) readTargets() (bool, error) {
 			return false, asFault(entry.Path, err)
 		}
 		if !parsed.manifest {
-			p.view, p.warnings = parsed.view, parsed.warnings
+			p.warnings = parsed.warnings
+			p.view = parsed.view.WithFiles(p.readVariables)
 			return true, nil
 		}
 	}

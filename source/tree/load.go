@@ -66,14 +66,9 @@ func broken(name string, err error) manifest.Result {
 }
 
 func (r *reader) objects(name string, text []byte, documents iter.Seq[document.Document]) manifest.Result {
-	var options manifest.Options
-	if r.view.Digest() != "" {
-		options.Substitute = func(json []byte) ([]byte, error) { return r.view.Substitute(name, json) }
-	}
-	if r.outcome.keys != "" {
-		options.Decrypted = r.secrets.Holds
-	}
-	return manifest.Parse(name, text, documents, options)
+	result := manifest.Parse(name, text, documents, r.manifestOptions(name))
+	result.Faults = r.masked(result.Faults)
+	return result
 }
 
 func (r *reader) parse(name string) manifest.Result {
@@ -88,7 +83,7 @@ func (r *reader) parse(name string) manifest.Result {
 	documents := manifest.Documents(name, text)
 	if sops.Suspect(text) {
 		all := slices.Collect(documents)
-		if fault := r.decrypt(all); fault != nil {
+		if fault := r.decrypt(text, all); fault != nil {
 			return broken(name, *fault)
 		}
 		documents = slices.Values(all)
@@ -98,7 +93,7 @@ func (r *reader) parse(name string) manifest.Result {
 
 // decrypt opens the documents in place. It leaves alone a file that won't be
 // applied anyway: one that doesn't parse, or is some other tool's secret.
-func (r *reader) decrypt(documents []document.Document) *snapshot.Fault {
+func (r *reader) decrypt(text []byte, documents []document.Document) *snapshot.Fault {
 	roots := make([]*document.Value, len(documents))
 	for i := range documents {
 		roots[i] = documents[i].Root
@@ -109,7 +104,7 @@ func (r *reader) decrypt(documents []document.Document) *snapshot.Fault {
 	if slices.Contains(roots, nil) || !slices.ContainsFunc(roots, mayBeManifest) || !slices.ContainsFunc(roots, sops.Encrypted) {
 		return nil
 	}
-	plain, fault := sops.Decrypt(roots, r.useKeys(), &r.secrets)
+	plain, fault := sops.Decrypt(sops.Roots(text), r.useKeys(), &r.secrets)
 	for i := range plain {
 		documents[i].Root = plain[i]
 	}
@@ -126,7 +121,7 @@ func (r *reader) build(ctx context.Context, name string) manifest.Result {
 		if fault != nil {
 			return nil, *fault
 		}
-		return plain, nil
+		return manifest.RootPaths(needed, r.options.Source, plain), nil
 	})
 	if slices.ContainsFunc(faults, func(f snapshot.Fault) bool { return !f.Warning }) {
 		return manifest.Result{State: snapshot.Broken, Faults: r.masked(faults)}
@@ -140,7 +135,7 @@ func (r *reader) build(ctx context.Context, name string) manifest.Result {
 	return result
 }
 
-// masked hides decrypted values in faults that may hold kustomize's words.
+// masked hides decrypted values in faults that may hold kustomize's words, or a filled placeholder.
 func (r *reader) masked(faults []snapshot.Fault) []snapshot.Fault {
 	secrets := r.secrets.List()
 	for i := range faults {

@@ -45,6 +45,7 @@ spec:
 type vault struct {
 	*testing.T
 	keyFile, recipient string
+	env                []string
 }
 
 func newVault(t *testing.T) vault {
@@ -52,7 +53,7 @@ func newVault(t *testing.T) vault {
 	if err != nil {
 		t.Fatal(err)
 	}
-	v := vault{t, filepath.Join(t.TempDir(), "key.txt"), identity.Recipient().String()}
+	v := vault{T: t, keyFile: filepath.Join(t.TempDir(), "key.txt"), recipient: identity.Recipient().String()}
 	if err := os.WriteFile(v.keyFile, []byte("# made for a test\r\n"+identity.String()+"\r\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
@@ -67,7 +68,7 @@ func (v vault) encrypt(name, text string, flags ...string) string {
 	}
 	command := exec.CommandContext(v.Context(), sops, slices.Concat([]string{"--encrypt", "--age", v.recipient}, flags, []string{name})...)
 	var stderr bytes.Buffer
-	command.Dir, command.Env, command.Stderr = v.TempDir(), []string{"SOPS_DISABLE_VERSION_CHECK=1"}, &stderr
+	command.Dir, command.Env, command.Stderr = v.TempDir(), append([]string{"SOPS_DISABLE_VERSION_CHECK=1"}, v.env...), &stderr
 	if err := os.WriteFile(filepath.Join(command.Dir, name), []byte(text), 0o600); err != nil {
 		v.Fatal(err)
 	}
@@ -92,6 +93,7 @@ func TestAnEncryptedFileEqualsItsPlainText(t *testing.T) {
 		{"every type, in the clear beside a Secret", "a.yaml", everyType + "---\n" + secret, []string{"--encrypted-regex", "^stringData$"}},
 		{"MAC over encrypted values only", "a.yaml", secret, []string{"--encrypted-regex", "^stringData$", "--mac-only-encrypted"}},
 		{"second of two recipients", "a.yaml", secret, []string{"--age", other.recipient + "," + v.recipient}},
+		{"a merge key", "a.yaml", secret + "  <<: {token: merged}\n", nil},
 		{"JSON", "a.json", `{"kind":"Thing","apiVersion":"x.io/v1","metadata":{"name":"t"},"spec":[1,2.5,true,null,"hunter2"]}`, nil},
 	} {
 		t.Run(c.name, func(t *testing.T) {

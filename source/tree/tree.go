@@ -54,7 +54,10 @@ type Tree struct {
 type Options struct {
 	// Disable lists base names without their extension, and folder paths.
 	Disable []string
-	// AgeKeyFile holds the identities that decrypt SOPS files.
+	// Source is the name under which the tree is mounted in the chart store, so that a
+	// chart given by a relative path comes from this tree and no other.
+	Source string
+	// AgeKeyFile holds the private keys that decrypt SOPS files.
 	AgeKeyFile string
 	// ClusterName and ClusterLabels select targets and variables in keelson.yaml.
 	ClusterName   string
@@ -158,7 +161,7 @@ func (p *pass) assemble(units []unit) *snapshot.Snapshot {
 		Approved: p.view.Approved(),
 		KeptBack: p.keptBack(units),
 	}
-	built := builtInputs(units)
+	built, values := builtInputs(units), valuesInputs(units)
 	for _, u := range units {
 		if u.kustomizeInput && built[u.path] {
 			continue
@@ -168,6 +171,9 @@ func (p *pass) assemble(units []unit) *snapshot.Snapshot {
 			p.next.outcomes[u.path], file = u.outcome, u.outcome.file
 		}
 		file.Path = listedPath(u.path)
+		if file.State == snapshot.Skipped && values[u.path] {
+			file.Faults = nil
+		}
 		file.Suspended, file.Retry = p.view.Suspended(u.path), p.view.Retry(u.path)
 		shared := p.old.files[u.path]
 		if shared == nil || !sameFile(shared, &file) {

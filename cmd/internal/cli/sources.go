@@ -68,7 +68,9 @@ func (all sources) close() {
 }
 
 func (a *app) treeOptions(c config.Source) tree.Options {
-	return tree.Options{Disable: c.Disable, AgeKeyFile: a.AgeKeyFile, ClusterName: a.ClusterName, ClusterLabels: a.ClusterLabels}
+	return tree.Options{
+		Source: c.Name, Disable: c.Disable, AgeKeyFile: a.AgeKeyFile, ClusterName: a.ClusterName, ClusterLabels: a.ClusterLabels,
+	}
 }
 
 func (a *app) openDir(c config.Source, store *chart.Store) (*source, error) {

@@ -115,7 +115,7 @@ func (s *Settings) Flags(f *pflag.FlagSet) {
 	f.StringVar(&s.StateDir, "state-dir", "",
 		"folder for caches and the generated certificate (default: /var/lib/keelson for root, else the user's cache)")
 	f.StringSliceVar(&s.Disable, "disable", nil, "files, by name without extension, or folders whose objects are to be deleted")
-	f.StringVar(&s.AgeKeyFile, "age-key-file", "", "age identities that decrypt SOPS files")
+	f.StringVar(&s.AgeKeyFile, "age-key-file", "", "age, SSH or OpenPGP private keys that decrypt SOPS files")
 	f.StringVar(&s.ClusterName, "cluster-name", "", "this cluster's name in keelson.yaml")
 	f.StringToStringVar(&s.ClusterLabels, "cluster-label", nil, "this cluster's labels in keelson.yaml, as key=value")
 	f.DurationVar(&s.RenderTimeout, "render-timeout", time.Minute, "how long a chart's templates may run")

@@ -164,7 +164,7 @@ func TestValuesAreWhatKubernetesReads(t *testing.T) {
 
 // incomparable matches where the two are meant to differ: several documents,
 // other encodings, and the bare "!" tag, which the node API does not report.
-var incomparable = regexp.MustCompile(`(?m)^(---|\.\.\.|%)|[\x00\r\x{feff}\x{85}\x{2028}\x{2029}]|!([^!a-z]|$)`)
+var incomparable = regexp.MustCompile(`(?m)^(---|\.\.\.|%)|[\x00\r\x{feff}\x{85}\x{2028}\x{2029}]|![^!a-z\s]`)
 
 func FuzzAgainstKubernetes(f *testing.F) {
 	for _, seed := range kubernetesSeeds {

@@ -34,6 +34,10 @@ type Document struct {
 // Read yields the documents of decoded text one at a time. With strictJSON,
 // what starts like JSON is not given a second reading as YAML.
 func Read(text []byte, strictJSON bool) iter.Seq[Document] {
+	return read(text, strictJSON, false)
+}
+
+func read(text []byte, strictJSON, unmerged bool) iter.Seq[Document] {
 	return func(yield func(Document) bool) {
 		if fault := conflictMarker(text); fault != nil {
 			yield(unreadable(*fault))
@@ -41,6 +45,7 @@ func Read(text []byte, strictJSON bool) iter.Seq[Document] {
 		}
 		aliasBudget, count := maxAliasBytes, 0
 		for part := range split(text) {
+			part.unmerged = unmerged
 			for document := range part.read(strictJSON, &aliasBudget) {
 				count++
 				if count > maxDocuments {
@@ -67,6 +72,8 @@ func unreadable(fault snapshot.Fault) Document {
 type section struct {
 	text        []byte
 	linesBefore int32
+	// unmerged keeps "<<" as a key.
+	unmerged bool
 }
 
 // split cuts at "---" and "...", leaving out sections with nothing to parse.
@@ -78,7 +85,7 @@ func split(text []byte) iter.Seq[section] {
 		for line := range bytes.Lines(text) {
 			rest := line
 			if isMarker(line) {
-				if content && !yield(section{text[start:offset], linesBefore}) {
+				if content && !yield(section{text: text[start:offset], linesBefore: linesBefore}) {
 					return
 				}
 				content, rest = false, line[3:]
@@ -90,7 +97,7 @@ func split(text []byte) iter.Seq[section] {
 			lines++
 		}
 		if content {
-			yield(section{text[start:], linesBefore})
+			yield(section{text: text[start:], linesBefore: linesBefore})
 		}
 	}
 }

@@ -50,6 +50,8 @@ type Value struct {
 	Literal bool
 	// Repeated marks a field that replaced an earlier one of the same key.
 	Repeated bool
+	// merges marks the value of a "<<" that ReadUnmerged left in place.
+	merges bool
 	// Text is a string's content, or the JSON form of a boolean or number.
 	Text string
 	// Children are a list's items or a map's fields, in the file's order.

@@ -17,7 +17,7 @@ func (s section) readYAML(aliasBudget *int) Document {
 	if node == nil {
 		return Document{Root: &Value{}}
 	}
-	c := converter{section: s, aliasBudget: aliasBudget}
+	c := converter{section: s, aliasBudget: aliasBudget, bareTags: bareTags(s.text)}
 	root, _ := c.value(node, 1)
 	if c.abandoned != nil {
 		return unreadable(*c.abandoned)
@@ -32,6 +32,7 @@ type converter struct {
 	findings
 	anchors     map[*yaml.Node]anchor
 	aliasBudget *int
+	bareTags    map[Position]bool
 	abandoned   *snapshot.Fault
 }
 
@@ -132,7 +133,9 @@ func (c *converter) fields(node *yaml.Node, depth int) ([]Child, extent) {
 		field.Value, child = c.value(node.Content[i+1], depth+1)
 		child.bytes += len(field.Key)
 		size.include(child)
-		if isMerge {
+		if isMerge && c.unmerged {
+			field.Key, field.merges = "<<", true
+		} else if isMerge {
 			if merged == nil {
 				merged = map[string]bool{}
 			}
@@ -202,7 +205,7 @@ func (c *converter) key(node *yaml.Node, depth int) string {
 
 func (c *converter) scalar(node *yaml.Node) scalar {
 	text := scalar{kind: String, text: node.Value}
-	if node.Style == 0 {
+	if node.Style == 0 && !c.bareTags[Position{int32(node.Line), int32(node.Column)}] {
 		return resolve(node.Value)
 	}
 	if node.Style&yaml.TaggedStyle == 0 {

@@ -46,6 +46,7 @@ var (
 		"service-account":     {kinds: onCharts, check: matching(objectName, "write the name of a service account in the same namespace")},
 		"skip-hooks":          {kinds: onCharts, check: boolean},
 		"suspend":             {kinds: onCharts, check: boolean},
+		"values-files":        {kinds: []string{ChartKind, ConfigKind}},
 		"wait-for":            {check: matching(conditionName, `write a condition, such as "Ready" or "Degraded=False", or "none"`)},
 	}
 	annotationNames = slices.Sorted(maps.Keys(annotations))

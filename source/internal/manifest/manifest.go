@@ -30,6 +30,10 @@ type Options struct {
 	// Decrypted reports whether a scalar came from an encrypted value, so that
 	// a chart must not hold it. It may be nil.
 	Decrypted func(scalar string) bool
+	// ValuesFile gives the text, in the clear, of a file that a chart takes values from. It may be nil.
+	ValuesFile func(name string) (text []byte, encrypted bool, err error)
+	// Source names the source in the address of a chart that is given by a relative path.
+	Source string
 }
 
 // Result is what a file holds.
@@ -51,12 +55,16 @@ func TooLarge(name string) snapshot.Fault {
 
 // Documents yields the documents of a file's decoded text.
 func Documents(name string, text []byte) iter.Seq[document.Document] {
+	// kubectl and k3s end every line, which shows in a block scalar at the end of the file.
+	if !bytes.HasSuffix(text, []byte("\n")) {
+		text = append(slices.Clip(text), '\n')
+	}
 	return document.Read(text, strings.EqualFold(path.Ext(name), ".json"))
 }
 
 // Parse makes objects of documents. The text, if any, is what they were read from.
 func Parse(name string, text []byte, documents iter.Seq[document.Document], options Options) Result {
-	p := parser{Options: options, text: text, seen: map[identity]int{}}
+	p := parser{Options: options, name: name, text: text, seen: map[identity]int{}}
 	for doc := range documents {
 		p.document(doc)
 		if p.stopped() {
@@ -67,7 +75,7 @@ func Parse(name string, text []byte, documents iter.Seq[document.Document], opti
 	slices.SortStableFunc(result.Faults, func(a, b snapshot.Fault) int { return cmp.Compare(a.Line, b.Line) })
 	result.Faults = slices.Compact(result.Faults)
 	for i := range result.Faults {
-		result.Faults[i].File = name
+		result.Faults[i].File = cmp.Or(result.Faults[i].File, name)
 	}
 	return result
 }
@@ -76,6 +84,7 @@ type identity struct{ group, kind, namespace, name string }
 
 type parser struct {
 	Options
+	name    string
 	text    []byte
 	scratch []byte
 

@@ -47,6 +47,10 @@ func (p *parser) object(v *document.Value) {
 	if isHelm(v) {
 		p.checkHelm(v)
 	}
+	if isHelm(v) && p.errors == errors {
+		v, secret = p.withFiles(v, secret)
+		json = p.encode(v)
+	}
 	// What kustomize built has no lines, so its faults go by the object's name.
 	for i := faults; v.Line == 0 && i < len(p.faults); i++ {
 		p.faults[i].Cause = describe(v) + ": " + p.faults[i].Cause

@@ -13,10 +13,7 @@ func (p *parser) secretValues(v *document.Value) []string {
 	if p.Decrypted == nil || !isHelm(v) {
 		return nil
 	}
-	decrypted := func(field string) (found bool) {
-		v.Get("spec").Get(field).Scalars(func(s *document.Value) { found = found || p.Decrypted(s.Text) })
-		return found
-	}
+	decrypted := func(field string) bool { return p.holdsDecrypted(v.Get("spec").Get(field)) }
 	var fields []string
 	// These two go together, since what is left behind would rank below the Secret.
 	if decrypted("valuesContent") || decrypted("values") {
@@ -26,6 +23,11 @@ func (p *parser) secretValues(v *document.Value) []string {
 		fields = append(fields, "set")
 	}
 	return fields
+}
+
+func (p *parser) holdsDecrypted(v *document.Value) (found bool) {
+	v.Scalars(func(s *document.Value) { found = found || p.Decrypted != nil && p.Decrypted(s.Text) })
+	return found
 }
 
 // moveValuesToSecret records a Secret with the given fields' values, and then the object,

@@ -2,6 +2,7 @@ package sops
 
 import (
 	"bytes"
+	"encoding/json"
 	"path"
 	"regexp"
 	"slices"
@@ -13,7 +14,8 @@ import (
 
 var (
 	flatMAC       = regexp.MustCompile(`(?m)^sops_mac=ENC\[`)
-	flatRecipient = regexp.MustCompile(`^age__list_\d+__map_(enc|recipient)$`)
+	flatMACWithCR = regexp.MustCompile(`(?m)^sops_mac=[^\n]*\r`)
+	flatRecipient = regexp.MustCompile(`^(age|pgp)__list_(\d+)__map_(\w+)$`)
 	anyValue      = regexp.MustCompile(`(?m)^\s*"?mac"?\s*[:=]\s*"?ENC\[AES256_GCM,`)
 )
 
@@ -26,12 +28,13 @@ func DecryptFile(name string, data []byte, keys func() *Keys, secrets *Secrets) 
 		return data, nil
 	}
 	if flatMAC.Match(text) || bytes.Contains(text, []byte("="+marker+"data:")) {
+		// SOPS keeps a clear value's CR, and hashes it. Only an editor or git puts one on the MAC's line.
+		if saved, err := document.ToUTF8(data); err == nil && !flatMACWithCR.Match(saved) {
+			text = saved
+		}
 		return decryptDotenv(text, keys(), secrets)
 	}
-	var roots []*document.Value
-	for doc := range document.Read(text, false) {
-		roots = append(roots, doc.Root)
-	}
+	roots := Roots(text)
 	if slices.Contains(roots, nil) || !slices.ContainsFunc(roots, Encrypted) {
 		if anyValue.Match(text) {
 			return nil, new(document.Position{}.Fault("encrypt it with --input-type binary",
@@ -43,11 +46,13 @@ func DecryptFile(name string, data []byte, keys func() *Keys, secrets *Secrets) 
 	if fault != nil {
 		return nil, fault
 	}
-	switch extension := strings.ToLower(path.Ext(name)); {
-	case extension == ".json" && len(plain) == 1:
-		return plain[0].AppendJSON(nil), nil
-	case extension != ".yaml" && extension != ".yml" && len(plain[0].Children) == 1 && plain[0].Get("data").Is(document.String):
+	// SOPS wraps a file of any other format in an object with the one key "data".
+	wrapped := len(plain[0].Children) == 1 && plain[0].Get("data").Is(document.String)
+	switch {
+	case wrapped && !slices.Contains([]string{".json", ".yaml", ".yml"}, strings.ToLower(path.Ext(name))):
 		return []byte(plain[0].Get("data").Text), nil
+	case json.Valid(text):
+		return plain[0].AppendJSON(nil), nil
 	}
 	out, err := document.YAML(plain)
 	if err != nil {
@@ -58,7 +63,6 @@ func DecryptFile(name string, data []byte, keys func() *Keys, secrets *Secrets) 
 
 func decryptDotenv(text []byte, keys *Keys, secrets *Secrets) ([]byte, *snapshot.Fault) {
 	root, metadata := document.Value{Kind: document.Map}, document.Value{Kind: document.Map}
-	var recipients []document.Child
 	for number, line := range strings.Split(string(text), "\n") {
 		key, value, found := strings.Cut(line, "=")
 		if !found || strings.HasPrefix(line, "#") {
@@ -73,16 +77,11 @@ func decryptDotenv(text []byte, keys *Keys, secrets *Secrets) ([]byte, *snapshot
 		case part == nil:
 			metadata = metadata.With(name, field.Value)
 		default:
-			// SOPS sorts its keys, so "enc" opens each recipient.
-			if part[1] == "enc" || len(recipients) == 0 {
-				recipients = append(recipients, document.Child{Value: document.Value{Kind: document.Map}})
-			}
-			last := &recipients[len(recipients)-1]
-			last.Value = last.With(part[1], field.Value)
+			metadata = metadata.With(part[1], withRecipientField(metadata.Get(part[1]), part[2], part[3], field.Value))
 		}
 	}
 	if len(metadata.Children) > 0 {
-		root = root.With("sops", metadata.With("age", document.Value{Kind: document.List, Children: recipients}))
+		root = root.With("sops", metadata)
 	}
 	plain, fault := Decrypt([]*document.Value{&root}, keys, secrets)
 	if fault != nil {
@@ -93,4 +92,11 @@ func decryptDotenv(text []byte, keys *Keys, secrets *Secrets) ([]byte, *snapshot
 		out = append(out, field.Key+"="+strings.ReplaceAll(field.Text, "\n", `\n`)+"\n"...)
 	}
 	return out, nil
+}
+
+// withRecipientField sets one field of a recipient. The recipients are kept as a map by their index.
+func withRecipientField(recipients *document.Value, index, key string, value document.Value) document.Value {
+	all := document.Value{Kind: document.Map, Children: recipients.All()}
+	recipient := document.Value{Kind: document.Map, Children: all.Get(index).All()}
+	return all.With(index, recipient.With(key, value))
 }

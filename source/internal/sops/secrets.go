@@ -32,6 +32,15 @@ func (s *Secrets) Holds(scalar string) bool {
 	return false
 }
 
+// Mask adds a value that was decrypted elsewhere to List, but not to what Holds finds.
+func (s *Secrets) Mask(text string) {
+	if s.exact == nil {
+		s.exact, s.masked = map[string]bool{}, map[string]bool{}
+	}
+	s.maskNested(text)
+	s.mask(base64.StdEncoding.EncodeToString([]byte(text)))
+}
+
 func (s *Secrets) add(v document.Value, path string) {
 	// SOPS encrypts these too by default, yet every message must name its object.
 	if slices.Contains([]string{"apiVersion:", "kind:", "type:", "metadata:name:", "metadata:namespace:"}, path) {

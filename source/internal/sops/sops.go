@@ -1,9 +1,10 @@
-// Package sops decrypts, in memory, files that SOPS encrypted to age
-// recipients. The SOPS library would bring five cloud SDKs into the binary.
+// Package sops decrypts, in memory, files that SOPS encrypted to age, SSH or OpenPGP
+// keys. The SOPS library would bring five cloud SDKs into the binary.
 package sops
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/aes"
 	"crypto/cipher"
 	"crypto/sha256"
@@ -41,8 +42,16 @@ func Encrypted(root *document.Value) (found bool) {
 	return found
 }
 
+// Roots reads a file's documents as SOPS does. One that does not parse is nil.
+func Roots(text []byte) (roots []*document.Value) {
+	for doc := range document.ReadUnmerged(text) {
+		roots = append(roots, doc.Root)
+	}
+	return roots
+}
+
 // Decrypt opens all the documents of one file, checks their MAC, and adds what
-// was hidden to secrets.
+// was hidden to secrets. The roots are from Roots.
 func Decrypt(roots []*document.Value, keys *Keys, secrets *Secrets) ([]*document.Value, *snapshot.Fault) {
 	first := slices.IndexFunc(roots, func(root *document.Value) bool { return root.Get("sops").Is(document.Map) })
 	if first < 0 {
@@ -64,13 +73,11 @@ func Decrypt(roots []*document.Value, keys *Keys, secrets *Secrets) ([]*document
 			body = root.Without("sops")
 		}
 		value, _ := d.value(body, "")
-		plain[i] = &value
+		plain[i] = new(value.Merged())
 	}
-	if d.fault != nil {
-		return nil, d.fault
-	}
-	if !d.macMatches(metadata) {
-		return nil, new(metadata.Fault(editHint, "the SOPS MAC does not match, so the file was changed after it was encrypted"))
+	// Only the MAC can show that what did not decrypt was written in the clear.
+	if !d.macMatches(metadata) || d.uncovered {
+		return nil, cmp.Or(d.fault, new(metadata.Fault(editHint, "the SOPS MAC does not match, so the file was changed after it was encrypted")))
 	}
 	return plain, nil
 }
@@ -80,7 +87,10 @@ type decrypter struct {
 	mac           hash.Hash
 	onlyEncrypted bool
 	secrets       *Secrets
-	fault         *snapshot.Fault
+	// fault is the first value that looks encrypted and does not decrypt.
+	fault *snapshot.Fault
+	// uncovered says that the MAC leaves out such a value, and so can't vouch for it.
+	uncovered bool
 }
 
 func newDecrypter(key []byte, metadata *document.Value, secrets *Secrets) (*decrypter, error) {
@@ -119,24 +129,30 @@ func (d *decrypter) value(v document.Value, path string) (plain document.Value, 
 			}
 		}
 		v.Children = children
-	case !strings.HasPrefix(v.Str(), marker):
-		if !d.onlyEncrypted {
-			d.mac.Write([]byte(macForm(v)))
-		}
+	case !envelope.MatchString(v.Str()):
+		d.addClear(v)
 	case strings.HasSuffix(v.Text, ",type:comment]"):
 		return v, false
 	default:
 		text, kind, ok := d.open(v.Text, path)
-		if ok {
-			ok = setTyped(&v, text, kind)
-		}
-		if !ok && d.fault == nil {
-			d.fault = new(v.Fault(editHint, "this value does not decrypt, so it was changed, or moved to another key"))
+		if !ok || !setTyped(&v, text, kind) {
+			d.uncovered = d.uncovered || d.onlyEncrypted
+			d.addClear(v)
+			break
 		}
 		d.mac.Write([]byte(macForm(v)))
 		d.secrets.add(v, path)
 	}
 	return v, true
+}
+
+func (d *decrypter) addClear(v document.Value) {
+	if !d.onlyEncrypted {
+		d.mac.Write([]byte(macForm(v)))
+	}
+	if d.fault == nil && strings.HasPrefix(v.Str(), marker) {
+		d.fault = new(v.Fault(editHint, "this value does not decrypt, so it was changed, or moved to another key"))
+	}
 }
 
 func (d *decrypter) open(sealed, associated string) (text, kind string, ok bool) {
