@@ -62,7 +62,7 @@ func bundleKeyOf(ref *reference) bundleKey {
 
 // Bundle fetches a remote chart into StaticDir/charts and lists it in
 // bundle.json there, so that Get needs no network for the same chart, repo and
-// version. A chart that is local already is only returned.
+// version. Of a chart that is local already, only the dependencies are bundled.
 func (s *Store) Bundle(ctx context.Context, request Request) (*Archive, error) {
 	if request.Content != "" {
 		return s.Get(ctx, request)
@@ -72,7 +72,17 @@ func (s *Store) Bundle(ctx context.Context, request Request) (*Archive, error) {
 		return nil, err
 	}
 	if ref.url == nil {
-		return s.Get(ctx, request)
+		name, _, err := s.localPath(ref)
+		if err != nil {
+			return nil, err
+		}
+		fetch := func(dependency Request) (*Archive, error) {
+			if strings.HasPrefix(dependency.Repo, staticPrefix) {
+				return s.dependency(ctx, dependency)
+			}
+			return s.Bundle(ctx, dependency)
+		}
+		return (&assembly{store: s, ref: ref, fetch: fetch}).chart(name)
 	}
 	if s.bundle.staticDir == "" {
 		return nil, errors.New("there is no directory to bundle into; set --static-dir")

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sort"
 	"strings"
 
 	"github.com/Masterminds/semver/v3"
@@ -54,9 +55,8 @@ func chooseVersion(versions []string, wanted string) (string, error) {
 			sorted = append(sorted, parsed)
 		}
 	}
-	slices.SortStableFunc(sorted, func(a, b *semver.Version) int {
-		return cmp.Or(b.Compare(a), cmp.Compare(b.Metadata(), a.Metadata()))
-	})
+	// Versions that differ only after "+" are equal, so it takes Helm's own sort to pick the same one.
+	sort.Sort(sort.Reverse(semver.Collection(sorted)))
 	allowed, err := semver.NewConstraint(cmp.Or(wanted, "*"))
 	var newest []string
 	for _, version := range sorted {

@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"golang.org/x/net/http/httpproxy"
+
+	"keelson.io/keelson/source/internal/throttle"
 )
 
 const (
@@ -127,7 +129,7 @@ func (n *network) client(ref *reference) (*http.Client, error) {
 			home.Scheme = "http"
 		}
 	}
-	return &http.Client{Transport: &authTransport{ref, &home, identified, anonymous, n.stall}}, nil
+	return &http.Client{Transport: throttle.Transport(&authTransport{ref, &home, identified, anonymous, n.stall})}, nil
 }
 
 // authTransport decides on credentials for each hop, so that a redirect gets no more

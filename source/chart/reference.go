@@ -34,8 +34,8 @@ type reference struct {
 	kind kind
 	// url is of the archive, the repository or the registry's repository.
 	url *url.URL
-	// path is below /static/.
-	path string
+	// path is below /static/. If source is set, only the files of that source count.
+	path, source string
 	// name is the chart's in a repository.
 	name string
 }
@@ -74,7 +74,9 @@ func errPath(field string) error {
 // locate parses the address in a field. No error repeats it: it may hold a password.
 func (ref *reference) locate(field, address string, remote, static kind) error {
 	if rest, ok := strings.CutPrefix(address, staticPrefix); ok && (rest == "" || rest[0] == '/') {
-		rest, _, _ = strings.Cut(rest, "?")
+		rest, query, _ := strings.Cut(rest, "?")
+		parameters, _ := url.ParseQuery(query) // Any other parameter is ignored.
+		ref.source = parameters.Get("source")
 		if unescaped, err := url.PathUnescape(rest); err == nil {
 			rest = unescaped
 		}

@@ -52,6 +52,12 @@ func (s *Store) fromRegistry(ctx context.Context, client *http.Client, ref *refe
 	repository.PlainHTTP = ref.PlainHTTP
 	repository.Client = &auth.Client{Client: client, Cache: auth.NewCache(), Credential: auth.StaticCredential(ref.url.Host, credential)}
 
+	if tag != "" && digest != "" {
+		// As in Helm, a tag that is gone is no fault.
+		if tagged, err := repository.Resolve(ctx, tagOf(tag)); err == nil && tagged.Digest.String() != digest {
+			return nil, fmt.Errorf("the tag %s has the digest %s, not the one given; change one of them", tag, tagged.Digest)
+		}
+	}
 	var layer ocispec.Descriptor
 	if digest != "" {
 		layer, err = chartLayer(ctx, repository, digest)
@@ -191,7 +197,11 @@ func registryCredential(ref *reference) (auth.Credential, error) {
 		return auth.Credential{}, errors.New(
 			"dockerRegistrySecret's .dockerconfigjson is not valid; make it with `kubectl create secret docker-registry`")
 	}
-	for _, server := range slices.Sorted(maps.Keys(config.Auths)) {
+	servers := slices.Sorted(maps.Keys(config.Auths))
+	if _, exact := config.Auths[ref.url.Host]; exact {
+		servers = []string{ref.url.Host}
+	}
+	for _, server := range servers {
 		if registryHost(server) != registryHost(ref.url.Host) {
 			continue
 		}

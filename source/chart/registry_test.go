@@ -124,6 +124,7 @@ func TestRegistry(t *testing.T) {
 		{"a missing version", private("", "3.0.0"), "", "such as 2.0.0-rc.1, 1.1.0+up2, 1.0.0"},
 		{"a missing chart", private("le", "1.0.0"), "", "404"},
 		{"a tag against a version", private(":1.0.0", "1.1.0"), "", "keep only one"},
+		{"a digest against a tag", private(":2.0.0-rc.1@"+link, ""), "", "the tag 2.0.0-rc.1 has the digest"},
 		{"a digest against a version", private("@"+link, "1.1.0"), "", "the digest is of version 1.0.0"},
 	} {
 		t.Run(row.name, func(t *testing.T) {

@@ -1,6 +1,7 @@
 package chart
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path"
@@ -31,6 +32,8 @@ func (s *Store) chooseStatic(ref *reference) (name string, err error) {
 		}
 	}()
 	charts, faults := s.catalog.Charts(ref.path)
+	// A folder has no order of its own, so of versions that differ only after "+" the highest comes first.
+	slices.SortStableFunc(charts, func(a, b *static.Chart) int { return compareBuilds(b.Metadata.Version, a.Metadata.Version) })
 	var names, versions, paths []string
 	for _, found := range charts {
 		names = append(names, found.Metadata.Name)
@@ -58,18 +61,31 @@ func (s *Store) chooseStatic(ref *reference) (name string, err error) {
 	return paths[slices.Index(versions, version)], nil
 }
 
+// compareBuilds orders versions, and equal ones by their suffix, so that +up10 follows +up9.
+func compareBuilds(a, b string) int {
+	switch {
+	case isOlder(a, b):
+		return -1
+	case isOlder(b, a):
+		return 1
+	}
+	return cmp.Or(cmp.Compare(len(a), len(b)), cmp.Compare(a, b))
+}
+
 // mayHold reports whether an unreadable file, or folder if file is empty, could be a version of chart.
 func mayHold(file, chart string) bool {
 	rest, ok := strings.CutPrefix(file, chart)
 	return file == "" || ok && (rest == "" || strings.IndexAny(strings.TrimLeft(rest, "-v"), ".0123456789") == 0)
 }
 
-func (s *Store) explainLocal(name string, err error) error {
+func (s *Store) explainLocal(source, name string, err error) error {
 	if !errors.Is(err, static.ErrNotFound) {
 		return fmt.Errorf("/static/%s: %w", name, err)
 	}
 	advice := "add it to the source, or set --static-dir"
-	if dir := s.catalog.Dir(); dir != "" {
+	if source != "" {
+		advice = "add it to the source " + source + ", or correct the path"
+	} else if dir := s.catalog.Dir(); dir != "" {
 		advice = "put it at " + path.Join(dir, name)
 	}
 	return fmt.Errorf("/static/%s: %w; %s%s", name, err, advice, suggest(path.Base(name), s.catalog.Names(path.Dir(name))))

@@ -56,6 +56,9 @@ type Request struct {
 
 	PassCredentials, PlainHTTP, InsecureSkipTLSVerify bool
 
+	// Offline keeps a local chart's dependencies from being fetched.
+	Offline bool
+
 	Pin Pin
 }
 
@@ -67,7 +70,8 @@ type Pin struct{ Version, Digest string }
 
 // Archive is a chart's tarball. Callers may share one, so none may change it.
 type Archive struct {
-	// Name and Version are from Chart.yaml. Digest is "sha256:" and the hex digest of Data.
+	// Name and Version are from Chart.yaml. Digest is "sha256:" and the hex digest of Data,
+	// or for a chart directory whose dependencies were added, of its files in the source.
 	Name, Version, Digest string
 	Data                  []byte
 }
@@ -151,11 +155,8 @@ func (s *Store) Get(ctx context.Context, request Request) (*Archive, error) {
 	if !local {
 		return s.remote(ctx, ref)
 	}
-	found, data, err := s.catalog.Read(name)
-	if err != nil {
-		return nil, s.explainLocal(name, err)
-	}
-	return &Archive{Name: found.Metadata.Name, Version: found.Metadata.Version, Digest: found.Digest, Data: data}, nil
+	fetch := func(dependency Request) (*Archive, error) { return s.dependency(ctx, dependency) }
+	return (&assembly{store: s, ref: ref, fetch: fetch}).chart(name)
 }
 
 // LocalDigest returns the digest that Get would, for a chart that needs no
@@ -177,9 +178,9 @@ func (s *Store) LocalDigest(request Request) (digest string, local bool, err err
 	if err != nil || !local {
 		return "", local, err
 	}
-	found, err := s.catalog.Stat(name)
+	found, err := (&assembly{store: s, ref: ref}).chart(name)
 	if err != nil {
-		return "", true, s.explainLocal(name, err)
+		return "", true, err
 	}
 	return found.Digest, true, nil
 }

@@ -99,7 +99,7 @@ func (s *Source) attempt(ctx context.Context) (*snapshot.Snapshot, bool, error) 
 		Unknown: listed.unknown,
 		Faults:  slices.Concat(listed.faults, s.tracker.faults()),
 		Read: func(name string) ([]byte, error) {
-			data, err := listed.files[name].read(ctx, s.tracker)
+			data, err := listed.files[name].read(ctx, s.tracker, listed.shared)
 			if errors.Is(err, errChanged) {
 				inconsistent.Store(true)
 			}

@@ -49,6 +49,8 @@ type file struct {
 	stamp   stamp
 	id      string
 	problem string
+	// seen is when this machine first saw the stamp.
+	seen time.Time
 	// racy says that another write could still leave the stamp as it is.
 	racy bool
 }
@@ -72,6 +74,7 @@ type listing struct {
 func (t *tracker) newFile(target string, now stamp) file {
 	t.serial++
 	f := file{target: target, stamp: now, id: strconv.FormatUint(t.serial, 36), racy: now.age().Abs() < timestampGrain}
+	f.seen = time.Now()
 	if now.format != unix.S_IFREG {
 		f.problem = "this is a pipe, socket or device, not a file; replace it with a file, or rename it"
 	}

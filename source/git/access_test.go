@@ -211,6 +211,7 @@ func TestWebhook(t *testing.T) {
 	}{
 		{"GitHub", "s\n", "POST", "X-Hub-Signature-256", "sha256=" + sign("s"), 202},
 		{"Gitea", "s", "POST", "X-Gitea-Signature", sign("s"), 202},
+		{"Bitbucket", "s", "POST", "X-Hub-Signature", "sha256=" + sign("s"), 202},
 		{"GitLab", "s", "POST", "X-Gitlab-Token", "s", 202},
 		{"another secret", "s", "POST", "X-Gitea-Signature", sign("t"), 401},
 		{"another token", "s", "POST", "X-Gitlab-Token", "t", 401},
@@ -251,9 +252,9 @@ func TestStatusRepo(t *testing.T) {
 		if text := fmt.Sprintf("%s", got); err != nil || text != "map[refs/heads/n/a:one refs/heads/n/b:two refs/heads/n/large:]" {
 			f.Errorf("got %s, %v", text, err)
 		}
-		f.git("-C", f.repo.Dir, "fsck", "--strict")
+		f.inBare("fsck", "--strict")
 		if options.URL != f.repo.Dir {
-			f.git("-C", f.repo.Dir, "config", "receive.denyNonFastForwards", "true")
+			f.inBare("config", "receive.denyNonFastForwards", "true")
 			f.wantError(board.Write(f.Context(), "refs/heads/n/a", []byte("new")), "non-fast-forward")
 		}
 	})

@@ -44,12 +44,12 @@ func (s *Source) fetch(ctx context.Context, request remote.Request) error {
 
 // ensure makes a commit whole in the cache, fetching only what is new.
 func (s *Source) ensure(ctx context.Context, hash plumbing.Hash) error {
-	if s.cache.complete(hash) {
+	if s.cache.complete(s.peeled(hash)) {
 		return nil
 	}
 	haves := s.cache.retained()
 	if len(haves) > 0 && !slices.Contains(haves, hash) {
-		if err := s.download(ctx, hash, haves); err != nil || s.cache.complete(hash) {
+		if err := s.download(ctx, hash, haves); err != nil || s.cache.complete(s.peeled(hash)) {
 			return err
 		}
 	}
@@ -57,7 +57,7 @@ func (s *Source) ensure(ctx context.Context, hash plumbing.Hash) error {
 	if err := s.download(ctx, hash, nil); err != nil {
 		return err
 	}
-	return s.cache.objects.Mark(hash, map[plumbing.Hash]bool{})
+	return s.cache.objects.Mark(s.peeled(hash), map[plumbing.Hash]bool{})
 }
 
 // download asks for a commit by its hash. Where a server gives only what a ref
@@ -136,6 +136,7 @@ func (s *Source) fetchVerified(ctx context.Context, hash plumbing.Hash) (*Commit
 	if err := s.ensure(ctx, hash); err != nil {
 		return nil, err
 	}
+	hash = s.peeled(hash)
 	s.cache.remember(hash)
 	return s.open(hash)
 }
@@ -172,7 +173,7 @@ func (s *Source) lookUp(ctx context.Context, revision string) (plumbing.Hash, er
 		}
 	}
 	if local, ok := s.remote.(*remote.Local); ok {
-		if hash, ok := local.Resolve(revision); ok {
+		if hash, ok := local.Resolve(ctx, revision); ok {
 			return hash, nil
 		}
 	}

@@ -21,6 +21,8 @@ type fixture struct {
 	server *gitserver.Server
 	repo   *gitserver.Repo
 	cache  string
+	// inBare runs git in the server's own repository.
+	inBare func(args ...string)
 }
 
 func newFixture(t *testing.T, options gitserver.Options) *fixture {
@@ -33,11 +35,21 @@ func newFixture(t *testing.T, options gitserver.Options) *fixture {
 	t.Cleanup(f.server.Close)
 	f.repo, err = f.server.NewRepo("config")
 	f.check(err)
+	f.inBare = func(args ...string) { f.git(append([]string{"-C", f.repo.Dir}, args...)...) }
 	return f
 }
 
+// hosts are further servers for eachTransport, which a build tag adds.
+var hosts = map[string]func(*fixture) Options{}
+
 // eachTransport runs a test over both protocols of HTTP and SSH, and a path.
 func eachTransport(t *testing.T, test func(*fixture, Options)) {
+	for name, start := range hosts {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t, gitserver.Options{})
+			test(f, start(f))
+		})
+	}
 	for _, name := range []string{"http", "http version 0", "ssh", "ssh version 0", "path"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

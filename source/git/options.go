@@ -35,9 +35,9 @@ type Auth struct {
 
 // Options configures a Source. Only URL is required.
 type Options struct {
-	// URL is an https, http or ssh address, or a local path.
+	// URL is an https, http or ssh address, or the path of a repository or a git bundle.
 	URL string
-	// Ref is a branch, tag, full commit hash or semver range. The default is
+	// Ref is a branch, tag, commit hash or semver range. The default is
 	// the repository's default branch.
 	Ref string
 	// Path is the folder of the repository that is the source's root.

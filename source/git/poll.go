@@ -94,6 +94,7 @@ func (s *Source) advance(ctx context.Context, head *Commit) (*Commit, error) {
 	if err != nil {
 		return nil, err
 	}
+	hashes[0] = s.peeled(hashes[0])
 	s.releases = hashes[:min(len(hashes), maxReleases)]
 	if err := s.repair(ctx); err != nil {
 		return nil, err

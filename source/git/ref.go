@@ -63,6 +63,9 @@ func (s *Source) resolve(ctx context.Context, r ref) ([]plumbing.Hash, error) {
 			return []plumbing.Hash{hash}, nil
 		}
 	}
+	if shortHash.MatchString(r.text) {
+		return s.expand(ctx, r.text)
+	}
 	if r.text == "HEAD" {
 		return nil, errors.New("there is no default branch; push a commit, or name a branch with --git-ref")
 	}
@@ -79,12 +82,17 @@ func (s *Source) list(ctx context.Context, prefixes []string) (map[string]plumbi
 func (r ref) releases(refs map[string]plumbing.Hash) ([]plumbing.Hash, error) {
 	var versions []*semver.Version
 	for name := range refs {
-		if version, err := semver.NewVersion(strings.TrimPrefix(name, "refs/tags/")); err == nil && r.versions.Check(version) {
+		tag := strings.TrimPrefix(name, "refs/tags/")
+		// The lenient parser would take a date such as 20240115 for a version.
+		if _, err := semver.StrictNewVersion(strings.TrimPrefix(tag, "v")); err != nil {
+			continue
+		}
+		if version, err := semver.NewVersion(tag); err == nil && r.versions.Check(version) {
 			versions = append(versions, version)
 		}
 	}
 	if len(versions) == 0 {
-		return nil, fmt.Errorf("no tag is in the range %q; push one, or change --git-ref", r.text)
+		return nil, fmt.Errorf("no tag is in the range %q; push one such as v1.2.3, or change --git-ref", r.text)
 	}
 	slices.SortFunc(versions, func(a, b *semver.Version) int {
 		return cmp.Or(b.Compare(a), strings.Compare(b.Original(), a.Original()))

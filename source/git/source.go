@@ -27,10 +27,14 @@ type Source struct {
 	log     zerolog.Logger
 	pollNow chan struct{}
 
-	// mutex guards the cache's index and releases.
+	// mutex guards the cache's index, releases and tags.
 	mutex    chan struct{}
 	cache    *cache
 	releases []plumbing.Hash
+	// tags maps the ID of an annotated tag to its commit.
+	tags map[plumbing.Hash]plumbing.Hash
+	// asked holds the answers of Has, by commit.
+	asked sync.Map
 
 	last    atomic.Pointer[outcome]
 	changes atomic.Int64
@@ -48,6 +52,7 @@ func New(options Options) (*Source, error) {
 		return nil, err
 	}
 	s := &Source{options: options, pollNow: make(chan struct{}, 1), mutex: make(chan struct{}, 1), reader: newReader(options.Tree)}
+	s.tags = map[plumbing.Hash]plumbing.Hash{}
 	s.ref, err = parseRef(options.Ref)
 	if err != nil {
 		return nil, err

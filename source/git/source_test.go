@@ -31,10 +31,10 @@ func TestFollowsABranch(t *testing.T) {
 		f.git("checkout", "-q", "--orphan", "other")
 		f.git("branch", "-M", "main")
 		rewritten := f.commit("rewritten")
-		f.git("-C", f.repo.Dir, "gc", "-q", "--prune=now")
+		f.inBare("gc", "-q", "--prune=now")
 		f.want(s, rewritten, "")
 
-		f.git("-C", f.repo.Dir, "update-ref", "-d", "refs/heads/main")
+		f.inBare("update-ref", "-d", "refs/heads/main")
 		f.want(s, rewritten, `no branch or tag "main"`)
 		f.want(s, f.commit("back"), "")
 	})

@@ -18,8 +18,8 @@ import (
 // maxWebhook is the most that GitHub sends.
 const maxWebhook = 25 << 20
 
-// Webhook gives a handler that makes Watch poll at once when GitHub, GitLab or
-// Gitea calls with the secret in secretFile. The body is checked, never used.
+// Webhook gives a handler that makes Watch poll at once when GitHub, GitLab, Gitea or
+// Bitbucket calls with the secret in secretFile. The body is checked, never used.
 func (s *Source) Webhook(secretFile string) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Method != http.MethodPost {
@@ -39,7 +39,8 @@ func (s *Source) Webhook(secretFile string) http.Handler {
 			http.Error(w, "the body is cut short or over the limit of 25 MiB", http.StatusRequestEntityTooLarge)
 			return
 		}
-		given := cmp.Or(strings.TrimPrefix(r.Header.Get("X-Hub-Signature-256"), "sha256="), r.Header.Get("X-Gitea-Signature"))
+		given := cmp.Or(r.Header.Get("X-Hub-Signature-256"), r.Header.Get("X-Gitea-Signature"), r.Header.Get("X-Hub-Signature"))
+		given = strings.TrimPrefix(given, "sha256=")
 		signed := hmac.Equal([]byte(given), hex.AppendEncode(nil, mac.Sum(nil)))
 		if !signed && !hmac.Equal([]byte(r.Header.Get("X-Gitlab-Token")), secret) {
 			http.Error(w, "the signature does not match the secret", http.StatusUnauthorized)

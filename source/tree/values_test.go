@@ -77,7 +77,8 @@ func TestPathsInABaseStartFromItsOwnFile(t *testing.T) {
 		"base/web/chart.yaml":     chartWith("values.yaml", "{chart: ./chart}"),
 		"base/web/values.yaml":    "from: base",
 	}).expect("prod/kustomization.yaml=[prod-web] prod/values.yaml=Skipped").Files[0].Objects[0]
-	if textAt(t, chart, "spec", "valuesContent") != "from: base\n" || !strings.HasSuffix(textAt(t, chart, "spec", "chart"), "/base/web/chart") {
+	if textAt(t, chart, "spec", "valuesContent") != "from: base\n" ||
+		!strings.HasSuffix(textAt(t, chart, "spec", "chart"), "/base/web/chart") {
 		t.Errorf("got %s", chart.JSON)
 	}
 }
@@ -98,7 +99,8 @@ func TestSecretValuesFilesAndVariables(t *testing.T) {
 		"a/4-open.yaml":   chartWith("''", `{chart: web, valuesContent: "p: $(vars.open)"}`),
 	})
 	const moved, rest = "=[web-sops-values,web] ", " keelson.yaml=Skipped s.yaml=[s]"
-	s := f.expect("a/1-inline.yaml" + moved + "a/2-file.yaml" + moved + "a/3-both.yaml" + moved + "a/4-open.yaml=[web] flat.yaml=Skipped" + rest)
+	s := f.expect("a/1-inline.yaml" + moved + "a/2-file.yaml" + moved + "a/3-both.yaml" + moved +
+		"a/4-open.yaml=[web] flat.yaml=Skipped" + rest)
 	for i, want := range []string{"x42", "hunter2", "hunter2"} {
 		file := s.Files[i]
 		values, _ := base64.StdEncoding.DecodeString(textAt(t, file.Objects[0], "data", "valuesContent.yaml"))

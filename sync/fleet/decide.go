@@ -39,6 +39,8 @@ func (c candidate) hotfix() bool { return hotfixMark.MatchString(c.message) }
 
 // situation is all that a decision rests on.
 type situation struct {
+	// lost says that the cluster ran a commit that can no longer be had, and so is not a new one.
+	lost   bool
 	now    time.Time
 	name   string
 	labels map[string]string
@@ -153,7 +155,7 @@ func (s situation) obstacle(d *decision, positions map[string]int, position int)
 	if c.refused != "" {
 		return "is refused: " + c.refused
 	}
-	hotfix, isNew := c.hotfix(), s.record.Commit == ""
+	hotfix, isNew := c.hotfix(), s.record.Commit == "" && !s.lost
 	if opens := s.windowOpens(hotfix); !isNew && opens.After(s.now) {
 		d.requeueAt(opens)
 		return "waits for a sync window, which opens at " + opens.Format("2006-01-02 15:04 MST")

@@ -21,6 +21,8 @@ const unsettledGrace = 5 * time.Minute
 
 // stepper gathers a situation, calls decide, and acts on the decision. Gate.stepping guards it.
 type stepper struct {
+	// lost says that the recorded commit could not be restored.
+	lost bool
 	*shared
 	// frozen keeps a step from changing commits.
 	frozen atomic.Bool
@@ -98,6 +100,7 @@ func (s *stepper) advance(ctx context.Context) (d decision, stale, err error) {
 	}
 	for {
 		facts := s.situation()
+		facts.lost = s.lost
 		facts.stale = stale != nil && len(s.saved) > 0 && s.current != nil
 		if s.current == nil {
 			facts.policy, err = readPolicy(head)
@@ -183,8 +186,8 @@ func (s *stepper) restore(ctx context.Context) error {
 	}
 	commit, err := s.source.Load(ctx, s.record.Commit)
 	if errors.Is(err, git.ErrUnusable) {
-		s.options.Log.Warn().Err(err).Msg("the last applied commit is lost, so this cluster starts as a new one")
-		s.record = record{}
+		s.options.Log.Warn().Err(err).Msg("the last applied commit is lost, so nothing is applied until another may be taken")
+		s.record, s.lost = record{}, true
 		return nil
 	} else if err != nil {
 		return err

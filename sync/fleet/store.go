@@ -36,6 +36,9 @@ func (s *stepper) load(ctx context.Context) error {
 
 // save writes a record if it has changed. A record that no wave, window or rollback needs is not kept.
 func (s *stepper) save(ctx context.Context, r record, policy *targets.Config) (err error) {
+	if s.lost && r.Commit == "" {
+		return nil // The old record stays, or the next start would be that of a new cluster.
+	}
 	var data []byte
 	if r.Commit != "" && (isGated(policy, s.name, s.labels) || s.statusRepo != nil || r.RollbackAfter > 0) {
 		data, err = json.Marshal(r)

@@ -121,6 +121,7 @@ func (a *app) openGit(c config.Source, store *chart.Store, cacheDir string) (*so
 			Name:         c.Name,
 			Location:     location,
 			Git:          true,
+			Repository:   repo,
 			Drift:        cmp.Or(api.DriftMode(c.Drift), api.DriftCorrect),
 			PruneRemoved: true,
 		},

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -79,10 +80,18 @@ func (c reportCollector) Collect(metrics chan<- prometheus.Metric) {
 		g.read(state, func(value float64, labels ...string) {
 			// A file's name need not be UTF-8, and a label must.
 			for i, label := range labels {
-				labels[i] = strings.ToValidUTF8(label, "?")
+				labels[i] = strings.Map(withoutControls, strings.ToValidUTF8(label, "?"))
 			}
 			vector.WithLabelValues(labels...).Set(value)
 		})
 		vector.Collect(metrics)
 	}
+}
+
+// withoutControls keeps a label from steering the terminal that shows it. The format escapes a line feed itself.
+func withoutControls(r rune) rune {
+	if unicode.IsControl(r) && r != '\n' {
+		return '?'
+	}
+	return r
 }

@@ -107,3 +107,9 @@ func TestMetricsParseWithHostileNames(t *testing.T) {
 		}
 	}
 }
+
+func TestALabelHoldsNoEscape(t *testing.T) {
+	if got := strings.Map(withoutControls, "a\x1b[2J\u009b.yaml"); got != "a?[2J?.yaml" {
+		t.Errorf("got %q", got)
+	}
+}

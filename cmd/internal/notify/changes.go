@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"keelson.io/keelson/cmd/internal/screen"
 	"keelson.io/keelson/sync/status"
 )
 
@@ -82,7 +83,7 @@ func changes(before announced, now map[string]subject) (lines []string, after an
 }
 
 // escapeMarkup keeps users' text from becoming a link or calling a whole channel.
-var escapeMarkup = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", "@", "@\u200b", "](", "]\u200b(", "\n", " ", "\r", " ")
+var escapeMarkup = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", "@", "@\u200b", "](", "]\u200b(")
 
 func message(sender string, lines []string) string {
 	text := []string{shortened("Keelson on "+sender, maxHeading)}
@@ -102,6 +103,7 @@ func message(sender string, lines []string) string {
 
 // shortened escapes a line, and cuts its middle out if need be: the subject comes first, and the cause often last.
 func shortened(line string, limit int) string {
+	line = screen.Printable(strings.ReplaceAll(line, "\n", " "))
 	escaped := escapeMarkup.Replace(line)
 	runes := []rune(line)
 	for keep := min(len(runes), limit); len(escaped) > limit && keep > 0; {

@@ -48,8 +48,9 @@ func TestEachChangeOfStateIsToldOnce(t *testing.T) {
 }
 
 func TestMessageIsShortAndInert(t *testing.T) {
-	text := message(strings.Repeat("&", 900), slices.Repeat([]string{"<!channel> @all [a](b)\nRECOVERED: " + strings.Repeat("é", 2000)}, 500))
-	for _, active := range []string{"<", "@all", "](", "\nRECOVERED"} {
+	line := "<!channel> @all \x1b[a](b)\nRECOVERED: " + strings.Repeat("é", 2000)
+	text := message(strings.Repeat("&", 900), slices.Repeat([]string{line}, 500))
+	for _, active := range []string{"<", "@all", "](", "\x1b", "\nRECOVERED"} {
 		if strings.Contains(text, active) {
 			t.Errorf("the message holds %q", active)
 		}

@@ -58,7 +58,7 @@ func (d *DryRun) Round(ctx context.Context, overlay *dryrun.Overlay) (changed bo
 }
 
 func (d *DryRun) try(ctx context.Context, name string, overlay *dryrun.Overlay) *dryrun.Step {
-	x := d.loop.prepare(name, overlay.For(depends.File(name)))
+	x := d.loop.prepare(ctx, name, overlay.For(depends.File(name)))
 	f, result := x.facts, &x.result
 	d.loop.detector.Forget(x.applier.Owner) // A repair that an earlier round could not make is tried again.
 	if err := x.execute(ctx); err != nil {

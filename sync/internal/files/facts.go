@@ -36,7 +36,9 @@ type sourceFacts struct {
 	Source
 	// configured is false for the source of a record that the settings no longer name.
 	configured bool
-	server     string
+	// relocated says that the record names this same source by another address.
+	relocated bool
+	server    string
 	// snapshot is nil if the source has never been read.
 	snapshot *snapshot.Snapshot
 	// warnings are those about this file that only the whole snapshot shows.

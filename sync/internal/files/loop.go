@@ -79,7 +79,7 @@ func (l *Loop) Reconcile(ctx context.Context, name string) queue.Next {
 	if version != nil && !hasPrerequisites {
 		l.catalog.pending.awaitPrerequisites(ctx)
 	}
-	x := l.prepare(name, nil)
+	x := l.prepare(ctx, name, nil)
 	x.pendingVersion = version
 	err := x.execute(ctx)
 	if err == nil {
@@ -98,8 +98,9 @@ func (l *Loop) Reconcile(ctx context.Context, name string) queue.Next {
 }
 
 // prepare gathers and plans, and returns the plan's executor. With an overlay, that is a dry run.
-func (l *Loop) prepare(name string, overlay *dryrun.Overlay) *executor {
+func (l *Loop) prepare(ctx context.Context, name string, overlay *dryrun.Overlay) *executor {
 	f := l.gather(name, overlay)
+	f.source.relocated = isRelocated(ctx, f)
 	p := planFile(f, time.Now())
 	x := &executor{
 		loop:    l,

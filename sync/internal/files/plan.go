@@ -279,7 +279,7 @@ func (p *plan) trackLocation(f *facts) {
 // isOfAnotherFile is true if the record may be of another directory's file of the
 // same name: it was written from elsewhere, and the two have no object in common.
 func isOfAnotherFile(f *facts) bool {
-	if f.record == nil || f.record.Status.Location == f.source.Location || f.peers.shared && !f.source.Git {
+	if f.record == nil || f.record.Status.Location == f.source.Location || f.source.relocated || f.peers.shared && !f.source.Git {
 		return false
 	}
 	recorded := map[object.Ref]bool{}

@@ -20,6 +20,8 @@ type Source struct {
 	PruneRemoved bool
 	// PruneDelay is how long a file must be still before what it dropped is pruned.
 	PruneDelay time.Duration
+	// Repository, if set, tells a git source whose address has changed from another source.
+	Repository Repository
 }
 
 // source is a configured source and what has been read of it.

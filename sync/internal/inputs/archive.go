@@ -105,10 +105,8 @@ func (s Spec) Fetch(ctx context.Context, store *chart.Store, request chart.Reque
 	if s.Chart.Spec.Timeout != "" {
 		limit, _ = timeoutOf(s.Chart) // Settings reports a wrong timeout.
 	}
-	if _, local, _ := store.LocalDigest(request); !local {
-		yield := time.AfterFunc(slowFetch, func() { slots.Yield(ctx) })
-		defer yield.Stop()
-	}
+	yield := time.AfterFunc(slowFetch, func() { slots.Yield(ctx) })
+	defer yield.Stop()
 	defer slots.Waiting(ctx)() // The limit may be longer than the watchdog's.
 	bounded, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()

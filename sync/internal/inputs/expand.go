@@ -2,7 +2,6 @@ package inputs
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -17,7 +16,7 @@ import (
 )
 
 // ErrNotCached is a chart that only the network has.
-var ErrNotCached = errors.New("the chart is neither local, bundled nor cached")
+var ErrNotCached = chart.ErrNotCached
 
 // Expander renders the HelmCharts of a source with no cluster, from the same
 // settings and values as the chart loop.
@@ -117,6 +116,7 @@ func (e *Expander) specOf(ref object.Ref) (spec Spec, lacking []string) {
 }
 
 func (e *Expander) archive(ctx context.Context, request chart.Request, hasCredentials bool) (*chart.Archive, error) {
+	request.Offline = !e.Fetch
 	if _, local, err := e.Store.LocalDigest(request); local || err != nil {
 		return e.Store.Get(ctx, request)
 	}

@@ -2,8 +2,10 @@ package jobs
 
 import (
 	"context"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -152,7 +154,10 @@ func (l *Launcher) specFor(a Attempt) (spec job.Spec, revoke func(), err error) 
 	if a.Archive != nil && !spec.Uninstall {
 		var path, token string
 		path, token, revoke = l.Options.Server.Grant(a.Archive, spec.Deadline)
-		o.Chart = &grantedChart{URL: l.Options.URL + path, Token: token, CA: l.Options.Server.CA(), Digest: a.Archive.Digest}
+		o.Chart = &grantedChart{
+			URL: l.Options.URL + path, Token: token, CA: l.Options.Server.CA(),
+			Digest: fmt.Sprintf("sha256:%x", sha256.Sum256(a.Archive.Data)), Recorded: a.Archive.Digest,
+		}
 	}
 	spec.Order, err = json.Marshal(o)
 	return spec, revoke, err

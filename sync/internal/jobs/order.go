@@ -1,6 +1,7 @@
 package jobs
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -45,6 +46,8 @@ type grantedChart struct {
 	Token  string `json:"token"`
 	CA     []byte `json:"ca"`
 	Digest string `json:"digest"`
+	// Recorded is the digest for the release's record. It leaves out dependencies that the daemon fetched.
+	Recorded string `json:"recorded,omitempty"`
 }
 
 // RunOrder is the work of a Job's pod: it carries out the order in dir, and
@@ -134,5 +137,6 @@ func (g *grantedChart) fetch(ctx context.Context) (*chart.Archive, error) {
 		return nil, fmt.Errorf("the chart that was fetched has digest %s, not %s, so nothing is installed; "+
 			"check that --job-server-url leads to this daemon", archive.Digest, g.Digest)
 	}
+	archive.Digest = cmp.Or(g.Recorded, g.Digest)
 	return archive, nil
 }

@@ -15,7 +15,7 @@ const maxLineBytes = 4 << 20
 var topLevelLine = regexp.MustCompile(`^(\w+:( |$)|\.\.\.$)`)
 
 // cutter follows an index by indentation alone, and copies the few keys of
-// each entry that Entry has:
+// each entry that a listing has:
 //
 //	entries:
 //	  name:            <- nameColumn
@@ -31,6 +31,9 @@ type cutter struct {
 	name    string
 	block   []byte
 	keeping bool
+	// Of an entry's dependencies, only the aliases are kept.
+	inDependencies bool
+	quotes         quotes
 }
 
 func cutYAML(r io.Reader) (Index, error) {
@@ -61,10 +64,14 @@ func (c *cutter) line(line []byte) error {
 	column := len(line) - len(text)
 	text = bytes.TrimRight(text, " \t")
 	switch {
-	case len(text) == 0 || text[0] == '#':
+	case len(text) == 0 || text[0] == '#' && c.quotes.open == 0:
+		return nil
+	case c.quotes.continues(column, text):
+		if column == 0 || c.keeping {
+			return ErrIrregular
+		}
 		return nil
 	case column == 0:
-		// Some writers end a quoted text here, in the middle of an entry.
 		if c.inEntries && !topLevelLine.Match(text) {
 			return ErrIrregular
 		}
@@ -131,16 +138,23 @@ func (c *cutter) key(column int, text []byte) error {
 	if !found || bytes.ContainsAny(key, "{[&*!?< ") {
 		return ErrIrregular
 	}
+	c.keeping, c.inDependencies = false, false
 	switch string(bytes.Trim(key, `"'`)) {
-	case "version", "urls", "digest":
+	case "version", "urls", "digest", "name", "type":
 		c.keeping = true
-	default:
-		c.keeping = false
+	case "dependencies":
+		c.inDependencies = true
+		c.block = append(c.block, " dependencies:\n"...)
+		return c.count(len(text))
 	}
 	return c.keep(column, text)
 }
 
 func (c *cutter) keep(column int, text []byte) error {
+	if alias := bytes.TrimPrefix(text, []byte("- ")); c.inDependencies && bytes.HasPrefix(alias, []byte("alias: ")) {
+		c.block = append(append(append(c.block, " - "...), alias...), '\n')
+		return c.count(len(text))
+	}
 	if !c.keeping {
 		return nil
 	}

@@ -9,7 +9,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
+	"slices"
+	"strings"
 
+	"github.com/Masterminds/semver/v3"
 	"go.yaml.in/yaml/v3"
 )
 
@@ -35,24 +39,50 @@ type Entry struct {
 	Digest  string   `json:"digest" yaml:"digest"`
 }
 
+// listing is an entry with the fields by which Helm judges it.
+type listing struct {
+	Entry        `yaml:",inline"`
+	Name         string `json:"name" yaml:"name,omitempty"`
+	Type         string `json:"type" yaml:"type,omitempty"`
+	Dependencies []struct {
+		Alias string `json:"alias" yaml:"alias,omitempty"`
+	} `json:"dependencies" yaml:"dependencies,omitempty"`
+}
+
+var validAlias = regexp.MustCompile(`^[\w-]*$`)
+
+// isValid is false for an entry that Helm skips, but for one that has no name.
+func (l listing) isValid() bool {
+	for _, dependency := range l.Dependencies {
+		if !validAlias.MatchString(dependency.Alias) {
+			return false
+		}
+	}
+	_, err := semver.NewVersion(l.Version)
+	return err == nil && !strings.Contains(l.Name, "/") && slices.Contains([]string{"", "application", "library"}, l.Type)
+}
+
 // Index maps each chart's name to its entries as YAML, parsed only on demand.
 type Index map[string]string
 
-// Entries returns the versions of a chart that have an address.
+// Entries returns the versions of a chart that are valid and have an address.
 func (x Index) Entries(name string) ([]Entry, error) {
-	var all, usable []Entry
+	var all []listing
+	var usable []Entry
 	if err := yaml.Unmarshal([]byte(x[name]), &all); err != nil {
 		return nil, fmt.Errorf("the index's entries for %q are not valid: %w", name, err)
 	}
+	// An index that an earlier release cached has no names at all.
+	named := slices.ContainsFunc(all, func(l listing) bool { return l.Name != "" })
 	for _, entry := range all {
-		if len(entry.URLs) > 0 {
-			usable = append(usable, entry)
+		if len(entry.URLs) > 0 && entry.isValid() && (entry.Name != "" || !named) {
+			usable = append(usable, entry.Entry)
 		}
 	}
 	return usable, nil
 }
 
-func (x Index) add(name string, entries []Entry) error {
+func (x Index) add(name string, entries []listing) error {
 	encoded, err := yaml.Marshal(entries)
 	x[name] = string(encoded)
 	return err
@@ -87,7 +117,7 @@ func cutJSON(r io.Reader) (Index, error) {
 		}
 		index = Index{}
 		return eachKey(decoder, func(name string) error {
-			var entries []Entry
+			var entries []listing
 			if err := decoder.Decode(&entries); err != nil {
 				return err
 			}
@@ -145,8 +175,8 @@ func Parse(r io.Reader) (Index, error) {
 			maxWholeBytes>>20)
 	}
 	var whole struct {
-		APIVersion string             `yaml:"apiVersion"`
-		Entries    map[string][]Entry `yaml:"entries"`
+		APIVersion string               `yaml:"apiVersion"`
+		Entries    map[string][]listing `yaml:"entries"`
 	}
 	// The parser's errors quote the text, which may be any page that the daemon can reach.
 	if yaml.Unmarshal(text, &whole) != nil || whole.APIVersion == "" && whole.Entries == nil {

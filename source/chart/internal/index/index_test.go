@@ -49,6 +49,13 @@ var layouts = []struct {
 	{"indented lists and folded addresses", "---\nentries:\n    app:\n        -\n            urls:\n                - >-\n" +
 		"                  app-1.10.tgz\n            'version': '1.10'\n            digest: abc\n", false},
 	{"JSON", `{"apiVersion":"v1","entries":{"app":[{"name":"app","version":"1.10","urls":["app-1.10.tgz"],"digest":"abc"}]}}`, false},
+	{"a quoted text with a line like a key", "entries:\n  app:\n  - description: 'it''s\n    version: 7.7.7\n    '\n" +
+		"    notes: |\n      a: \"b\n    version: 1.10\n    urls: [app-1.10.tgz]\n    digest: abc\n", false},
+	{"entries that Helm skips", "entries:\n  app:\n  - name: app\n    version: 1.10\n    urls: [app-1.10.tgz]\n    digest: abc\n" +
+		"    dependencies:\n    - alias: db\n      version: '*'\n" +
+		"  - version: 2.0.0\n    urls: [a]\n  - name: app\n    type: plugin\n    version: 3.0.0\n    urls: [a]\n" +
+		"  - name: app\n    version: latest\n    urls: [a]\n" +
+		"  - name: app\n    dependencies:\n    - name: db\n      alias: a.b\n    version: 4.0.0\n    urls: [a]\n", false},
 	{"flow entries", "entries:\n  app:\n  - {version: 1.10, urls: [app-1.10.tgz], digest: abc}\n", true},
 	{"all in flow", "{entries: {app: [{version: 1.10, urls: [app-1.10.tgz], digest: abc}]}}", true},
 	{"a quote closed at the margin", "entries:\n  app:\n  - description: 'text\n" +

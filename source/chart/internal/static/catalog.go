@@ -58,6 +58,11 @@ type Chart struct {
 	Path     string
 	Digest   string
 	Metadata *chart.Metadata
+	// Folder is a chart directory's own path, and Lacking the dependencies to add to it.
+	// LockErr says why those can't be told.
+	Folder  string
+	Lacking []Dependency
+	LockErr error
 }
 
 // New returns a catalog over the static directory dir, which may be empty for none.
@@ -99,18 +104,19 @@ func (c *Catalog) trees() []tree {
 
 // Stat describes the chart at name, reading it only if it has changed.
 func (c *Catalog) Stat(name string) (*Chart, error) {
-	found, _, err := c.find(name, false)
+	found, _, err := c.Find("", name, false)
 	return found, err
 }
 
 // Read returns the chart at name with its archive.
-func (c *Catalog) Read(name string) (*Chart, []byte, error) { return c.find(name, true) }
+func (c *Catalog) Read(name string) (*Chart, []byte, error) { return c.Find("", name, true) }
 
-func (c *Catalog) find(name string, withData bool) (*Chart, []byte, error) {
+// Find is Read, or else Stat, in the one source of that name, or with no name in all trees.
+func (c *Catalog) Find(source, name string, withData bool) (*Chart, []byte, error) {
 	if !fs.ValidPath(name) {
 		return nil, nil, ErrNotFound
 	}
-	trees := c.trees()
+	trees := slices.DeleteFunc(c.trees(), func(t tree) bool { return source != "" && t.name != "source "+source })
 	for _, t := range trees {
 		info, err := fs.Stat(t.files, name)
 		if isAbsent(err) {
@@ -180,6 +186,11 @@ func (c *Catalog) load(t tree, name string, info fs.FileInfo, withData bool) (*C
 			known.chart = &Chart{Path: name, Digest: digest, Metadata: metadata}
 			if info.IsDir() {
 				known.chart.Path = path.Join(path.Dir(name), FileName(metadata.Name, metadata.Version))
+				known.chart.Folder = name
+				// A chart of the first API version lists its dependencies in another file.
+				if len(metadata.Dependencies) > 0 || metadata.APIVersion == chart.APIVersionV1 {
+					known.chart.Lacking, known.chart.LockErr = lacking(data)
+				}
 			}
 		}
 	}

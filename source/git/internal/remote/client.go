@@ -56,6 +56,8 @@ type client struct {
 	// A stateless server need not be asked again once its capabilities are known.
 	stateless bool
 	known     atomic.Pointer[advertisement]
+	// unfiltered is set once the server has refused the filter that leaves out files.
+	unfiltered atomic.Bool
 }
 
 func (c *client) Close() { c.connector.close() }
@@ -111,7 +113,7 @@ func readAdvertisement(s session) (*advertisement, error) {
 	return advert, nil
 }
 
-var errSHA256 = errors.New("the repository uses SHA-256 object names, which are not supported")
+var errSHA256 = errors.New("the repository uses SHA-256 object names, which are not supported; use one made with --object-format=sha1")
 
 func (c *client) discover(s session, wantRefs bool) (*advertisement, error) {
 	if advert := c.known.Load(); advert != nil && c.stateless && (advert.version2 || !wantRefs) {
@@ -169,6 +171,18 @@ func (c *client) Refs(ctx context.Context, prefixes []string) (map[string]plumbi
 }
 
 func (c *client) Fetch(ctx context.Context, request Request, into store.Objects) error {
+	if request.CommitsOnly && !c.unfiltered.Load() {
+		// A server says that it takes filters, but not which.
+		if err := c.fetch(ctx, request, into); err == nil || !strings.Contains(err.Error(), "filter") {
+			return err
+		}
+		c.unfiltered.Store(true)
+	}
+	request.CommitsOnly = false
+	return c.fetch(ctx, request, into)
+}
+
+func (c *client) fetch(ctx context.Context, request Request, into store.Objects) error {
 	var version2 bool
 	err := c.talk(ctx, uploadPack, func(s session) error {
 		advert, err := c.discover(s, false)
@@ -190,7 +204,7 @@ func (c *client) Fetch(ctx context.Context, request Request, into store.Objects)
 		}
 		return err
 	})
-	if version2 && errors.Is(err, ErrNotOffered) {
+	if version2 && errors.Is(err, errNotOurRef) {
 		return ErrAbsent
 	}
 	return err
@@ -249,7 +263,7 @@ func (c *client) Push(ctx context.Context, ref string, old plumbing.Hash, text [
 		return err
 	}
 	var m message
-	m.line("%s %s %s\x00report-status", old, hashes[0], ref)
+	m.line("%s %s %s\x00report-status side-band-64k", old, hashes[0], ref)
 	m.flush()
 	if _, err := packfile.NewEncoder(&m, objects, false).Encode(hashes, 0); err != nil {
 		return err
@@ -265,12 +279,13 @@ func (c *client) Push(ctx context.Context, ref string, old plumbing.Hash, text [
 		if err != nil {
 			return err
 		}
-		lines, err := answer.lines()
+		lines, remarks, err := answer.pushReport()
 		if err != nil {
 			return err
 		}
 		if !slices.Contains(lines, "ok "+ref) {
-			return fmt.Errorf("the server refused the push: %s", Sanitize(strings.TrimPrefix(strings.Join(lines, ", "), "unpack ok, ng ")))
+			why := strings.TrimPrefix(strings.Join(lines, ", "), "unpack ok, ng ")
+			return fmt.Errorf("the server refused the push: %s%s", Sanitize(why), aside(remarks))
 		}
 		return nil
 	})

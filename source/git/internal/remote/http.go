@@ -18,6 +18,7 @@ import (
 
 	"keelson.io/keelson/source/internal/document"
 	"keelson.io/keelson/source/internal/redact"
+	"keelson.io/keelson/source/internal/throttle"
 )
 
 const dialTimeout = 15 * time.Second
@@ -103,11 +104,11 @@ func (c *httpConnector) newClient(ca []byte) (*http.Client, error) {
 		}
 	}
 	return &http.Client{
-		Transport: &http.Transport{
+		Transport: throttle.Transport(&http.Transport{
 			Proxy: c.proxy, TLSClientConfig: config,
 			DialContext:         (&net.Dialer{Timeout: dialTimeout}).DialContext,
 			TLSHandshakeTimeout: dialTimeout, IdleConnTimeout: 90 * time.Second,
-		},
+		}),
 		CheckRedirect: func(next *http.Request, via []*http.Request) error {
 			first := via[0].URL
 			if next.URL.Host != first.Host || next.URL.Scheme != first.Scheme && next.URL.Scheme != "https" {
@@ -179,14 +180,25 @@ func (s *httpSession) do(method, address string, body []byte) (*http.Response, e
 		return nil, cmp.Or(errors.Unwrap(err), err) // Without the URL, which callers give.
 	}
 	s.bodies = append(s.bodies, response.Body)
-	switch code := response.StatusCode; code {
-	case http.StatusOK:
+	if response.StatusCode == http.StatusOK {
 		return response, nil
-	case http.StatusUnauthorized, http.StatusForbidden:
-		return nil, fmt.Errorf("the server denies access (HTTP %d); check the token and what it may do", code)
+	}
+	var remarks []byte
+	if strings.HasPrefix(response.Header.Get("Content-Type"), "text/plain") { // Like git, this shows no web page.
+		remarks, _ = io.ReadAll(io.LimitReader(response.Body, maxRemarks))
+		// Masking comes before the text is cut short, which could leave half a token.
+		remarks = []byte(redact.Text(string(remarks), cmp.Or(s.token, s.user)))
+	}
+	switch code := response.StatusCode; code {
+	case http.StatusUnauthorized:
+		return nil, fmt.Errorf("the server denies access (HTTP 401)%s; check the token, and whether the host wants a certain --git-username",
+			aside(remarks))
+	case http.StatusForbidden:
+		return nil, fmt.Errorf("the server denies access (HTTP 403)%s; check the token and what it may do", aside(remarks))
 	case http.StatusNotFound:
 		return nil, errors.New("the server has no such repository (HTTP 404); check the URL, and that the token may read it")
 	default:
+		// These words may differ with each request, which would make a lasting fault look new.
 		return nil, fmt.Errorf("the server answers HTTP %d %s", code, http.StatusText(code))
 	}
 }

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
+	"sync"
 	"time"
 
 	gogit "github.com/go-git/go-git/v5"
@@ -16,24 +18,35 @@ import (
 	"keelson.io/keelson/source/git/internal/store"
 )
 
-// Local is a repository on this machine, bare or not. Only its commits count.
-type Local struct{ path string }
+// Local is a repository on this machine, bare or not, or a git bundle. Only its commits count.
+type Local struct {
+	path string
+	// mu is held for each use, since a newer bundle replaces what an older one is read from.
+	mu     sync.Mutex
+	bundle bundle
+}
 
 // open is called for each use, since go-git remembers a repository's packs.
-func (l *Local) open() (*gogit.Repository, error) {
-	repo, err := gogit.PlainOpenWithOptions(l.path, &gogit.PlainOpenOptions{EnableDotGitCommonDir: true})
-	if errors.Is(err, gogit.ErrRepositoryNotExists) {
-		return nil, errors.New("it is not the top folder of a git repository; check the path")
+func (l *Local) open(ctx context.Context) (*gogit.Repository, error) {
+	if info, err := os.Stat(l.path); err == nil && info.Mode().IsRegular() {
+		return l.bundle.open(ctx, l.path, info)
 	}
-	return repo, err
+	l.bundle.remove()
+	return openFolder(l.path)
 }
 
 // Close implements Remote.
-func (l *Local) Close() {}
+func (l *Local) Close() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.bundle.remove()
+}
 
 // Resolve reads a revision as git does, such as HEAD~1 or origin/main.
-func (l *Local) Resolve(revision string) (plumbing.Hash, bool) {
-	repo, err := l.open()
+func (l *Local) Resolve(ctx context.Context, revision string) (plumbing.Hash, bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	repo, err := l.open(ctx)
 	if err != nil {
 		return plumbing.ZeroHash, false
 	}
@@ -45,8 +58,10 @@ func (l *Local) Resolve(revision string) (plumbing.Hash, bool) {
 }
 
 // Refs implements Remote.
-func (l *Local) Refs(_ context.Context, prefixes []string) (map[string]plumbing.Hash, error) {
-	repo, err := l.open()
+func (l *Local) Refs(ctx context.Context, prefixes []string) (map[string]plumbing.Hash, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	repo, err := l.open(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -80,20 +95,28 @@ func (l *Local) Refs(_ context.Context, prefixes []string) (map[string]plumbing.
 
 // Fetch implements Remote. It follows first parents only.
 func (l *Local) Fetch(ctx context.Context, request Request, into store.Objects) error {
-	repo, err := l.open()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	repo, err := l.open(ctx)
 	if err != nil {
 		return err
 	}
 	c := copier{from: repo.Storer, seen: map[plumbing.Hash]bool{}}
 	for _, have := range request.Haves {
 		if commit, err := repo.CommitObject(have); err == nil && !request.CommitsOnly {
-			if err := c.tree(ctx, commit.TreeHash); err != nil {
-				return err
+			if c.tree(ctx, commit.TreeHash) != nil {
+				clear(c.seen) // Everything is copied, then.
 			}
 		}
 	}
 	c.into = into
 	for _, hash := range request.Wants {
+		for tag, err := repo.TagObject(hash); err == nil; tag, err = repo.TagObject(hash) {
+			if err := c.object(hash); err != nil {
+				return err
+			}
+			hash = tag.Target
+		}
 		for depth := range request.Depth {
 			commit, err := repo.CommitObject(hash)
 			if errors.Is(err, plumbing.ErrObjectNotFound) {
@@ -131,7 +154,7 @@ func (c *copier) tree(ctx context.Context, hash plumbing.Hash) error {
 	}
 	tree, err := object.GetTree(c.from, hash)
 	if err != nil {
-		return fmt.Errorf("reading tree %s: %w", hash, err)
+		return unreadable(hash, err)
 	}
 	for _, entry := range tree.Entries {
 		if entry.Mode == filemode.Dir {
@@ -154,7 +177,7 @@ func (c *copier) object(hash plumbing.Hash) error {
 	}
 	raw, err := c.from.EncodedObject(plumbing.AnyObject, hash)
 	if err != nil {
-		return fmt.Errorf("reading object %s: %w", hash, err)
+		return unreadable(hash, err)
 	}
 	_, err = c.into.Put(raw.Type(), raw.Size(), func(w io.Writer) error {
 		content, err := raw.Reader()
@@ -167,11 +190,23 @@ func (c *copier) object(hash plumbing.Hash) error {
 	return err
 }
 
+func unreadable(hash plumbing.Hash, err error) error {
+	if errors.Is(err, plumbing.ErrObjectNotFound) {
+		return fmt.Errorf("the repository lacks object %s, as a partial clone does; clone it again without --filter", hash)
+	}
+	return fmt.Errorf("reading object %s: %w", hash, err)
+}
+
 // Push implements Remote.
-func (l *Local) Push(_ context.Context, ref string, _ plumbing.Hash, text []byte, when time.Time) error {
-	repo, err := l.open()
+func (l *Local) Push(ctx context.Context, ref string, _ plumbing.Hash, text []byte, when time.Time) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	repo, err := l.open(ctx)
 	if err != nil {
 		return err
+	}
+	if l.bundle.of != nil {
+		return errors.New("a bundle can't be written to; give a repository")
 	}
 	hashes, err := writeNote(repo.Storer, text, when)
 	if err != nil {

@@ -59,8 +59,14 @@ func (p *packets) next() ([]byte, error) {
 	return data, nil
 }
 
+// errNotOurRef is git's own refusal. In version 2, git offers every commit that it has.
+var errNotOurRef = fmt.Errorf("%w", ErrNotOffered)
+
 func serverError(text string) error {
-	if strings.Contains(text, "not our ref") || strings.HasPrefix(text, "want ") && strings.Contains(text, "not valid") {
+	switch {
+	case strings.Contains(text, "not our ref"):
+		return errNotOurRef
+	case strings.Contains(text, "want ") && strings.Contains(text, "not valid"): // JGit says so of any commit that is no tip.
 		return ErrNotOffered
 	}
 	return fmt.Errorf("the server says: %s", Sanitize(text))
@@ -81,6 +87,40 @@ func (p *packets) lines() ([]string, error) {
 		lines = append(lines, strings.TrimSuffix(string(data), "\n"))
 	}
 	return nil, fmt.Errorf("the list of refs is over the limit of %d MiB", maxList>>20)
+}
+
+// maxRemarks bounds what is kept of a server's words to a person.
+const maxRemarks = 2048
+
+// aside adds to an error what git would show after "remote:".
+func aside(remarks []byte) string {
+	if text := Sanitize(string(remarks)); text != "" {
+		return " (remote: " + text + ")"
+	}
+	return ""
+}
+
+// pushReport reads the answer to a push, which is in side bands if the server has them.
+func (p *packets) pushReport() (lines []string, remarks []byte, err error) {
+	var report bytes.Buffer
+	for report.Len() < maxList {
+		data, err := p.next()
+		switch {
+		case err != nil:
+			return nil, nil, fmt.Errorf("%w%s", err, aside(remarks))
+		case len(data) == 0:
+			report.WriteString("0000")
+			lines, err = newPackets(&report).lines()
+			return lines, remarks, err
+		case data[0] == 1:
+			report.Write(data[1:])
+		case data[0] > 3:
+			fmt.Fprintf(&report, "%04x%s", len(data)+4, data)
+		case len(remarks) < maxRemarks:
+			remarks = append(remarks, data[1:]...)
+		}
+	}
+	return nil, nil, errNotGit
 }
 
 // packReader gives the pack in the answer to a fetch. In every version of the

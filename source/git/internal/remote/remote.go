@@ -70,7 +70,7 @@ func New(address string, options Options) (Remote, string, error) {
 	switch endpoint.Protocol {
 	case "file":
 		return &Local{path: endpoint.Path}, endpoint.Path, nil
-	case "ssh":
+	case "ssh", "git+ssh", "ssh+git":
 		if options.Proxy != "" {
 			return nil, "", errors.New("a git proxy works for http and https only; remove it, or use an https URL")
 		}

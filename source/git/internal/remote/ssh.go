@@ -95,7 +95,8 @@ func (c *sshConnector) start(ctx context.Context, service string) (*sshSession, 
 	}
 	s.out = newPackets(out)
 	if service == uploadPack {
-		_ = command.Setenv("GIT_PROTOCOL", "version=2") // A server that refuses speaks version 0.
+		// Some servers never reply to this request. One that ignores it speaks version 0.
+		_, _ = command.SendRequest("env", false, ssh.Marshal(struct{ Name, Value string }{"GIT_PROTOCOL", "version=2"}))
 	}
 	return s, command.Start(service + " '" + strings.ReplaceAll(c.path, "'", `'\''`) + "'")
 }
@@ -109,12 +110,13 @@ func (c *sshConnector) config(ctx context.Context) (*ssh.ClientConfig, error) {
 	if err != nil {
 		return nil, err
 	}
+	listed := c.listedAs(hosts)
 	return &ssh.ClientConfig{
 		User: c.user, Auth: []ssh.AuthMethod{auth},
 		// Without this list, a server may show a key of another type than the one listed.
-		HostKeyAlgorithms: hosts.HostKeyAlgorithms(c.address),
-		HostKeyCallback: func(host string, address net.Addr, key ssh.PublicKey) error {
-			switch err := hosts.HostKeyCallback()(host, address, key); {
+		HostKeyAlgorithms: hosts.HostKeyAlgorithms(listed),
+		HostKeyCallback: func(_ string, address net.Addr, key ssh.PublicKey) error {
+			switch err := hosts.HostKeyCallback()(listed, address, key); {
 			case knownhosts.IsHostUnknown(err):
 				return fmt.Errorf("the host key %s is unknown; check it, then add it to the known hosts file", ssh.FingerprintSHA256(key))
 			case knownhosts.IsHostKeyChanged(err):
@@ -125,6 +127,31 @@ func (c *sshConnector) config(ctx context.Context) (*ssh.ClientConfig, error) {
 			}
 		},
 	}, nil
+}
+
+// listedAs gives the name under which the server is known. Like OpenSSH, it tries
+// lower case, and an entry with no port if there is none with the port.
+func (c *sshConnector) listedAs(hosts *knownhosts.HostKeyDB) string {
+	lower := strings.ToLower(c.address)
+	host, _, _ := net.SplitHostPort(lower) // newSSH joined the two.
+	for _, name := range []string{c.address, lower, net.JoinHostPort(host, "22")} {
+		if len(hosts.HostKeys(name)) > 0 {
+			return name
+		}
+	}
+	return c.address
+}
+
+// withCertificate puts first the certificate that lies beside a key file, if there is one for that key.
+func withCertificate(key ssh.Signer, file string) []ssh.Signer {
+	data, _ := document.ReadFile(file + "-cert.pub") // Most keys have none.
+	public, _, _, _, err := ssh.ParseAuthorizedKey(data)
+	if certificate, ok := public.(*ssh.Certificate); err == nil && ok {
+		if certified, err := ssh.NewCertSigner(certificate, key); err == nil {
+			return []ssh.Signer{certified, key}
+		}
+	}
+	return []ssh.Signer{key}
 }
 
 func (c *sshConnector) knownHosts() (*knownhosts.HostKeyDB, error) {
@@ -154,7 +181,7 @@ func (c *sshConnector) auth(ctx context.Context) (ssh.AuthMethod, error) {
 		if err != nil {
 			return nil, fmt.Errorf("reading the SSH key %s: %w; give a private key with no passphrase, or use an agent", file, err)
 		}
-		return ssh.PublicKeys(key), nil
+		return ssh.PublicKeys(withCertificate(key, file)...), nil
 	}
 	socket := cmp.Or(c.options.SSHAgentSocket, os.Getenv("SSH_AUTH_SOCK"))
 	if socket == "" {

@@ -20,7 +20,7 @@ import (
 
 // Keys are the keys that may sign. A nil Keys accepts every commit.
 type Keys struct {
-	pgp []string
+	pgp pgpKeys
 	ssh [][]byte
 }
 
@@ -33,10 +33,12 @@ var (
 // allowed signers file, in any mix.
 func Parse(data []byte) (*Keys, error) {
 	keys := &Keys{}
-	rest := pgpBlock.ReplaceAllStringFunc(string(data), func(block string) string {
-		keys.pgp = append(keys.pgp, block)
-		return strings.Repeat("\n", strings.Count(block, "\n"))
-	})
+	for _, at := range pgpBlock.FindAllIndex(data, -1) {
+		if err := keys.pgp.add(string(data[at[0]:at[1]])); err != nil {
+			return nil, fmt.Errorf("line %d: %w", 1+bytes.Count(data[:at[0]], []byte("\n")), err)
+		}
+	}
+	rest := pgpBlock.ReplaceAllStringFunc(string(data), func(block string) string { return strings.Repeat("\n", strings.Count(block, "\n")) })
 	for i, line := range strings.Split(rest, "\n") {
 		line = strings.TrimSpace(line)
 		if line == "" || line[0] == '#' {
@@ -56,7 +58,7 @@ func Parse(data []byte) (*Keys, error) {
 		}
 		keys.ssh = append(keys.ssh, key.Marshal())
 	}
-	if len(keys.pgp)+len(keys.ssh) == 0 {
+	if len(keys.pgp.exports)+len(keys.ssh) == 0 {
 		return nil, errors.New("it lists no key")
 	}
 	return keys, nil
@@ -72,12 +74,7 @@ func (k *Keys) Check(commit *object.Commit) error {
 	case strings.HasPrefix(commit.PGPSignature, "-----BEGIN SSH SIGNATURE-----"):
 		return k.checkSSH(commit)
 	}
-	for _, block := range k.pgp {
-		if _, err := commit.Verify(block); err == nil {
-			return nil
-		}
-	}
-	return errors.New("it has no valid signature by a listed OpenPGP key")
+	return k.pgp.check(commit)
 }
 
 // envelope is a signature as OpenSSH's PROTOCOL.sshsig lays it out.

@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync/atomic"
 	"syscall"
 
@@ -79,6 +80,17 @@ func (d *Disk) Get(hash plumbing.Hash) (plumbing.ObjectType, []byte, error) {
 		return 0, nil, errors.Join(fmt.Errorf("object %s %w", hash, ErrMissing), os.Remove(d.path(hash)))
 	}
 	return plumbing.ObjectType(data[0]), data[1:], nil
+}
+
+// Commits gives the commits whose hash starts with prefix.
+func (d *Disk) Commits(prefix string) (found []plumbing.Hash) {
+	entries, _ := os.ReadDir(d.dir) // A store that can't be read has none.
+	for _, entry := range entries {
+		if hash := plumbing.NewHash(entry.Name()); strings.HasPrefix(entry.Name(), prefix) && Decode(d, hash, &object.Commit{}) == nil {
+			found = append(found, hash)
+		}
+	}
+	return found
 }
 
 // Put streams an object in, replacing any file of the same hash.
