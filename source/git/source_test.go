@@ -28,8 +28,7 @@ func TestFollowsABranch(t *testing.T) {
 			f.Errorf("got %s, or an unchanged file was read again", names(after))
 		}
 
-		f.git("checkout", "-q", "--orphan", "other")
-		f.git("branch", "-M", "main")
+		f.git("commit", "-q", "--amend", "-m", "rewritten")
 		rewritten := f.commit("rewritten")
 		f.inBare("gc", "-q", "--prune=now")
 		f.want(s, rewritten, "")

@@ -13,8 +13,7 @@ func TestALostCommitOpensNoWindow(t *testing.T) {
 	f := newFixture(t, gitserver.Options{})
 	c := f.cluster("shop", "")
 	c.want(f.commit("keelson.yaml", "windows: [{from: 22:00, to: 06:00, timeZone: UTC}]"), "")
-	f.git("checkout", "-q", "--orphan", "other")
-	f.git("branch", "-M", "main")
+	f.git("commit", "-q", "--amend", "-m", "rewritten")
 	rewritten := f.commit("note.txt", "rewritten")
 	f.git("-C", f.config.Dir, "gc", "-q", "--prune=now")
 	for range 2 {
