@@ -13,9 +13,9 @@ import (
 	"strings"
 	"sync"
 
-	"keelson.io/keelson/source/chart/internal/atomicfile"
 	"keelson.io/keelson/source/chart/internal/static"
 	"keelson.io/keelson/source/chart/internal/tgz"
+	"keelson.io/keelson/source/internal/atomicfile"
 )
 
 const (

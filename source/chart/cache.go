@@ -11,8 +11,8 @@ import (
 	"sync"
 	"time"
 
-	"keelson.io/keelson/source/chart/internal/atomicfile"
 	"keelson.io/keelson/source/chart/internal/tgz"
+	"keelson.io/keelson/source/internal/atomicfile"
 )
 
 const (

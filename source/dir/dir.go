@@ -61,6 +61,7 @@ func (s *Source) Snapshot(ctx context.Context) (*snapshot.Snapshot, error) {
 // Watch calls changed once it is watching, and then after each burst of
 // changes, until ctx ends.
 func (s *Source) Watch(ctx context.Context, changed func()) {
+	s.builder.Notify(ctx, changed)
 	s.tracker.watch(ctx, changed, func() bool {
 		before, beforeErr := s.last, s.lastErr
 		after, err := s.take(ctx)

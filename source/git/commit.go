@@ -32,11 +32,12 @@ type Commit struct {
 
 // Snapshot gives what the commit holds for a cluster.
 func (c *Commit) Snapshot(ctx context.Context, cluster tree.Options) (*snapshot.Snapshot, error) {
+	cluster.BuildWait = 0
 	return c.source.read(ctx, newReader(cluster), c)
 }
 
 // Files gives the commit's files under the source's Path.
-func (c *Commit) Files() fs.FS { return files{c.walker()} }
+func (c *Commit) Files() fs.FS { return files{c.walker(), c.source.options.Path} }
 
 // node is a file, folder or submodule, with links followed.
 type node struct {

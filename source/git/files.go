@@ -16,7 +16,10 @@ import (
 )
 
 // files is a commit as an fs.FS. Links are followed within the repository.
-type files struct{ walker *walker }
+type files struct {
+	walker *walker
+	root   string
+}
 
 func (f files) Open(name string) (fs.File, error) {
 	file, err := f.open(name)
@@ -39,7 +42,7 @@ func (f files) find(name string) (node, info, error) {
 	if !fs.ValidPath(name) {
 		return node{}, info{}, fs.ErrInvalid
 	}
-	n, err := f.walker.find(path.Join(f.walker.commit.source.options.Path, name))
+	n, err := f.walker.find(path.Join(f.root, name))
 	if err != nil {
 		return node{}, info{}, err
 	}

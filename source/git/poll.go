@@ -155,6 +155,7 @@ func (s *Source) ageKeys() [sha256.Size]byte {
 // Watch polls until ctx ends, and calls changed when the head, its fault or the
 // age keys have.
 func (s *Source) Watch(ctx context.Context, changed func()) {
+	s.reader.builder.Notify(ctx, changed)
 	var seen int64
 	var keys [sha256.Size]byte
 	var lastWebhook time.Time

@@ -33,7 +33,6 @@ func isLFSPointer(data []byte) bool {
 
 // reader turns commits into snapshots, looking only at the blobs that are new.
 type reader struct {
-	options tree.Options
 	builder *tree.Builder
 	blobs   map[plumbing.Hash]blob
 	// listed is built again for each snapshot, since an age key may have changed.
@@ -47,7 +46,7 @@ type blob struct {
 }
 
 func newReader(options tree.Options) *reader {
-	return &reader{options: options, builder: tree.NewBuilder(options)}
+	return &reader{builder: tree.NewBuilder(options)}
 }
 
 func (r *reader) read(ctx context.Context, commit *Commit) (*snapshot.Snapshot, error) {
@@ -59,7 +58,7 @@ func (r *reader) read(ctx context.Context, commit *Commit) (*snapshot.Snapshot, 
 	built, err := r.builder.Build(ctx, r.listed)
 	if damage := r.damage.Swap(nil); damage != nil {
 		// The builder may have cached a sound file as broken, because its blob could not be read.
-		r.builder = tree.NewBuilder(r.options)
+		r.builder.Forget()
 		return nil, *damage
 	}
 	if err == nil {
@@ -80,6 +79,7 @@ func (r *reader) list(commit *Commit) error {
 	entries, walker := l.tree.Entries, commit.walker()
 	slices.SortFunc(entries, func(a, b tree.Entry) int { return strings.Compare(a.Path, b.Path) })
 	l.tree.Revision = commit.Hash
+	l.tree.Repository, l.tree.Prefix = files{walker, "."}, commit.source.options.Path
 	l.tree.Read = func(name string) ([]byte, error) {
 		at, ok := slices.BinarySearchFunc(entries, name, func(e tree.Entry, name string) int { return strings.Compare(e.Path, name) })
 		if !ok {

@@ -12,6 +12,8 @@ type Fault struct {
 	Hint   string `json:"hint,omitempty"`
 	// Warning marks a fault that does not stop the file from being applied.
 	Warning bool `json:"warning,omitempty"`
+	// Advice marks a warning of something that works as written, which even validate lets pass.
+	Advice bool `json:"-"`
 }
 
 // Error gives "file:line:column: cause; hint".

@@ -61,6 +61,8 @@ const (
 	Broken State = "Broken"
 	// Writing is still open for writing.
 	Writing State = "Writing"
+	// Building is a kustomization whose build has not ended, or needs a network that may not be used.
+	Building State = "Building"
 	// Skipped is hidden by a .skip file or an ignore rule, is part of a chart or
 	// a kustomization, or is not a manifest; its objects stay.
 	Skipped State = "Skipped"
@@ -82,7 +84,9 @@ type File struct {
 	Faults   []Fault
 	// Secrets are decrypted values, which no message may show.
 	Secrets []string
-	// Text is what could be read of a Broken file.
+	// Pins are those of a kustomization that was built.
+	Pins Pins
+	// Text is what could be read of a Broken file, and the HelmChartConfigs of one that is Building.
 	Text []byte
 	// Suspended and Retry come from keelson.yaml. A changed
 	// Retry asks for one more attempt.

@@ -21,6 +21,7 @@ type outcome struct {
 	variables, keys string
 	// substituted says that the file has placeholders, or may have.
 	substituted bool
+	build       buildState
 }
 
 // input is one path that was read. With no stamp, it is read again next time.
@@ -40,7 +41,7 @@ func stamp(entry *Entry) string {
 }
 
 func (p *pass) sameSettings(old *outcome) bool {
-	return old != nil && old.variables == p.view.Digest() && (old.keys == "" || old.keys == p.keys().Stamp)
+	return old != nil && old.variables == p.view.Digest() && (old.keys == "" || old.keys == p.keys().Stamp) && p.sameBuild(old)
 }
 
 // untouched reports whether the stamps alone show that an outcome is still current.
@@ -49,7 +50,7 @@ func (p *pass) untouched(old *outcome) bool {
 		return false
 	}
 	for i := range old.inputs {
-		if in := &old.inputs[i]; in.stamp == "" || in.stamp != stamp(p.entries[in.path]) {
+		if in := &old.inputs[i]; in.stamp == "" || in.stamp != stamp(p.entry(in.path)) {
 			return false
 		}
 	}
@@ -64,7 +65,7 @@ func (p *pass) read(entry *Entry) ([]byte, error) {
 	case entry.Size > manifest.MaxFileSize:
 		return nil, manifest.TooLarge(entry.Path)
 	}
-	data, err := p.Read(entry.Path)
+	data, err := p.content(entry.Path)
 	switch {
 	case errors.Is(err, ErrWriting):
 		return nil, ErrWriting
@@ -115,7 +116,7 @@ func (r *reader) peek(name string) content {
 	if ok {
 		return c
 	}
-	entry := r.entries[name]
+	entry := r.entry(name)
 	c = content{input: input{path: name, stamp: absent}, err: fs.ErrNotExist}
 	if entry != nil {
 		c.stamp = ""
@@ -152,7 +153,7 @@ func (r *reader) restamp(old *outcome) *outcome {
 	renewed := *old
 	renewed.inputs = make([]input, len(old.inputs))
 	for i, in := range old.inputs {
-		if in.stamp == "" || in.stamp != stamp(r.entries[in.path]) {
+		if in.stamp == "" || in.stamp != stamp(r.entry(in.path)) {
 			now := r.peek(in.path)
 			if now.err != nil || now.sum != in.sum {
 				return nil

@@ -119,6 +119,11 @@ func TestKustomizeFaults(t *testing.T) {
 	url := server.URL + "/org/repo?token=hunter2"
 	const secret = "apiVersion: v1\nkind: Secret\nmetadata: {name: s}\nstringData: {p: hunter2}\n"
 	const transformer = "apiVersion: builtin\nkind: PatchTransformer\nmetadata: {name: t}\n"
+	aliases := "{a0: &a0 [x, x, x, x]"
+	for i := range 20 {
+		aliases += fmt.Sprintf(", a%d: &a%[1]d [*a%d, *a%[2]d, *a%[2]d, *a%[2]d]", i+1, i)
+	}
+	aliases += "}"
 	for _, c := range []struct{ name, kustomization, other, want string }{
 		{"remote base", "resources:\n- " + url, "", "kustomization.yaml:2:3: this names a remote"},
 		{"remote patch, in odd case", "Patches:\n- PATH: " + url, "", "kustomization.yaml:2:9: this names a remote"},
@@ -128,8 +133,12 @@ func TestKustomizeFaults(t *testing.T) {
 			"", "this names a remote"},
 		{"outside the source", "resources: [../x.yaml]", "", `"../x.yaml" is outside the source`},
 		{"absolute path", "resources: [/x.yaml]", "", "outside the source"},
-		{"plugin", "generators: [x.yaml]", "apiVersion: viaduct.ai/v1\nkind: ksops\nmetadata: {name: k}", `x.yaml:1:1: "ksops" is a plugin`},
-		{"helmCharts", "helmCharts: [{name: a}]", "", "with a HelmChart object"},
+		{"plugin", "generators: [x.yaml]", "apiVersion: x.io/v1\nkind: Vault\nmetadata: {name: k}", `x.yaml:1:1: "Vault" is a plugin`},
+		{"ksops with no files", "generators: [x.yaml]", "apiVersion: viaduct.ai/v1\nkind: ksops\nmetadata: {name: k}", "neither files nor"},
+		{"chart that is nowhere", "helmCharts: [{name: a}]", "", `kustomization.yaml:1:14: "charts/a" is no chart in the source`},
+		{"values file that is nowhere", "helmCharts: [{name: a, valuesFile: v.yaml}]", "", `"v.yaml" is not a file`},
+		{"aliases in an inline patch", "patches:\n- patch: '" + aliases + "'", "", "kustomization.yaml:2:10: line 1 of this patch: aliases"},
+		{"aliases in a transformer's patch", "transformers: [x.yaml]", transformer + "patch: '" + aliases + "'", "x.yaml:4:8: line 1 of this"},
 		{"cycle", "resources: [.]", "", "leads back"},
 		{"missing file", "resources:\n- y.yaml", "", `kustomization.yaml:2:3: "y.yaml" is neither`},
 		{"misspelt field", "namespace: a\nresource: [x.yaml]", "",

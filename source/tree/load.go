@@ -10,7 +10,6 @@ import (
 	"unicode/utf8"
 
 	"keelson.io/keelson/source/internal/document"
-	"keelson.io/keelson/source/internal/kustomize"
 	"keelson.io/keelson/source/internal/manifest"
 	"keelson.io/keelson/source/internal/redact"
 	"keelson.io/keelson/source/internal/sops"
@@ -23,22 +22,24 @@ func (p *pass) refresh(ctx context.Context, u *unit) *outcome {
 	if same := r.restamp(p.old.outcomes[u.path]); same != nil {
 		return same
 	}
-	var result manifest.Result
 	switch {
 	case !utf8.ValidString(u.path):
 		_, _ = r.open(u.path) // Only for its text, which keeps what it mentions from being pruned.
-		result = broken(listedPath(u.path), snapshot.Fault{Cause: "its name is not valid UTF-8", Hint: "rename it"})
+		return r.conclude(u.path, broken(listedPath(u.path), snapshot.Fault{Cause: "its name is not valid UTF-8", Hint: "rename it"}))
 	case u.kustomization:
-		result = r.build(ctx, u.path)
-	default:
-		result = r.parse(u.path)
+		return r.startBuild(ctx, u.path)
 	}
+	return r.conclude(u.path, r.parse(u.path))
+}
+
+// conclude makes the outcome of a unit that has been read.
+func (r *reader) conclude(name string, result manifest.Result) *outcome {
 	made := r.outcome
 	made.substituted = result.Substituted || result.State != snapshot.Parsed && r.view.Digest() != ""
-	made.file = snapshot.File{Path: u.path, State: snapshot.Writing}
+	made.file = snapshot.File{Path: name, State: snapshot.Writing}
 	if !r.writing {
 		made.file = snapshot.File{
-			Path: u.path, Checksum: checksum(made.inputs, result),
+			Path: name, Checksum: checksum(made.inputs, result),
 			State: result.State, Objects: result.Objects, Faults: result.Faults, Secrets: r.secrets.List(),
 		}
 	}
@@ -109,30 +110,6 @@ func (r *reader) decrypt(text []byte, documents []document.Document) *snapshot.F
 		documents[i].Root = plain[i]
 	}
 	return fault
-}
-
-func (r *reader) build(ctx context.Context, name string) manifest.Result {
-	roots, faults := kustomize.Build(ctx, name, func(needed string) ([]byte, error) {
-		data, err := r.open(needed)
-		if err != nil {
-			return nil, err
-		}
-		plain, fault := sops.DecryptFile(needed, data, r.useKeys, &r.secrets)
-		if fault != nil {
-			return nil, *fault
-		}
-		return manifest.RootPaths(needed, r.options.Source, plain), nil
-	})
-	if slices.ContainsFunc(faults, func(f snapshot.Fault) bool { return !f.Warning }) {
-		return manifest.Result{State: snapshot.Broken, Faults: r.masked(faults)}
-	}
-	documents := make([]document.Document, len(roots))
-	for i, root := range roots {
-		documents[i].Root = root
-	}
-	result := r.objects(name, nil, slices.Values(documents))
-	result.Faults = append(faults, result.Faults...)
-	return result
 }
 
 // masked hides decrypted values in faults that may hold kustomize's words, or a filled placeholder.

@@ -43,6 +43,10 @@ func (p *pass) plan() ([]unit, error) {
 		return nil, err
 	}
 	l := p.findLayout()
+	overlay, err := p.findOverlay(l)
+	if err != nil {
+		return nil, err
+	}
 	units := make([]unit, 0, len(p.Entries))
 	for i := range p.Entries {
 		name := p.Entries[i].Path
@@ -50,6 +54,9 @@ func (p *pass) plan() ([]unit, error) {
 			continue
 		}
 		u := p.classify(name, l)
+		if overlay != "" {
+			u = p.underOverlay(u, overlay)
+		}
 		if configured && name == targets.FileName {
 			u = unit{path: name, state: snapshot.Skipped}
 		}

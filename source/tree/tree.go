@@ -8,12 +8,15 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
+	"io/fs"
 	"runtime"
 	"slices"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"keelson.io/keelson/source/chart/render"
 	"keelson.io/keelson/source/internal/sops"
 	"keelson.io/keelson/source/snapshot"
 	"keelson.io/keelson/source/targets"
@@ -48,6 +51,10 @@ type Tree struct {
 	Faults  []snapshot.Fault
 	// Read returns an entry's content. It is called concurrently.
 	Read func(path string) ([]byte, error)
+	// Repository, if set, holds the tree at Prefix, and lets kustomizations reach above that.
+	// A FileInfo.Sys that is a string is taken as the file's ID.
+	Repository fs.FS
+	Prefix     string
 }
 
 // Options say how one cluster reads a tree.
@@ -62,14 +69,25 @@ type Options struct {
 	// ClusterName and ClusterLabels select targets and variables in keelson.yaml.
 	ClusterName   string
 	ClusterLabels map[string]string
+
+	// Overlay is the folder of the one kustomization to apply. Other files count only as its inputs.
+	Overlay string
+	// Pool builds kustomizations and renders their charts. Without it, builds run in this process, unbounded, and charts are refused.
+	Pool *render.Pool
+	// Bases fetches for kustomizations. Without it, remote bases, files and charts are refused.
+	Bases Bases
+	// BuildWait, if set, is how long the first Build waits for kustomizations; later ones wait only a moment.
+	// Those that take longer are listed as Building, and go on in the background; see Builder.Notify.
+	BuildWait time.Duration
 }
 
 // Builder makes snapshots of successive states of one tree, reading only what
 // has changed. It is safe for concurrent use.
 type Builder struct {
-	options Options
-	mutex   chan struct{}
-	cache   cache
+	options  Options
+	mutex    chan struct{}
+	cache    cache
+	watchers watchers
 }
 
 // cache is what one build leaves for the next, by path.
@@ -94,6 +112,11 @@ type pass struct {
 	view      *targets.View
 	warnings  []snapshot.Fault
 	keys      func() *sops.Keys
+
+	// These serve builds: the stamp of the bundle, a record's pins, and the call that asks for another pass.
+	bundle       func() string
+	recordedPins func(path string) snapshot.Pins
+	wake         func()
 }
 
 // Build gives the snapshot of a tree. Unless ctx ends, it fails only if
@@ -111,6 +134,9 @@ func (b *Builder) Build(ctx context.Context, tree Tree) (*snapshot.Snapshot, err
 		next:    cache{controls: map[string]control{}},
 		entries: make(map[string]*Entry, len(tree.Entries)),
 		keys:    sync.OnceValue(func() *sops.Keys { return sops.LoadKeys(b.options.AgeKeyFile) }),
+
+		bundle: sync.OnceValue(b.options.bundleStamp), wake: b.watchers.wake,
+		recordedPins: func(path string) snapshot.Pins { return snapshot.RecordedPins(ctx, path) },
 	}
 	for i := range tree.Entries {
 		p.entries[tree.Entries[i].Path] = &tree.Entries[i]
@@ -119,7 +145,11 @@ func (b *Builder) Build(ctx context.Context, tree Tree) (*snapshot.Snapshot, err
 	if err != nil {
 		return nil, err
 	}
+	defer func() { p.cancelBuilds(units, b.cache.outcomes) }()
 	if err := p.load(ctx, units); err != nil {
+		return nil, err
+	}
+	if err := p.collectBuilds(ctx, units); err != nil {
 		return nil, err
 	}
 	result := p.assemble(units)
@@ -223,7 +253,11 @@ func revision(files []*snapshot.File) string {
 	var line []byte
 	for _, file := range files {
 		if file.State != snapshot.Skipped {
-			line = append(append(append(line[:0], file.Path...), 0), file.State...)
+			state := file.State
+			if state == snapshot.Building {
+				state = snapshot.Parsed // A build that only repeats the last one makes no new revision.
+			}
+			line = append(append(append(line[:0], file.Path...), 0), state...)
 			digest.Write(append(append(line, file.Checksum...), 0))
 		}
 	}

@@ -70,6 +70,8 @@ type ManifestStatus struct {
 	Serial  int64  `json:"serial,omitempty"`
 	Server  string `json:"server,omitempty"`
 	Objects int    `json:"objects"`
+	// Pins has what a kustomization's remote bases, files and charts resolved to, by a digest of each reference.
+	Pins map[string]string `json:"pins,omitempty"`
 	// Inventory lists every object that may exist because of the file.
 	Inventory []Entry `json:"inventory,omitempty"`
 	Pruning   Pruning `json:"pruning,omitzero"`

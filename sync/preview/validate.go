@@ -42,7 +42,7 @@ func (o *Offline) Validate(ctx context.Context) (Verdict, error) {
 			verdict.Files++
 		}
 		for _, fault := range faultsOf(file) {
-			fault.Warning = false
+			fault.Warning = fault.Advice
 			faults = append(faults, fault)
 		}
 	}
@@ -111,7 +111,7 @@ func (s *survey) dependencyFaults() []snapshot.Fault {
 	complete := len(s.whole.Unknown) == 0
 	for _, source := range s.offline.Sources {
 		for _, file := range source.Snapshot.Files {
-			complete = complete && file.State != snapshot.Broken && file.State != snapshot.Writing
+			complete = complete && file.State != snapshot.Broken && file.State != snapshot.Writing && file.State != snapshot.Building
 			if file.State != snapshot.Disabled {
 				nodes[depends.File(source.Name+":"+file.Path)] = &edges{}
 			}

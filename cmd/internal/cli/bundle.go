@@ -17,7 +17,7 @@ func bundleCommand(a *app) *cobra.Command {
 	o := &offlineRun{app: a}
 	var format reportFormat
 	var fromCluster bool
-	cmd := o.command("bundle", "Fetch the sources' charts into --static-dir, and list their images",
+	cmd := o.command("bundle", "Fetch the sources' charts and remote bases into --static-dir, and list their images",
 		"A daemon with that static directory then needs no network for them. "+
 			"The images go to standard output, one to a line, and the rest to standard error.\n\n"+
 			"Exit status: 0 all is bundled; 1 a chart or a file is missing from it; 2 it could not start.",
@@ -43,6 +43,7 @@ func bundleCommand(a *app) *cobra.Command {
 			}
 			return statusOfFindings(bundle.Findings)
 		})
+	cmd.PreRun = func(*cobra.Command, []string) { a.builds.bundle = true }
 	format.flag(cmd.Flags())
 	cmd.Flags().BoolVar(&fromCluster, "cluster-credentials", false,
 		"read the repositories' credentials from the cluster where the source lacks them")

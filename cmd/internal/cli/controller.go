@@ -73,6 +73,7 @@ func (a *app) newController(client *kube.Client, mode mode) (*controller, error)
 
 // setUp makes what the engine needs, then the engine, and then what needs the engine.
 func (c *controller) setUp() (err error) {
+	c.app.builds = builds{wait: c.buildWait()}
 	c.sources, err = c.app.openCached(c.store, c.mode != modeDiff)
 	if err != nil {
 		return err

@@ -47,6 +47,7 @@ func doctorCommand(a *app) *cobra.Command {
 }
 
 func (a *app) doctorOptions() (doctor.Options, error) {
+	a.builds.offline = true
 	options := doctor.Options{Settings: &a.Settings, Connect: a.connect}
 	for _, c := range a.Sources() {
 		if c.Dir == "" {

@@ -69,7 +69,7 @@ func (f *fleetCLI) choose() (config.Source, error) {
 	case f.source != "":
 		return config.Source{}, fmt.Errorf("no repository is named %q; give --source a name from the config file's sources", f.source)
 	}
-	return config.Source{Git: f.app.Git}, nil
+	return config.Source{Git: f.app.Git, Overlay: f.app.Overlay}, nil
 }
 
 func (f *fleetCLI) showStatus(ctx context.Context, source config.Source, _ []string) (err error) {

@@ -47,7 +47,8 @@ type app struct {
 	// errOut is the real stderr; in run and sync, os.Stderr leads to the log.
 	errOut io.Writer
 	// flags holds the settings.
-	flags *pflag.FlagSet
+	flags  *pflag.FlagSet
+	builds builds
 }
 
 // Main runs the command line and returns the exit status.

@@ -47,6 +47,7 @@ func (o *offlineRun) withSources(ctx context.Context, do func(context.Context) e
 	}
 	o.Store, o.Pool = o.app.newStore(nil), render.Options{Timeout: o.app.RenderTimeout}
 	o.TrustedNamespaces = o.app.trustedNamespaces()
+	o.app.builds.offline = !o.Fetch && !o.app.builds.bundle
 	opened, err := o.app.openSources(o.Store)
 	if err != nil {
 		return err
@@ -105,7 +106,7 @@ func validateCommand(a *app) *cobra.Command {
 			return statusOfFindings(verdict.Findings)
 		})
 	format.flag(cmd.Flags())
-	cmd.Flags().BoolVar(&o.Fetch, "fetch", false, "fetch charts from their repositories and registries, to check those too")
+	cmd.Flags().BoolVar(&o.Fetch, "fetch", false, "fetch charts and remote bases, to check those too")
 	return cmd
 }
 

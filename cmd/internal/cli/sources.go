@@ -68,9 +68,10 @@ func (all sources) close() {
 }
 
 func (a *app) treeOptions(c config.Source) tree.Options {
-	return tree.Options{
+	options := tree.Options{
 		Source: c.Name, Disable: c.Disable, AgeKeyFile: a.AgeKeyFile, ClusterName: a.ClusterName, ClusterLabels: a.ClusterLabels,
 	}
+	return a.withBuilds(options, c)
 }
 
 func (a *app) openDir(c config.Source, store *chart.Store) (*source, error) {

@@ -28,6 +28,10 @@ type Settings struct {
 	// Extra are further sources, which only a config file can name.
 	Extra []Source
 
+	// Overlay is for the sources that flags name.
+	Overlay       string
+	NoRemoteBases bool
+
 	Disable       []string
 	PruneRemoved  bool
 	PruneDelay    time.Duration
@@ -78,6 +82,7 @@ type Source struct {
 	// Dir is empty for a repository.
 	Dir          string
 	Git          Git
+	Overlay      string
 	Disable      []string
 	Drift        string
 	PruneRemoved bool
@@ -111,6 +116,8 @@ func (s *Settings) Flags(f *pflag.FlagSet) {
 
 	f.StringVar(&s.ManifestsDir, "manifests-dir", "", "directory of manifests")
 	s.Git.placeFlags(f)
+	f.StringVar(&s.Overlay, "overlay", "", "folder in the source whose kustomization is the root; other files count only as its inputs")
+	f.BoolVar(&s.NoRemoteBases, "no-remote-bases", false, "refuse the remote bases and files that kustomizations name")
 	f.StringVar(&s.StaticDir, "static-dir", "", "folder that is served at /static/, with chart archives in its charts/")
 	f.StringVar(&s.StateDir, "state-dir", "",
 		"folder for caches and the generated certificate (default: /var/lib/keelson for root, else the user's cache)")
@@ -118,7 +125,7 @@ func (s *Settings) Flags(f *pflag.FlagSet) {
 	f.StringVar(&s.AgeKeyFile, "age-key-file", "", "age, SSH or OpenPGP private keys that decrypt SOPS files")
 	f.StringVar(&s.ClusterName, "cluster-name", "", "this cluster's name in keelson.yaml")
 	f.StringToStringVar(&s.ClusterLabels, "cluster-label", nil, "this cluster's labels in keelson.yaml, as key=value")
-	f.DurationVar(&s.RenderTimeout, "render-timeout", time.Minute, "how long a chart's templates may run")
+	f.DurationVar(&s.RenderTimeout, "render-timeout", time.Minute, "how long a chart's templates, or a kustomize build, may run")
 	Sources.claim(f)
 
 	s.Git.accessFlags(f)
@@ -204,7 +211,7 @@ func (g *Git) reportFlags(f *pflag.FlagSet) {
 // Sources lists every source, directories first.
 func (s *Settings) Sources() []Source {
 	var dirs, repos []Source
-	flagged := Source{Disable: s.Disable, Drift: s.Drift, PruneRemoved: s.PruneRemoved}
+	flagged := Source{Overlay: s.Overlay, Disable: s.Disable, Drift: s.Drift, PruneRemoved: s.PruneRemoved}
 	if s.ManifestsDir != "" {
 		dir := flagged
 		dir.Name, dir.Dir = "manifests", s.ManifestsDir

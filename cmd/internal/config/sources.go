@@ -17,6 +17,7 @@ var sourceName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`)
 func (c *Source) Flags(f *pflag.FlagSet) {
 	f.StringVar(&c.Name, "name", "", "")
 	f.StringVar(&c.Dir, "manifests-dir", "", "")
+	f.StringVar(&c.Overlay, "overlay", "", "")
 	f.StringSliceVar(&c.Disable, "disable", c.Disable, "")
 	f.StringVar(&c.Drift, "drift", c.Drift, "")
 	f.BoolVar(&c.PruneRemoved, "prune-removed", c.PruneRemoved, "")

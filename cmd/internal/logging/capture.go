@@ -20,7 +20,7 @@ type capture struct {
 }
 
 // CaptureStderr logs as warnings what is written straight to os.Stderr, as
-// kustomize and credential plugins do. A crash still reaches the real stderr.
+// credential plugins do. A crash still reaches the real stderr.
 // Call it before other goroutines use os.Stderr.
 func (l *Logs) CaptureStderr() error {
 	out, in, err := os.Pipe()

@@ -177,7 +177,7 @@ func TestServiceWorksWhileNothingReadsItsLog(t *testing.T) {
 	log := os.NewFile(uintptr(fd), path)
 	defer func() { _ = log.Close() }()
 	s.Write("app/a.yaml", cm("a", "1"))
-	// Kustomize itself prints a warning about commonLabels.
+	// The deprecated commonLabels brings a warning.
 	s.Write("app/kustomization.yaml", "{resources: [a.yaml], commonLabels: {k: v}}")
 
 	d := s.Start("sh", "-c", `exec "$0" run --debug 2>log`, harness.Binary(t))

@@ -95,7 +95,9 @@ func newCapabilities(loaded *chart.Chart, input *Input, crds []string) (*capabil
 		return nil, err
 	}
 	apis := versionSet(input.APIVersions)
-	if len(apis) == 0 {
+	if input.Template {
+		apis, crds = slices.Concat(versionSet(chartutil.DefaultVersionSet), apis), nil
+	} else if len(apis) == 0 {
 		apis = versionSet(slices.Clone(chartutil.DefaultVersionSet))
 	}
 	questions.asked, questions.crds = map[string]bool{}, nil

@@ -76,14 +76,21 @@ func serveJobs(messages <-chan toChild, parent *gob.Encoder) {
 	for message := range messages {
 		done := make(chan struct{})
 		go watchMemory(message.MemoryLimit, done)
-		output, err := renderChart(message.Job, lookup)
+		reply := serveJob(message, lookup)
 		close(done)
-		if err != nil {
-			send(toParent{Error: explain(err)})
-		} else {
-			send(toParent{Output: output})
-		}
+		send(reply)
 	}
+}
+
+func serveJob(message toChild, lookup func(query) ([]byte, error)) toParent {
+	if message.Build != nil {
+		return toParent{Built: buildKustomization(message.Build)}
+	}
+	output, err := renderChart(message.Job, lookup)
+	if err != nil {
+		return toParent{Error: explain(err)}
+	}
+	return toParent{Output: output}
 }
 
 // watchMemory ends the process once it holds more than limit. An rlimit can't

@@ -99,10 +99,16 @@ func (p *Pool) Warm() {
 
 // Render renders a chart as `helm install` or `helm upgrade` would.
 func (p *Pool) Render(ctx context.Context, input Input) (*Output, error) {
-	release := input.Namespace + "/" + input.Name
+	result := p.work(ctx, input.Namespace+"/"+input.Name, toChild{Job: &input})
+	return result.output, result.err
+}
+
+// work gives a job to a child. The key names the job's subject from one time to the next.
+func (p *Pool) work(ctx context.Context, key string, job toChild) outcome {
+	job.MemoryLimit = p.options.MemoryLimit
 	lane := p.fast
 	p.mu.Lock()
-	if p.stuck[release] {
+	if p.stuck[key] {
 		lane = p.slow
 	}
 	p.mu.Unlock()
@@ -110,19 +116,19 @@ func (p *Pool) Render(ctx context.Context, input Input) (*Output, error) {
 	case lane <- struct{}{}:
 		defer func() { <-lane }()
 	case <-ctx.Done():
-		return nil, ctx.Err()
+		return outcome{err: ctx.Err()}
 	case <-p.closed:
-		return nil, errClosed
+		return outcome{err: errClosed}
 	}
 	child, err := p.take()
 	if err != nil {
-		return nil, err
+		return outcome{err: err}
 	}
 
 	jobCtx, cancel := context.WithTimeout(ctx, p.options.Timeout)
 	defer cancel()
 	begun, ended := make(chan struct{}), make(chan outcome, 1)
-	go func(begun chan<- struct{}) { ended <- child.run(jobCtx, input, p.options.MemoryLimit, begun) }(begun)
+	go func(begun chan<- struct{}) { ended <- child.run(jobCtx, job, begun) }(begun)
 	var overdue <-chan time.Time
 	var moveTo chan struct{}
 	yielded := false
@@ -148,18 +154,18 @@ func (p *Pool) Render(ctx context.Context, input Input) (*Output, error) {
 			} else {
 				p.discard(child)
 			}
-			p.setStuck(release, false)
-			return result.output, p.unlessClosed(result.err)
+			p.setStuck(key, false)
+			result.err = p.unlessClosed(result.err)
+			return result
 		case <-p.closed:
-			return nil, errClosed
+			return outcome{err: errClosed}
 		case <-jobCtx.Done():
 			p.discard(child)
 			if ctx.Err() != nil {
-				return nil, fmt.Errorf("rendering was interrupted: %w", ctx.Err())
+				return outcome{err: fmt.Errorf("rendering was interrupted: %w", ctx.Err())}
 			}
-			p.setStuck(release, true)
-			return nil, fmt.Errorf("the chart's templates ran for longer than the limit of %s; "+
-				"look for a loop over a huge range, or a lookup that gets no answer", p.options.Timeout)
+			p.setStuck(key, true)
+			return outcome{err: unfinishedError{fmt.Errorf(job.wording().timeout, p.options.Timeout)}}
 		}
 	}
 }

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"keelson.io/keelson/source/internal/kustomize/build"
 )
 
 const (
@@ -20,9 +22,6 @@ const (
 	// a large but sound chart still ends on a busy host.
 	slowNiceness = 5
 )
-
-var errRecursion = errors.New("the chart's templates recurse without end; " +
-	"look for a template that includes itself, or a value that calls tpl on itself")
 
 // process is the parent's end of one child.
 type process struct {
@@ -126,37 +125,38 @@ func (p *process) lowerPriority() {
 // outcome is the end of a job. After a sound one the process can take another.
 type outcome struct {
 	output *Output
+	built  *build.Result
 	err    error
 	sound  bool
 }
 
 // run gives the process a job and answers its lookups. It closes begun once the
 // process is up, so that starting doesn't count as slow rendering.
-func (p *process) run(ctx context.Context, input Input, memoryLimit int64, begun chan<- struct{}) outcome {
+func (p *process) run(ctx context.Context, job toChild, begun chan<- struct{}) outcome {
 	if !p.greeted {
 		if p.decoder.Decode(new(toParent)) != nil {
-			return outcome{err: p.exitError(memoryLimit)}
+			return outcome{err: p.exitError(job)}
 		}
 		p.greeted = true
 	}
 	close(begun)
-	request := toChild{Job: &input, MemoryLimit: memoryLimit}
+	request := job
 	var lookupErr error
 	for {
 		var reply toParent
 		if p.encoder.Encode(request) != nil || p.decoder.Decode(&reply) != nil {
-			return outcome{err: p.exitError(memoryLimit)}
+			return outcome{err: p.exitError(job)}
 		}
 		switch q := reply.Lookup; {
-		case reply.Output != nil:
-			return outcome{output: reply.Output, sound: true}
+		case reply.Output != nil, reply.Built != nil:
+			return outcome{output: reply.Output, built: reply.Built, sound: true}
 		case q == nil:
 			return outcome{err: &templateError{reply.Error, lookupErr}, sound: true}
-		case input.Lookup == nil:
+		case job.Job.Lookup == nil:
 			request = toChild{NoCluster: true}
 		default:
 			request = toChild{}
-			request.Found, lookupErr = input.Lookup(ctx, q.APIVersion, q.Kind, q.Namespace, q.Name)
+			request.Found, lookupErr = job.Job.Lookup(ctx, q.APIVersion, q.Kind, q.Namespace, q.Name)
 			if lookupErr != nil {
 				request.Error = lookupErr.Error()
 			}
@@ -175,18 +175,18 @@ func (e *templateError) Error() string { return e.message }
 func (e *templateError) Unwrap() error { return e.lookup }
 
 // exitError says why the process stopped answering.
-func (p *process) exitError(memoryLimit int64) error {
+func (p *process) exitError(job toChild) error {
 	p.stop()
+	words := job.wording()
 	said := func(text string) bool { return bytes.Contains(p.stderr.text, []byte(text)) }
 	switch status := p.cmd.ProcessState.ExitCode(); {
 	case status == exitRecursion || said("goroutine stack exceeds"):
-		return errRecursion
+		return errors.New(words.recursion)
 	case status == exitMemory || said("out of memory") || said("cannot allocate memory") || said("failed to allocate"):
-		return fmt.Errorf("the chart's templates need more memory than the limit of %d MiB; "+
-			"look for a loop that grows a list or a string, or a value that calls tpl on itself", memoryLimit>>20)
+		return fmt.Errorf(words.memory, job.MemoryLimit>>20)
 	case status < 0:
-		return fmt.Errorf("the process that rendered the chart was ended (%s); check that the host has memory to spare", p.cmd.ProcessState)
+		return unfinishedError{fmt.Errorf("%s was ended (%s); check that the host has memory to spare", words.process, p.cmd.ProcessState)}
 	}
 	firstLine, _, _ := strings.Cut(string(p.stderr.text), "\n")
-	return fmt.Errorf("the process that rendered the chart failed (%s): %s", p.cmd.ProcessState, firstLine)
+	return fmt.Errorf("%s failed (%s): %s", words.process, p.cmd.ProcessState, firstLine)
 }

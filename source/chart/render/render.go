@@ -6,6 +6,8 @@ package render
 import (
 	"context"
 	"encoding/json"
+
+	"keelson.io/keelson/source/internal/kustomize/build"
 )
 
 // HelmVersion is the version of Helm whose template engine this is.
@@ -34,6 +36,8 @@ type Input struct {
 	// APIVersions holds "group/version" and "group/version/Kind"; nil means
 	// Helm's defaults. What the chart's own crds/ define is added.
 	APIVersions []string
+	// Template renders as `helm template` does: APIVersions adds to Helm's defaults, and the chart's crds/ add nothing.
+	Template bool
 
 	// Patches are YAML lists of {target, patch} as in a kustomization, applied
 	// in order to the rendered objects and hooks.
@@ -70,6 +74,7 @@ type Output struct {
 // toChild is a job, or else the answer to a lookup. Gob leaves Input.Lookup out.
 type toChild struct {
 	Job         *Input
+	Build       *build.Job
 	MemoryLimit int64
 
 	Found []byte
@@ -82,6 +87,7 @@ type toChild struct {
 type toParent struct {
 	Lookup *query
 	Output *Output
+	Built  *build.Result
 	Error  string
 }
 

@@ -16,7 +16,7 @@ import (
 	"sync"
 	"time"
 
-	"keelson.io/keelson/source/chart/internal/atomicfile"
+	"keelson.io/keelson/source/internal/atomicfile"
 )
 
 // Files in the state directory.

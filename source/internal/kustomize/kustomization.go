@@ -65,8 +65,13 @@ func checkType(root *document.Value) []snapshot.Fault {
 func checkFields(root *document.Value) (faults []snapshot.Fault) {
 	for _, field := range root.Children {
 		alone := document.Value{Kind: document.Map, Children: []document.Child{field}}
-		err := new(types.Kustomization).Unmarshal(alone.AppendJSON(nil))
+		var decoded types.Kustomization
+		err := decoded.Unmarshal(alone.AppendJSON(nil))
 		if err == nil {
+			for _, message := range *decoded.CheckDeprecatedFields() {
+				cause, _, _ := strings.Cut(strings.TrimPrefix(message, "# Warning: "), " Run ")
+				faults = append(faults, advice(field.KeyAt, "run kustomize edit fix", "kustomize: %s", strings.TrimSuffix(cause, ".")))
+			}
 			continue
 		}
 		if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
@@ -119,7 +124,7 @@ func ReadOutline(name string, data []byte) Outline {
 	outline.Component = root.Get("kind").Str() == "Component"
 	outline.Guessed = slices.ContainsFunc(faults, isError)
 	if !outline.Guessed {
-		for _, ref := range references(root, kustomizationPaths) {
+		for _, ref := range references(root, slices.Concat(kustomizationPaths, valuesPaths)) {
 			use(ref.text)
 		}
 		return outline

@@ -1,5 +1,6 @@
-// Package kustomize builds a kustomization in memory, from the files of one
-// source and nothing else: no network, no plugins, no disk.
+// Package kustomize builds a kustomization in memory. It reads, fetches, decrypts
+// and renders all that the build needs itself, so the kustomize library reaches
+// neither the disk nor the network, and runs no program.
 package kustomize
 
 import (
@@ -10,14 +11,10 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
-	"sigs.k8s.io/kustomize/api/krusty"
-	"sigs.k8s.io/kustomize/api/types"
-	"sigs.k8s.io/kustomize/kyaml/openapi"
-	"sigs.k8s.io/kustomize/kyaml/yaml"
-
+	"keelson.io/keelson/source/chart/render"
 	"keelson.io/keelson/source/internal/document"
+	"keelson.io/keelson/source/internal/kustomize/build"
 	"keelson.io/keelson/source/internal/manifest"
 	"keelson.io/keelson/source/internal/redact"
 	"keelson.io/keelson/source/snapshot"
@@ -26,9 +23,6 @@ import (
 const maxFaults = 20
 
 var (
-	// buildLock serialises builds, since kustomize keeps its schema in globals.
-	buildLock = make(chan struct{}, 1)
-
 	// wrapping is what kustomize adds around the cause, having tried each path
 	// both as a file and as a folder.
 	wrapping = regexp.MustCompile(`(accumulation err='accumulating resources from '[^']*': )?'[^']*' is not a file': |accumulation err='|` +
@@ -38,99 +32,108 @@ var (
 	dump      = regexp.MustCompile(`(?s)(\n|map\[|&?\{|( from)? \[patch: ).*`)
 )
 
-// Build builds the kustomization at name. Read gives a file of the source, or
-// fs.ErrNotExist. The objects have no positions, and are nil after an error.
-func Build(ctx context.Context, name string, read func(string) ([]byte, error)) ([]*document.Value, []snapshot.Fault) {
-	g := gatherer{read: read, files: map[string][]byte{}, visited: map[visit]int{}}
-	g.folder(path.Dir(name))
+// Input is a kustomization, and the means to build it.
+type Input struct {
+	// Name is the kustomization's path.
+	Name string
+	// Read gives a file of the source, or fs.ErrNotExist. List gives the paths of the
+	// files below a folder. Only Prepare calls them.
+	Read func(name string) ([]byte, error)
+	List func(folder string) ([]string, error)
+	// Decrypt returns a file in the clear, or as it is if it is not encrypted.
+	Decrypt func(name string, data []byte) ([]byte, error)
+
+	// Pool runs the build and its charts. Without one, the build runs in this process, and charts are refused.
+	Pool *render.Pool
+	// Fetcher is nil if nothing may be fetched.
+	Fetcher Fetcher
+	// Pins are those of the last build. Under another Retry they don't count.
+	Pins  snapshot.Pins
+	Retry string
+}
+
+// Output is a finished build.
+type Output struct {
+	// Objects have no positions, and are nil after an error.
+	Objects []*document.Value
+	Faults  []snapshot.Fault
+	Pins    snapshot.Pins
+	// Transient says that the same input may fail no more at a later time.
+	Transient bool
+	// Unfetched says that there is no build only because the network was not to be used.
+	Unfetched bool
+}
+
+// Failed reports whether the build met an error.
+func (o *Output) Failed() bool { return slices.ContainsFunc(o.Faults, isError) }
+
+// Prepared is a build that needs nothing more from its source.
+type Prepared struct{ first *gatherer }
+
+// Prepare reads the source's part of a build. It waits for neither the network nor a child process.
+func Prepare(input Input) Prepared {
+	g := newGatherer(input, newSourceOrigin(input))
+	g.gather()
+	g.source.closed = true
+	return Prepared{g}
+}
+
+// Build fetches, renders and builds.
+func (p Prepared) Build(ctx context.Context) *Output {
+	g := p.first
+	if g.postponed && !g.Failed() {
+		g = newGatherer(g.input, g.source)
+		g.ctx = ctx
+		g.gather()
+	}
+	if !g.Failed() && !g.Unfetched {
+		g.run(ctx)
+	}
+	g.releaseFetched()
+	return &g.Output
+}
+
+func (g *gatherer) gather() {
+	g.folder(scope{origin: g.source, folder: path.Dir(g.input.Name)})
 	if g.objects > manifest.MaxObjects {
-		g.report(name, document.Position{}.Fault("split it into several kustomizations",
+		g.reportOfBuild(document.Position{}.Fault("split it into several kustomizations",
 			"it takes in more than the limit of %d objects and folders", manifest.MaxObjects))
 	}
-	if slices.ContainsFunc(g.faults, isError) {
-		return nil, g.faults
-	}
-	objects, err := await(ctx, path.Dir(name), g.files)
-	if err != nil {
-		g.report(name, document.Position{}.Fault("run kustomize build on the folder for the full text",
-			"kustomize: %s", cleanError(err, g.private)))
-	}
-	return objects, g.faults
 }
 
-// await stops waiting when ctx ends. Kustomize can't be interrupted, so a build
-// that has begun runs on, and its result is dropped.
-func await(ctx context.Context, folder string, files map[string][]byte) ([]*document.Value, error) {
-	select {
-	case buildLock <- struct{}{}:
-	case <-ctx.Done():
-		return nil, ctx.Err()
+func (g *gatherer) run(ctx context.Context) {
+	run := build.Await
+	if g.input.Pool != nil {
+		run = g.input.Pool.Kustomize
 	}
-	var objects []*document.Value
-	done := make(chan error, 1)
-	go func() {
-		defer func() { <-buildLock }()
-		var err error
-		objects, err = run(folder, files)
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		return objects, err
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-}
-
-func run(folder string, files map[string][]byte) (objects []*document.Value, err error) {
-	defer func() {
-		// One folder's custom schema must not apply to the next.
-		if openapi.GetSchemaVersion() != defaultSchema() {
-			openapi.ResetOpenAPI()
-		}
-		if recover() != nil {
-			objects, err = nil, errors.New("the build crashed on a malformed object or patch")
-		}
-	}()
-	defaultSchema()
-	options := krusty.MakeDefaultOptions()
-	options.LoadRestrictions = types.LoadRestrictionsNone // the file system holds only the source
-	built, err := krusty.MakeKustomizer(options).Run(newMemory(files), path.Join("/", folder))
+	result, err := run(ctx, build.Job{Folder: path.Dir(g.input.Name), Files: g.files})
 	if err != nil {
-		return nil, err
+		g.Transient = g.Transient || errors.Is(err, render.ErrUnfinished)
+		g.reportOfBuild(snapshot.Fault{Cause: err.Error()})
+		return
 	}
-	for _, resource := range built.Resources() {
-		object, err := valueOf(&resource.RNode)
+	for _, warning := range result.Warnings {
+		g.reportOfBuild(advice(document.Position{}, "", "kustomize: %s", clean(warning, g.private)))
+	}
+	if result.Error != "" {
+		g.reportOfBuild(document.Position{}.Fault("run kustomize build on the folder for the full text",
+			"kustomize: %s", clean(result.Error, g.private)))
+	}
+	for _, json := range result.Objects {
+		object, err := document.ParseJSON(json)
 		if err != nil {
-			return nil, fmt.Errorf("%s %s: %w", resource.GetKind(), resource.GetName(), err)
+			g.Objects = nil
+			g.reportOfBuild(document.Position{}.Fault("", "a built object can't be read: %s", clean(err.Error(), g.private)))
+			return
 		}
 		object.PlaceLike(nil)
-		objects = append(objects, object)
+		g.Objects = append(g.Objects, object)
 	}
-	return objects, nil
 }
 
-func valueOf(node *yaml.RNode) (*document.Value, error) {
-	json, err := node.MarshalJSON()
-	if err == nil {
-		return document.ParseJSON(json)
-	}
-	// Kustomize can't write a number as a key, which ConfigMaps of ports have.
-	if text, textErr := node.String(); textErr == nil {
-		for doc := range document.Read([]byte(text), false) {
-			if len(doc.Faults) == 0 {
-				return doc.Root, nil
-			}
-		}
-	}
-	return nil, err
-}
-
-var defaultSchema = sync.OnceValue(openapi.GetSchemaVersion)
-
-// cleanError keeps an error's cause and drops whatever could quote a Secret.
-func cleanError(err error, private []string) string {
-	text := redact.Text(err.Error(), private...)
+// clean keeps a message's cause and drops whatever could quote a Secret.
+func clean(message string, private []string) string {
+	text := redact.Text(message, private...)
 	for _, noise := range []*regexp.Regexp{wrapping, quotation, dump} {
 		text = noise.ReplaceAllString(text, "")
 	}

@@ -296,7 +296,7 @@ func (c *Catalog) Incoming(chart kube.Key, others []object.Ref) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, src := range c.sources {
-		if src.beganWritingWithin(pendingTimeout) {
+		if src.beganWritingWithin(pendingTimeout) || src.isBuildingConfigOf(chart) {
 			return true
 		}
 	}

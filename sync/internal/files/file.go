@@ -113,7 +113,9 @@ func (f *file) state() snapshot.State {
 
 func (f *file) isParsed() bool { return f.state() == snapshot.Parsed }
 
-func (f *file) isUnreadable() bool { return f.State == snapshot.Broken || f.State == snapshot.Writing }
+func (f *file) isUnreadable() bool {
+	return f.State == snapshot.Broken || f.State == snapshot.Writing || f.State == snapshot.Building
+}
 
 // where gives "path:line" of an object, or nothing if the file doesn't state it.
 func (f *file) where(ref object.Ref) string {

@@ -180,11 +180,12 @@ func (l *Loop) recheckSources(ctx context.Context, f *facts, dropped []object.Re
 	moved := func(ref object.Ref) bool { return len(l.deps.Owners.Of(ref).WantedBy) > 0 }
 	r.changing = slices.ContainsFunc(dropped, moved) && f.mode != reconcile.DryRun
 	r.changing = r.changing || c.files[f.name] != f.file || src.snapshot.Revision != f.source.snapshot.Revision || src.err != nil ||
+		isBuilding(f.source.snapshot) ||
 		f.mode != reconcile.DryRun && src.beganWritingWithin(slowWrite)
 	// In reverse, so that the first suspect by name is the one that is kept.
 	for _, name := range slices.Backward(slices.Sorted(maps.Keys(c.sources))) {
 		other := c.sources[name]
-		r.changing = r.changing || !other.wasTried()
+		r.changing = r.changing || !other.wasTried() || isBuilding(other.snapshot)
 		if other.snapshot == nil {
 			for _, ref := range dropped {
 				r.suspects[ref] = "the source " + name

@@ -30,6 +30,7 @@ const (
 	// sourceUnknown is in a source or a folder that can't be read.
 	sourceUnknown state = "source unknown"
 	beingWritten  state = "being written"
+	beingBuilt    state = "being built"
 	suspended     state = "suspended"
 	broken        state = "broken"
 	skipped       state = "skipped"
@@ -92,6 +93,8 @@ func planFile(f *facts, now time.Time) plan {
 		}
 	case beingWritten:
 		p.awaitClose(f, now)
+	case beingBuilt:
+		p.awaitBuild(f, now)
 	case suspended:
 		p.result.State, p.result.Note = api.Suspended, reconcile.SuspendedNote
 		p.result.Warn(p.result.Failures...)
@@ -132,6 +135,8 @@ func stateOf(f *facts) state {
 		return ignored
 	case fileState == snapshot.Writing:
 		return beingWritten
+	case fileState == snapshot.Building:
+		return beingBuilt
 	case f.spec().Suspend || f.file != nil && f.file.Suspended:
 		return suspended
 	case fileState == snapshot.Broken:
@@ -236,6 +241,9 @@ func (p *plan) converge(f *facts, now time.Time) {
 	p.objects = objects
 	p.result.Warn(objects.warnings...)
 	p.status.Inventory = objects.inventory
+	if f.file.isParsed() {
+		p.status.Pins = f.file.Pins
+	}
 	if checksum, _ := f.file.checksum(); checksum != p.status.Checksum {
 		p.startVersion(f, checksum)
 	}

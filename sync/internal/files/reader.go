@@ -56,7 +56,7 @@ func NewReader(ctx context.Context, catalog *Catalog, listener Listener) *Reader
 func (r *Reader) Follow(ctx context.Context) {
 	for _, src := range r.catalog.sources {
 		r.recorder.loadCopies(src)
-		go src.Watch(ctx, func() { wakeup.Send(src.changed) })
+		go src.Watch(r.catalog.withPins(ctx, src), func() { wakeup.Send(src.changed) })
 		go r.follow(ctx, src)
 		go r.recorder.run(ctx, src)
 	}
@@ -159,7 +159,7 @@ func (r *Reader) read(ctx context.Context, src *source) error {
 	}
 	bounded, cancel := context.WithTimeout(ctx, snapshotTimeout)
 	defer cancel()
-	next, err := src.Snapshot(bounded)
+	next, err := src.Snapshot(r.catalog.withPins(bounded, src))
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}

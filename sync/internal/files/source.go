@@ -106,7 +106,7 @@ func (s *source) beganWritingWithin(d time.Duration) bool {
 
 // noteWriting keeps the writing map up to date with one file, which is nil if it has gone.
 func (s *source) noteWriting(path string, f *file, now time.Time) {
-	if f.state() != snapshot.Writing {
+	if f.state() != snapshot.Writing && f.state() != snapshot.Building {
 		delete(s.writing, path)
 	} else if s.writing[path].IsZero() {
 		s.writing[path] = now

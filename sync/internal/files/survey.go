@@ -40,11 +40,13 @@ func (c *Catalog) Survey(source string) Survey {
 	for _, from := range src.snapshot.Files {
 		name := source + ":" + from.Path
 		f, record := c.files[name], c.records[name]
-		if from.Suspended || record == nil && from.State != snapshot.Parsed && from.State != snapshot.Broken {
+		getsRecord := from.State == snapshot.Parsed || from.State == snapshot.Broken || from.State == snapshot.Building
+		if from.Suspended || record == nil && !getsRecord {
 			continue
 		}
 		checksum, known := f.checksum()
 		behind := record == nil ||
+			from.State == snapshot.Building && record.Status.Checksum != from.Checksum ||
 			known && record.Status.Checksum != checksum ||
 			from.State == snapshot.Broken && record.Status.State == api.Applied
 		s.Files = append(s.Files, Surveyed{Name: name, Record: record, Behind: behind})
