@@ -13,11 +13,21 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+	"testing"
+
+	"keelson.io/keelson/deploy/gitserver"
 )
 
-func init() {
-	hosts["gitea http"] = func(f *fixture) Options { return startGitea(f).overHTTP() }
-	hosts["gitea ssh"] = func(f *fixture) Options { return startGitea(f).overSSH() }
+// TestGitea runs the tests of every transport against one Gitea.
+func TestGitea(t *testing.T) {
+	g := startGitea(&fixture{T: t, repo: &gitserver.Repo{}})
+	hosts["gitea http"], hosts["gitea ssh"] = g.overHTTP, g.overSSH
+	defer clear(hosts)
+	t.Run("FollowsABranch", TestFollowsABranch)
+	t.Run("Refs", TestRefs)
+	t.Run("RefsByID", TestRefsByID)
+	t.Run("History", TestHistory)
+	t.Run("StatusRepo", TestStatusRepo)
 }
 
 const (
@@ -51,12 +61,14 @@ LEVEL = Error
 `
 )
 
-// gitea is a server on loopback whose one repository has taken the place of the fixture's.
+// gitea is a server on loopback.
 type gitea struct {
 	*fixture
 	dir               string
 	httpPort, sshPort int
 	hostKey           string
+	process           *syscall.SysProcAttr
+	repos             int
 }
 
 func startGitea(f *fixture) *gitea {
@@ -93,19 +105,27 @@ func startGitea(f *fixture) *gitea {
 		f.check(server.Process.Kill())
 		_ = server.Wait() // It was killed.
 	})
-	f.eventually(func() bool {
-		return g.post("user/repos", map[string]string{"name": "config", "default_branch": "main"})
-	})
+	g.process = process
+	f.eventually(func() bool { return g.post("user/repos", map[string]string{"name": "first"}) })
+	return g
+}
 
-	f.repo.URL = fmt.Sprintf("http://127.0.0.1:%d/%s/config.git", g.httpPort, giteaUser)
-	f.repo.Dir = filepath.Join(g.dir, "repositories", giteaUser, "config.git")
+// host puts a new repository in the place of the fixture's, and gives its path on the server.
+func (g *gitea) host(f *fixture) string {
+	g.repos++
+	name := fmt.Sprint("config", g.repos)
+	if !g.post("user/repos", map[string]string{"name": name, "default_branch": "main"}) {
+		f.Fatal("Gitea made no repository")
+	}
+	path := giteaUser + "/" + name + ".git"
+	f.repo.URL, f.repo.Dir = fmt.Sprintf("http://127.0.0.1:%d/%s", g.httpPort, path), filepath.Join(g.dir, "repositories", path)
 	f.git("remote", "set-url", "origin", strings.Replace(f.repo.URL, "://", "://"+giteaUser+":"+giteaPassword+"@", 1))
 	f.inBare = func(args ...string) {
 		c := exec.Command("git", args...)
-		c.Dir, c.SysProcAttr, c.Env = f.repo.Dir, process, []string{"HOME=" + g.dir}
+		c.Dir, c.SysProcAttr, c.Env = f.repo.Dir, g.process, []string{"HOME=" + g.dir}
 		f.check(c.Run())
 	}
-	return g
+	return path
 }
 
 func (f *fixture) freePort() int {
@@ -124,17 +144,18 @@ func (g *gitea) post(path string, fields map[string]string) bool {
 	return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusCreated
 }
 
-func (g *gitea) overHTTP() Options {
-	return Options{URL: g.repo.URL, Auth: Auth{Username: giteaUser, TokenFile: g.file(giteaPassword)}}
+func (g *gitea) overHTTP(f *fixture) Options {
+	g.host(f)
+	return Options{URL: f.repo.URL, Auth: Auth{Username: giteaUser, TokenFile: g.file(giteaPassword)}}
 }
 
-func (g *gitea) overSSH() Options {
+func (g *gitea) overSSH(f *fixture) Options {
 	private, public := g.sshKey("ed25519")
-	if !g.post("user/keys", map[string]string{"title": "site", "key": public}) {
-		g.Fatal("Gitea refused the SSH key")
+	if !g.post("user/keys", map[string]string{"title": fmt.Sprint("site", g.repos), "key": public}) {
+		f.Fatal("Gitea refused the SSH key")
 	}
 	return Options{
-		URL:  fmt.Sprintf("ssh://git@127.0.0.1:%d/%s/config.git", g.sshPort, giteaUser),
+		URL:  fmt.Sprintf("ssh://git@127.0.0.1:%d/%s", g.sshPort, g.host(f)),
 		Auth: Auth{SSHKeyFile: private, KnownHostsFile: g.file(fmt.Sprintf("[127.0.0.1]:%d %s", g.sshPort, g.hostKey))},
 	}
 }
