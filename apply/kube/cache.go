@@ -55,6 +55,10 @@ type Mirror[T any] struct {
 	mu      sync.RWMutex
 	items   map[Key]cached[T]
 	lastErr error
+	// failingSince is the first failure since the last fill, or zero.
+	failingSince time.Time
+	// filling says that lastErr is from before the attempt that is under way.
+	filling bool
 	// listed is when the fill now under way began.
 	listed time.Time
 	// replaced is when the last fill that ended began.
@@ -152,7 +156,14 @@ func (m *Mirror[T]) Err() error {
 	return m.lastErr
 }
 
-// Attempted signals its one receiver that Err or Filled may have changed.
+// FailingSince is when an attempt first failed after the last fill, or zero if none has.
+func (m *Mirror[T]) FailingSince() time.Time {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return m.failingSince
+}
+
+// Attempted signals its one receiver that Err, Filled or FailingSince may have changed.
 func (m *Mirror[T]) Attempted() <-chan struct{} { return m.attempted }
 
 // Get returns the digest of one object.

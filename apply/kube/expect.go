@@ -73,11 +73,19 @@ func (k *Mapper) Unestablished(ctx context.Context, names []string) string {
 	return ""
 }
 
-func (k *Mapper) isUnestablished(ctx context.Context, name string) bool {
+// Serves reports whether discovery has the kind of the CRD with that name.
+func (k *Mapper) Serves(crd string) bool {
 	for _, versions := range k.catalog.Load().kinds {
-		if versions[0].Plural+"."+versions[0].Group == name {
-			return false
+		if versions[0].Plural+"."+versions[0].Group == crd {
+			return true
 		}
+	}
+	return false
+}
+
+func (k *Mapper) isUnestablished(ctx context.Context, name string) bool {
+	if k.Serves(name) {
+		return false
 	}
 	o, err := k.client.Get(ctx, CRDs, "", name, Whole)
 	if o == nil || o.DeletionTimestamp != nil {

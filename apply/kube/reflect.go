@@ -20,7 +20,10 @@ import (
 func (m *Mirror[T]) noteAttempt(err error, filling bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.lastErr = err
+	m.lastErr, m.filling = err, filling
+	if err != nil && !filling && m.failingSince.IsZero() {
+		m.failingSince = time.Now()
+	}
 	if filling {
 		m.listed, m.interrupted = time.Now(), false
 	}
@@ -196,11 +199,11 @@ func (s reflectorStore[T]) Replace(items []any, version string) error {
 		m.store(key, item, true)
 	}
 	m.mu.Lock()
-	m.replaced, m.newest = m.listed, listVersion
+	m.replaced, m.newest, m.failingSince = m.listed, listVersion, time.Time{}
 	m.mu.Unlock()
 	if !m.Filled() {
 		close(m.synced)
-		wakeup.Send(m.attempted)
 	}
+	wakeup.Send(m.attempted)
 	return nil
 }

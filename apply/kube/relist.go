@@ -87,11 +87,11 @@ func (m *Mirror[T]) ListedSince(since time.Time) bool {
 	return m.replaced.After(since)
 }
 
-// relistIfOlder also ends the backoff of a cache whose last attempt failed.
+// relistIfOlder also ends the backoff of a cache whose last attempt failed, but lets a new attempt run its course.
 func (m *Mirror[T]) relistIfOlder(since time.Time) {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	if m.restart != nil && (!m.listed.After(since) || m.lastErr != nil) {
+	if m.restart != nil && (!m.listed.After(since) || m.lastErr != nil && !m.filling) {
 		m.restart()
 	}
 }

@@ -40,6 +40,11 @@ func causeOf(pod *corev1.Pod) cause {
 	return cause{}
 }
 
+// IsPodCause reports whether a Health's Why is a pod's cause, which the kubelet or the scheduler may yet overcome.
+func IsPodCause(why string) bool {
+	return strings.HasPrefix(why, "pod ") || strings.HasPrefix(why, "container ")
+}
+
 func faultOf(c corev1.ContainerStatus) (fault, text string) {
 	// A kubelet may show a container as terminated for much of its backoff.
 	if ended := c.State.Terminated; ended != nil && ended.ExitCode != 0 && c.RestartCount > 1 && ranBriefly(ended) {

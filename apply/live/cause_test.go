@@ -76,3 +76,14 @@ func TestKindsThatKstatusTakesForReady(t *testing.T) {
 		}
 	}
 }
+
+func TestANewReplicaSetIsANewWorkload(t *testing.T) {
+	at := func(revision string) workload {
+		o := parsed(t, `{metadata: {name: a, generation: 2, annotations: {deployment.kubernetes.io/revision: "`+revision+`"}},
+  spec: {selector: {matchLabels: {app: a}}}, status: {observedGeneration: 2}}`)
+		return workloadOf(kube.Resource{Group: "apps", Kind: "Deployment"}, o, Health{Condition: Progressing})
+	}
+	if at("1") == at("2") {
+		t.Error("the pods of the old ReplicaSet would still be the ones watched")
+	}
+}

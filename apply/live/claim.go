@@ -18,11 +18,15 @@ var storageClasses = kube.Resource{Group: "storage.k8s.io", Version: "v1", Kind:
 // HealthOf is seen.Health, except that a claim is ready while it only waits
 // for its first consumer, and a workload is failing if one of its pods is.
 // Telling the first takes two reads, once per change; the second, a watch.
+// A CRD is ready once it is established, of which no change is reported.
 func (t *Tracker) HealthOf(ctx context.Context, ref object.Ref, seen Seen) Health {
 	if seen.workload != (workload{}) && !t.Brief {
 		if cause := t.podCause(ctx, ref, seen); cause != "" {
 			return Health{Failing, cause}
 		}
+	}
+	if ref.Is(kube.CRDs) && seen.Health.Condition == Ready && !t.Brief {
+		return t.crdHealth(ctx, ref.Name)
 	}
 	if seen.Health.Why != unboundClaim {
 		return seen.Health

@@ -21,11 +21,15 @@ const podsTimeout = 3 * time.Second
 
 var replicaSets = kube.Resource{Group: "apps", Version: "v1", Kind: "ReplicaSet", Plural: "replicasets", Namespaced: true}
 
+const revisionAnnotation = "deployment.kubernetes.io/revision"
+
 // workload finds the pods of one generation of an unready workload. It is zero for any other object.
 type workload struct {
 	kind, namespace string
 	uid             types.UID
 	generation      int64
+	// revision changes once a Deployment has its new ReplicaSet. With Recreate, that is well after the generation was observed.
+	revision string
 	// labels or fields select the pods.
 	labels, fields string
 }
@@ -35,6 +39,7 @@ func workloadOf(resource kube.Resource, o *kube.Object, health Health) workload 
 		return workload{}
 	}
 	w := workload{kind: resource.Kind, namespace: o.Namespace, uid: o.UID, generation: o.Generation}
+	w.revision = o.Annotations[revisionAnnotation]
 	ref := object.Ref{Group: resource.Group, Kind: resource.Kind}
 	if ref.Is(kube.Pods) {
 		w.fields = "metadata.name=" + o.Name
@@ -75,7 +80,7 @@ func (w workload) controller(ctx context.Context, client *kube.Client) (types.UI
 	newest := -1
 	selection := kube.Selection{Resource: replicaSets, Namespace: w.namespace, Labels: w.labels, Detail: kube.MetadataOnly}
 	err := client.Each(ctx, selection, func(o *kube.Object) error {
-		revision, _ := strconv.Atoi(o.Annotations["deployment.kubernetes.io/revision"])
+		revision, _ := strconv.Atoi(o.Annotations[revisionAnnotation])
 		if owner := metav1.GetControllerOf(o); owner != nil && owner.UID == w.uid && revision > newest {
 			uid, newest = o.UID, revision
 		}

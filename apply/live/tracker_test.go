@@ -126,3 +126,21 @@ func TestAVerdictGoesWithItsUnboundClaim(t *testing.T) {
 		})
 	}
 }
+
+func TestWhenAFailingKindIsDistrusted(t *testing.T) {
+	horizon := time.Now()
+	before, after := horizon.Add(-time.Second), horizon.Add(time.Second)
+	for name, c := range map[string]struct {
+		failingSince, lastBreak time.Time
+		want                    bool
+	}{
+		"it has been listed":           {},
+		"it has just begun to fail":    {failingSince: after},
+		"the whole cluster is down":    {failingSince: before, lastBreak: after},
+		"it still fails after a break": {failingSince: before, lastBreak: before, want: true},
+	} {
+		if got := failsAlone(c.failingSince, c.lastBreak, horizon); got != c.want {
+			t.Errorf("%s: got %t", name, got)
+		}
+	}
+}

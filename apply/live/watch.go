@@ -10,7 +10,7 @@ import (
 	"keelson.io/keelson/apply/object"
 )
 
-// refusalGrace is how long a watch that has worked may be refused before its cache is distrusted.
+// refusalGrace is how long a watch that has worked may fail before its cache is distrusted.
 // An API server that has just started refuses requests until it has read its roles and CRDs.
 const refusalGrace = 10 * time.Second
 
@@ -112,17 +112,27 @@ func (t *Tracker) supervise(ctx context.Context, w *watch) {
 			return
 		}
 		switch err := w.Err(); {
-		case err == nil && w.Filled():
+		case err == nil && w.Filled() && w.FailingSince().IsZero():
 			refusedSince = time.Time{}
 			t.setRefusal(w, nil)
-		case err == nil || kube.IsTransient(err):
+		case err == nil:
 			refusedSince = time.Time{}
+		case kube.IsTransient(err):
+			refusedSince = time.Time{}
+			if failsAlone(w.FailingSince(), t.client.LastBreak(), time.Now().Add(-t.refusalGrace)) {
+				t.setRefusal(w, err)
+			}
 		case refusedSince.IsZero():
 			refusedSince = time.Now()
 		case time.Since(refusedSince) > t.refusalGrace:
 			t.setRefusal(w, err)
 		}
 	}
+}
+
+// failsAlone reports whether a kind has been failing since before the horizon, with no outage to explain that.
+func failsAlone(failingSince, lastBreak, horizon time.Time) bool {
+	return !failingSince.IsZero() && failingSince.Before(horizon) && lastBreak.Before(horizon)
 }
 
 // setRefusal records whether the watch works, and wakes the owners to whom that is news.

@@ -203,3 +203,6 @@ func RecordName(instance, readable, identity string) string {
 	slug = strings.Trim(slug[max(len(slug)-50, 0):], "-")
 	return strings.TrimPrefix(slug+"-"+hex.EncodeToString(sum[:5]), "-")
 }
+
+// StalledProblem is among a source's Problems while its daemon's work has stalled.
+const StalledProblem = "work has made no progress for minutes; restart Keelson"

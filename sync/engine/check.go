@@ -10,11 +10,10 @@ import (
 
 	"keelson.io/keelson/apply/kube"
 	"keelson.io/keelson/sync/internal/queue"
+	"keelson.io/keelson/sync/internal/reconcile"
 )
 
 const (
-	// checkInterval is how often the daemon lists all that it watches, with no cause.
-	checkInterval = 10 * time.Minute
 	// relistTimeout is how long one kind that can't be listed holds up a check.
 	relistTimeout = 5 * time.Second
 	checkRetry    = 500 * time.Millisecond
@@ -45,11 +44,11 @@ func (c *checker) stale() bool {
 
 // whenCurrent puts a reconcile off while the caches are stale. One that rested on a record
 // from before a restore would write it back, and so vouch for objects that have gone back too.
-func (c *checker) whenCurrent(reconcile func() queue.Next) queue.Next {
+func (c *checker) whenCurrent(work func() queue.Next) queue.Next {
 	if c.stale() {
 		return queue.Soon(10 * checkRetry) // The check's end queues all.
 	}
-	return reconcile()
+	return work()
 }
 
 // keepChecking returns when ctx ends.
@@ -62,7 +61,7 @@ func (e *Engine) keepChecking(ctx context.Context, l *loops) {
 				continue
 			}
 			e.recordChanged()
-		case <-time.After(time.Until(c.last.Load().began.Add(checkInterval))):
+		case <-time.After(time.Until(c.last.Load().began.Add(reconcile.CheckInterval))):
 		case <-ctx.Done():
 			return
 		}

@@ -23,6 +23,10 @@ type Health struct {
 	Settled, Healthy bool
 	// FirstError is what is wrong, or else what is awaited.
 	FirstError string
+	// Intervened says that nothing is wrong but what a person has suspended or overridden.
+	Intervened bool
+	// Unchecked says that contact with the cluster broke, and that it has not been read again since.
+	Unchecked bool
 }
 
 // Health looks at a source, on the leader or after Sync has returned.
@@ -37,7 +41,7 @@ func (e *Engine) Health(source string) Health {
 	busy := e.busy(source, before)
 	survey := l.catalog.Survey(source)
 	if survey.Snapshot == nil {
-		return Health{Busy: busy}
+		return Health{Busy: busy, Unchecked: e.checker.stale()}
 	}
 	var v verdict
 	for _, fault := range survey.Snapshot.Faults {
@@ -54,7 +58,8 @@ func (e *Engine) Health(source string) Health {
 		v.addRelease(release, source)
 	}
 	busy = busy || survey.Snapshot != before.Snapshot || e.busy(source, survey)
-	settled := !busy && (v.failure != "" || !v.pending)
+	failure := cmp.Or(v.failure, v.intervention)
+	settled := !busy && (failure != "" || !v.pending)
 	if v.pending {
 		v.await(v.release)
 		// A file whose record can't be written has no other way to say why it is awaited.
@@ -66,8 +71,10 @@ func (e *Engine) Health(source string) Health {
 		Revision:   survey.Snapshot.Revision,
 		Busy:       busy,
 		Settled:    settled,
-		Healthy:    settled && v.failure == "",
-		FirstError: cmp.Or(v.failure, v.awaited),
+		Healthy:    settled && failure == "",
+		FirstError: cmp.Or(failure, v.awaited),
+		Intervened: v.intervened(),
+		Unchecked:  e.checker.stale(),
 	}
 }
 
@@ -101,11 +108,17 @@ func (l *loops) releasesOf(source string, survey files.Survey) (releases []*api.
 type verdict struct {
 	failure, awaited string
 	pending          bool
+	// intervention is what a person did that keeps the cluster from being as the commit says.
+	intervention string
 	// release is why a release that a file waits for is not ready.
 	release string
 }
 
 func (v *verdict) fail(why string) { v.failure = cmp.Or(v.failure, why) }
+
+func (v *verdict) intervene(what string) { v.intervention = cmp.Or(v.intervention, what) }
+
+func (v *verdict) intervened() bool { return v.intervention != "" && v.failure == "" && !v.pending }
 
 func (v *verdict) await(what string) { v.pending, v.awaited = true, cmp.Or(v.awaited, what) }
 
@@ -120,7 +133,7 @@ func about(name, message string) string {
 func (v *verdict) add(name string, spec api.Spec, report *api.Report) bool {
 	switch {
 	case spec.Suspend:
-		v.fail(about(name, "suspended on the cluster, so it may not be as the commit says; run keelson resume"))
+		v.intervene(about(name, "suspended on the cluster, so it may not be as the commit says; run keelson resume"))
 	case report.State == api.Failed || report.State == api.Held:
 		v.fail(cmp.Or(about(name, report.Message), name+" has failed"))
 	case report.State == api.Waiting:
@@ -156,7 +169,7 @@ func (v *verdict) addFile(f files.Surveyed, readiness depends.Readiness) {
 func (v *verdict) addRelease(release *api.Release, source string) {
 	name, report := "HelmChart "+release.Status.HelmChart, &release.Status.Report
 	if why := release.Status.Overridden; why != "" && report.State != api.Suspended {
-		v.fail(about(name, "it is not as the commit says, as "+why+"; keelson retry restores it"))
+		v.intervene(about(name, "it is not as the commit says, as "+why+"; keelson retry restores it"))
 	}
 	if !report.Ready() {
 		v.release = cmp.Or(v.release, about(name, api.Find(report.Conditions, api.ConditionReady).Message))

@@ -31,6 +31,7 @@ func (e *Engine) Run(ctx context.Context) error {
 	e.checker.succeeded(opened)
 	e.start(ctx, l)
 	go e.keepChecking(ctx, l)
+	go e.recordStalls(ctx, l)
 	e.persist(ctx, func() error { return l.election.Run(ctx, e.lead) })
 	return nil
 }

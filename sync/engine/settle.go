@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"keelson.io/keelson/apply/kube"
+	"keelson.io/keelson/apply/live"
+	"keelson.io/keelson/apply/object"
 	"keelson.io/keelson/sync/api"
 	"keelson.io/keelson/sync/internal/reconcile"
 )
@@ -15,11 +17,12 @@ import (
 func (l *loops) settle(ctx context.Context, apis []string) (settled bool, crd string) {
 	const pause = 5 * time.Millisecond
 	kinds, wait := l.deps.Client.Kinds, l.deps.Mode == reconcile.OnceWait
+	causes := podCauses{}
 	for kube.Sleep(ctx, pause) == nil {
 		if !l.idle() {
 			continue
 		}
-		if wait && l.anyProgressing() {
+		if wait && l.anyProgressing(causes) {
 			_ = kube.Sleep(ctx, 20*pause)
 			continue
 		}
@@ -67,11 +70,37 @@ func (l *loops) unestablishedCRD(ctx context.Context) string {
 }
 
 // anyProgressing reports whether something is still on its way to being ready.
-func (l *loops) anyProgressing() bool {
-	progressing := func(r *api.Report) bool { return r.State.Settled() && !r.Ready() && !r.Stalled() }
-	file := func(m *api.Manifest) bool { return l.catalog.Has(m.Status.Source) && progressing(&m.Status.Report) }
-	release := func(r *api.Release) bool { return progressing(&r.Status.Report) }
-	return slices.ContainsFunc(l.files.Manifests.All(), file) || slices.ContainsFunc(l.charts.Releases.All(), release)
+func (l *loops) anyProgressing(causes podCauses) bool {
+	// All are looked at, so that the causes' times run side by side.
+	found, now := false, time.Now()
+	for _, m := range l.files.Manifests.All() {
+		found = l.catalog.Has(m.Status.Source) && causes.progressing(&m.Status.Report, now) || found
+	}
+	for _, r := range l.charts.Releases.All() {
+		found = causes.progressing(&r.Status.Report, now) || found
+	}
+	return found
+}
+
+// podPatience is how long a single sync waits for a pod's cause to go, as a pull or a start is tried again.
+const podPatience = 30 * time.Second
+
+// podCauses has the time at which each workload was first seen failing by its pods.
+type podCauses map[object.Ref]time.Time
+
+// progressing reports whether waiting may make a file or a release ready.
+func (p podCauses) progressing(r *api.Report, now time.Time) bool {
+	hopeful := r.State.Settled() && !r.Ready() && r.State != api.Failed && r.State != api.Held
+	for _, u := range r.Unready {
+		if !u.Failing {
+			continue
+		}
+		if p[u.Ref].IsZero() {
+			p[u.Ref] = now
+		}
+		hopeful = hopeful && live.IsPodCause(u.What) && now.Sub(p[u.Ref]) < podPatience
+	}
+	return hopeful
 }
 
 // anyWaiting reports whether something may be waiting for a kind.

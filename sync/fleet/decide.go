@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"regexp"
+	"slices"
 	"time"
 
 	"keelson.io/keelson/source/targets"
@@ -17,6 +18,7 @@ import (
 const maxSettle = 10 * time.Minute
 
 // afterStart is how long a commit that has not failed gets once the daemon starts, as the cluster may have been down.
+// Any commit gets as long after a break in contact.
 const afterStart = 2 * time.Minute
 
 var (
@@ -46,6 +48,9 @@ type situation struct {
 	labels map[string]string
 	// started is when the daemon began to lead. It is zero in a single sync.
 	started time.Time
+	// unchecked is as in Health, and rechecked is when that last ended.
+	unchecked bool
+	rechecked time.Time
 	// policy is from the current commit, or from the tip for a new cluster.
 	policy *targets.Config
 	record record
@@ -116,20 +121,28 @@ func decide(s situation) decision {
 			}
 		}
 	}
-	if r := s.record; r.State != Healthy && r.RollbackAfter > 0 && r.Good != "" && r.Good != r.Commit {
-		since := r.Taken
-		if r.Unwell.After(since) {
-			since = r.Unwell
-		}
-		due := since.Add(r.RollbackAfter)
-		if settled := s.started.Add(min(r.RollbackAfter, afterStart)); r.State == Progressing && settled.After(due) {
-			due = settled
-		}
+	if due := s.rollbackDue(); !due.IsZero() {
 		d.rollBack = !s.now.Before(due)
 		d.requeueAt(due)
 	}
 	return d
 }
+
+// rollbackDue is when the commit is to be rolled back, or zero if nothing counts against it.
+func (s situation) rollbackDue() time.Time {
+	r := s.record
+	if r.State == Healthy || r.RollbackAfter <= 0 || r.Good == "" || r.Good == r.Commit || r.Intervened || s.unchecked {
+		return time.Time{}
+	}
+	grace := min(r.RollbackAfter, afterStart)
+	due := latest(r.Taken, r.Unwell, r.Resumed).Add(r.RollbackAfter)
+	if r.State == Progressing {
+		due = latest(due, s.started.Add(grace))
+	}
+	return latest(due, s.rechecked.Add(grace))
+}
+
+func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }
 
 func (s situation) wave() int { return s.policy.WaveOf(s.name, s.labels) }
 

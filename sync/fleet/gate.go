@@ -29,6 +29,10 @@ type Health struct {
 	Settled    bool
 	Healthy    bool
 	FirstError string
+	// Intervened says that nothing is wrong but what a person has suspended or overridden.
+	Intervened bool
+	// Unchecked says that contact with the cluster broke, and that it has not been read again since.
+	Unchecked bool
 }
 
 // Memory keeps a few kilobytes for a Gate where they outlive its cache.

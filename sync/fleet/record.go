@@ -51,10 +51,13 @@ type record struct {
 	Error  string    `json:"error,omitempty"`
 	// Unwell is when the cluster was last healthy; zero while it is.
 	Unwell time.Time `json:"unwell,omitzero"`
-	// Good is the last commit that the cluster left while healthy.
+	// Good is the last commit that the cluster left while healthy, or that had proved itself when it failed.
 	Good string `json:"good,omitempty"`
 	// RollbackAfter is fixed when a commit is taken, so the commit can't lift it.
 	RollbackAfter time.Duration `json:"rollbackAfter,omitempty"`
+	// Intervened is as in Health, and stops the time of RollbackAfter. Resumed is when that last ended.
+	Intervened bool      `json:"intervened,omitempty"`
+	Resumed    time.Time `json:"resumed,omitzero"`
 	// Rejected is the commit that was rolled back, and RejectedFor its error.
 	Rejected    string `json:"rejected,omitempty"`
 	RejectedFor string `json:"rejectedFor,omitempty"`
@@ -76,6 +79,7 @@ func (r record) take(commit string, t terms, now time.Time) record {
 	r.Runs = thin(append(r.Runs, run{Commit: commit, Soak: t.soak}), now.Add(-t.soak-t.spread))
 	r.Commit, r.Taken, r.State, r.Error = commit, now, Progressing, ""
 	r.RollbackAfter, r.Rejected, r.RejectedFor = t.rollbackAfter, "", ""
+	r.Intervened, r.Resumed = false, time.Time{}
 	return r
 }
 
@@ -106,7 +110,7 @@ func (r record) observe(state State, firstError string, now time.Time) record {
 		if r.State == Healthy {
 			r.Unwell = now
 			if now.Sub(current.Since) >= max(current.Soak, r.RollbackAfter) {
-				r.RollbackAfter = 0 // It had proved itself, so the cause lies elsewhere.
+				r.RollbackAfter, r.Good = 0, r.Commit // It had proved itself, so the cause lies elsewhere.
 			}
 		}
 		for i, open := range r.Runs {
@@ -119,6 +123,15 @@ func (r record) observe(state State, firstError string, now time.Time) record {
 		return r // A retry is not yet a recovery.
 	}
 	r.State, r.Error = state, firstError
+	return r
+}
+
+// noteIntervention notes whether a person's doing is all that is wrong.
+func (r record) noteIntervention(intervened bool, now time.Time) record {
+	if r.Intervened && !intervened {
+		r.Resumed = now
+	}
+	r.Intervened = intervened
 	return r
 }
 

@@ -38,3 +38,44 @@ func TestWaveOverridesTheFilesRollbackAfter(t *testing.T) {
 		}
 	}
 }
+
+func TestWhatCountsAgainstACommit(t *testing.T) {
+	start := time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC)
+	busy, healthy, failed := Health{}, Health{Settled: true, Healthy: true}, Health{Settled: true}
+	overridden, outage := Health{Settled: true, Intervened: true}, Health{Unchecked: true}
+	type at struct {
+		minute int
+		health Health
+	}
+	const never = 0
+	for _, row := range []struct {
+		situation string
+		reports   []at
+		dueMinute int
+		good      string
+	}{
+		{"a failure", []at{{1, failed}}, 10, "old"},
+		{"a failure after it proved itself", []at{{1, healthy}, {30, failed}}, never, "new"},
+		{"an override", []at{{1, overridden}, {30, overridden}}, never, "old"},
+		{"a failure after an override", []at{{1, overridden}, {30, failed}}, 40, "old"},
+		{"an outage", []at{{1, outage}, {30, outage}}, never, "old"},
+		{"an outage during the rollout", []at{{1, outage}, {30, busy}}, 32, "old"},
+		{"an outage after a failure", []at{{1, failed}, {2, outage}, {30, busy}}, 32, "old"},
+		{"an outage while it was healthy", []at{{1, healthy}, {2, outage}, {30, busy}}, never, "old"},
+	} {
+		s := &stepper{shared: &shared{}}
+		s.record = record{Commit: "old", State: Healthy}.take("new", terms{rollbackAfter: 10 * time.Minute}, start)
+		for _, r := range row.reports {
+			r.health.Revision = "new"
+			s.observeReport(timedHealth{r.health, start.Add(time.Duration(r.minute) * time.Minute)})
+		}
+		var want time.Time
+		if row.dueMinute != never {
+			want = start.Add(time.Duration(row.dueMinute) * time.Minute)
+		}
+		due := situation{record: s.record, unchecked: s.latest.Unchecked, rechecked: s.rechecked}.rollbackDue()
+		if !due.Equal(want) || s.record.Good != row.good {
+			t.Errorf("%s: returns to %s at %s, want %s at %s", row.situation, s.record.Good, due, row.good, want)
+		}
+	}
+}

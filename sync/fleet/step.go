@@ -46,6 +46,8 @@ type stepper struct {
 	unsettled time.Time
 	// latest is the engine's newest report, on whichever commit.
 	latest Health
+	// rechecked is as in situation.
+	rechecked time.Time
 
 	history historyCache
 }
@@ -203,27 +205,35 @@ func (s *stepper) restore(ctx context.Context) error {
 // observeHealth folds the engine's reports into the record.
 func (s *stepper) observeHealth() {
 	for _, h := range s.inbox.take() {
-		s.latest = h.Health
-		if h.Revision != s.record.Commit || h.Revision == "" {
-			continue
-		}
-		s.expire(h.at)
-		switch {
-		case h.Settled && h.Healthy:
-			s.record = s.record.observe(Healthy, "", h.at)
-		case h.Settled:
-			s.record = s.record.observe(Failed, h.FirstError, h.at)
-		default:
-			s.record = s.record.observe(Progressing, h.FirstError, h.at)
-		}
-		s.confirmed = h.Settled
-		if s.confirmed || s.record.State != Healthy {
-			s.unsettled = time.Time{}
-		} else if s.unsettled.IsZero() {
-			s.unsettled = h.at
-		}
+		s.observeReport(h)
 	}
 	s.expire(s.now())
+}
+
+func (s *stepper) observeReport(h timedHealth) {
+	if s.latest.Unchecked && !h.Unchecked {
+		s.rechecked = h.at
+	}
+	s.latest = h.Health
+	if h.Revision != s.record.Commit || h.Revision == "" {
+		return
+	}
+	s.expire(h.at)
+	switch {
+	case h.Settled && h.Healthy:
+		s.record = s.record.observe(Healthy, "", h.at)
+	case h.Settled:
+		s.record = s.record.observe(Failed, h.FirstError, h.at)
+	default:
+		s.record = s.record.observe(Progressing, h.FirstError, h.at)
+	}
+	s.record = s.record.noteIntervention(h.Intervened, h.at)
+	s.confirmed = h.Settled
+	if s.confirmed || h.Unchecked || s.record.State != Healthy {
+		s.unsettled = time.Time{}
+	} else if s.unsettled.IsZero() {
+		s.unsettled = h.at
+	}
 }
 
 func (s *stepper) expire(now time.Time) {
@@ -239,7 +249,8 @@ func isGated(policy *targets.Config, name string, labels map[string]string) bool
 }
 
 func (s *stepper) situation() situation {
-	return situation{now: s.now(), name: s.name, labels: s.labels, started: s.started, policy: s.policy, record: s.record}
+	return situation{now: s.now(), name: s.name, labels: s.labels, started: s.started, policy: s.policy, record: s.record,
+		unchecked: s.latest.Unchecked, rechecked: s.rechecked}
 }
 
 // describe gives the status to push, or nil if health would be only presumed.

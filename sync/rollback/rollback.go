@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -57,13 +58,14 @@ func Do(ctx context.Context, r Request) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	w := worker.Worker{Client: r.Client.As(user), Undo: r.Undo}
+	w := worker.Worker{Client: r.Client.As(user), Undo: r.Undo, Spares: worker.SpareAll}
 	w.Undo.Cause = undo.Cause{File: status.File, HelmChart: status.HelmChart}
 	history, err := w.Store(status.Target).History(ctx)
 	if err != nil {
 		return Result{}, err
 	}
-	to, err := choose(history, r.Record, r.Revision)
+	read := func(revision int) (*release.Summary, error) { return w.Store(status.Target).Read(ctx, revision) }
+	to, err := choose(history, r.Record, r.Revision, read)
 	if err != nil {
 		return Result{}, err
 	}
@@ -137,7 +139,7 @@ func (r Request) readSpec(ctx context.Context) (inputs.Spec, error) {
 }
 
 // choose returns the revision to restore. asked is 0 if the person named none.
-func choose(history release.History, record *api.Release, asked int) (int, error) {
+func choose(history release.History, record *api.Release, asked int, read func(int) (*release.Summary, error)) (int, error) {
 	newest := history.Newest()
 	alive, known := peer.Writer(newest.Writer).Alive()
 	stopped := record.Status.State == api.Suspended && newest.Ours() || known && !alive
@@ -157,8 +159,17 @@ func choose(history release.History, record *api.Release, asked int) (int, error
 	if record.Status.Revision == newest.Number {
 		check = record.Status.Contents.ReadyCheck
 	}
-	if to := history[:len(history)-1].Fallback(check); to != 0 {
-		return to, nil
+	earlier := slices.Clone(history[:len(history)-1])
+	for to := earlier.Fallback(check); to != 0; to = earlier.Fallback(nil) {
+		summary, err := read(to)
+		if err != nil {
+			return 0, err
+		}
+		// A revision keeps its check unless it passes.
+		if summary.State.ReadyCheck == nil {
+			return to, nil
+		}
+		earlier = slices.DeleteFunc(earlier, func(r release.Revision) bool { return r.Number >= to })
 	}
 	return 0, fmt.Errorf("no revision before %d is known to have worked; keelson history lists those that you can name", newest.Number)
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"keelson.io/keelson/sync/internal/peer"
+	"keelson.io/keelson/sync/internal/reconcile"
 )
 
 // DaemonView is what a daemon knows and may be unable to put in the cluster. The daemon
@@ -57,8 +58,17 @@ func (r Reader) addDaemonView(facts *Facts) {
 	// A daemon that has yet to read its kubeconfig knows no cluster.
 	if alive, _ := view.Process.Alive(); alive && (view.Cluster == r.Client.Host() || view.Cluster == "") {
 		facts.Checked = view.Checked
-		facts.Problems = append(facts.Problems, view.Problems...)
+		facts.Problems = append(facts.Problems, view.problemsAt(r.Client.Now())...)
 	}
+}
+
+// problemsAt distrusts a view that has missed two checks, as the daemon may be unable to replace or remove it.
+func (v DaemonView) problemsAt(now time.Time) []string {
+	if v.Checked.IsZero() || now.Sub(v.Checked) <= 2*reconcile.CheckInterval {
+		return v.Problems
+	}
+	return append(slices.Clone(v.Problems),
+		"the daemon's last known check of the cluster is overdue; see its log, and whether it can write to its state directory")
 }
 
 // problems joins those that were given with those that daemons have put in their sources' records.

@@ -135,5 +135,6 @@ func (s sourceInCluster) Changes() <-chan struct{} { return s.engine.Changes() }
 
 func (s sourceInCluster) Health() (health fleet.Health, busy bool) {
 	h := s.engine.Health(s.source.Name)
-	return fleet.Health{Revision: h.Revision, Settled: h.Settled, Healthy: h.Healthy, FirstError: h.FirstError}, h.Busy
+	return fleet.Health{Revision: h.Revision, Settled: h.Settled, Healthy: h.Healthy, FirstError: h.FirstError,
+		Intervened: h.Intervened, Unchecked: h.Unchecked}, h.Busy
 }

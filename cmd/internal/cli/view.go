@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"keelson.io/keelson/apply/kube"
+	"keelson.io/keelson/sync/api"
 	"keelson.io/keelson/sync/status"
 )
 
@@ -24,7 +25,7 @@ func (r *statusReporter) view() status.DaemonView {
 		view.Problems = append(view.Problems, "waiting for the cluster: "+liveness.Waiting.Error())
 	}
 	if liveness.Stalled {
-		view.Problems = append(view.Problems, "work has made no progress for minutes; restart Keelson")
+		view.Problems = append(view.Problems, api.StalledProblem)
 	}
 	return view
 }

@@ -125,17 +125,18 @@ func TestWhatCantBeSeenOrRecordedIsNotGreen(t *testing.T) {
 	waitStatusSays(s, 0, "3 ready")
 }
 
+func crdWithTakenName(plural, kind string) string {
+	return fmt.Sprintf(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: %s.$NS.test},
+		spec: {group: $NS.test, scope: Namespaced, names: {plural: %[1]s, kind: %s, shortNames: [taken]},
+		versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}}`, plural, kind)
+}
+
 func TestSyncWaitsUntilItsCRDIsEstablished(t *testing.T) {
 	s := harness.New(t)
-	crd := func(plural, kind string) string {
-		return fmt.Sprintf(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: %s.$NS.test},
-			spec: {group: $NS.test, scope: Namespaced, names: {plural: %[1]s, kind: %s, shortNames: [taken]},
-			versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}}`, plural, kind)
-	}
 	// The short name is the rival's until that goes.
-	s.Apply(crd("rivals", "Rival"))
+	s.Apply(crdWithTakenName("rivals", "Rival"))
 	s.WaitField("crd", s.Expand("rivals.$NS.test"), harness.Condition("Established", "status"), "True")
-	s.Write("crd.yaml", "---\n"+strings.ReplaceAll(crd("kilns", "Kiln"), "\t", " "))
+	s.Write("crd.yaml", "---\n"+strings.ReplaceAll(crdWithTakenName("kilns", "Kiln"), "\t", " "))
 	s.Write("kiln.yaml", "apiVersion: $NS.test/v1\nkind: Kiln\nmetadata: {name: a, namespace: $NS}\n")
 	sync := s.Start(harness.Binary(t), "sync", "--wait")
 	sync.WaitLog("kiln.yaml", "no kind Kiln")
@@ -178,5 +179,16 @@ func TestAKindThatMayNotBeWatchedIsNotReady(t *testing.T) {
 	s.RunAs(admin)
 	s.Keelson("status").WantExit(1).WantOutput("its state is not known")
 	grant(`"*"`)
+	waitStatusSays(s, 0, "1 ready")
+}
+
+func TestACRDIsNotReadyUntilItIsEstablished(t *testing.T) {
+	s := harness.New(t)
+	s.Apply(crdWithTakenName("rivals", "Rival"))
+	s.WaitField("crd", s.Expand("rivals.$NS.test"), harness.Condition("Established", "status"), "True")
+	s.Write("crd.yaml", "---\n"+strings.ReplaceAll(crdWithTakenName("kilns", "Kiln"), "\t", " "))
+	s.Run()
+	waitStatusSays(s, 1, "crd.yaml", "not established", "is already in use")
+	s.Delete("crd", s.Expand("rivals.$NS.test"))
 	waitStatusSays(s, 0, "1 ready")
 }

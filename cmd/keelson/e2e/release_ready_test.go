@@ -23,7 +23,7 @@ func TestUpgradesAreGatedOnHealth(t *testing.T) {
 		staying = brief + ", " + api.RollbackAnnotation + `: "false"`
 	)
 	flags := []string{"--ready-within", "1h", "--rollback-on-failure"}
-	r.writeCharts(workloadChart("web", "succeed", ""), workloadChart("late", "manual", staying))
+	r.writeCharts(workloadChart("web", "succeed", api.ReadyWithinAnnotation+": 8s"), workloadChart("late", "manual", staying))
 	daemon := r.Run(flags...)
 	r.WaitField("helmchart", "web", harness.Condition("Ready", "status"), "True")
 

@@ -3,7 +3,6 @@ package charts
 import (
 	"context"
 	"slices"
-	"strings"
 	"time"
 
 	"keelson.io/keelson/apply/release"
@@ -16,18 +15,34 @@ func (e executor) readHealth(ctx context.Context) error {
 	f := e.facts
 	e.result = &reconcile.Result{} // The report gets the same remarks from planMaintenance's check.
 	e.checkDrift(ctx, driftPolicy{mode: driftModeOf(f), frozen: true})
-	f.unready = e.result.Unready
-	if !underReadyCheck(f) || len(f.unready) == 0 {
+	f.unready = unreadyOf(e.result)
+	if !underReadyCheck(f) && len(f.unready) > 0 {
+		f.memory.readyClock = readyClock{} // A revision that has failed is timed only while it is ready.
 		return nil
 	}
 	// A watch is silent whether or not the cluster is up, so only an answer shows that it is.
 	_, err := e.loop.workerFor(f, f.status.Target).Store(f.status.Target).History(ctx)
-	unknown := func(r api.Remark) bool { return !r.Failing && strings.HasPrefix(r.What, reconcile.UnknownNote) }
-	answered := err == nil && !slices.ContainsFunc(f.unready, unknown)
+	found := foundNothing
+	if err == nil {
+		found = findingOf(f.unready)
+	}
 	clock := f.memory.readyClock.resumed(f.newest().Version, f.status.UnreadyFor.Duration)
-	f.memory.readyClock = clock.looked(answered, readyWithin(f), time.Now())
-	f.status.waited(f.memory.readyClock.stored(readyWithin(f)))
+	f.memory.readyClock = clock.looked(found, readyWithin(f), time.Now())
+	if underReadyCheck(f) && found == foundUnready {
+		f.status.waited(f.memory.readyClock.stored(readyWithin(f)))
+	}
 	return err
+}
+
+// unreadyOf includes the objects that could not be compared, as those may be absent.
+func unreadyOf(result *reconcile.Result) []api.Remark {
+	unready := slices.Clone(result.Unready)
+	for _, ref := range result.Unchecked {
+		if !slices.ContainsFunc(unready, func(r api.Remark) bool { return r.Ref == ref }) {
+			unready = append(unready, api.Remark{Ref: ref, What: reconcile.UnknownNote})
+		}
+	}
+	return unready
 }
 
 // endReadyCheck puts the verdict on the newest revision in Helm's record.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"keelson.io/keelson/apply/release"
@@ -24,10 +25,28 @@ func failedReadyCheck(f *facts) bool {
 // readyWithin is the time that a revision under check has. Only the annotation can lift
 // the limit, so that a keelson sync without the daemon's flags doesn't.
 func readyWithin(f *facts) time.Duration {
-	if f.annotation(api.ReadyWithinAnnotation) != "" {
+	if f.annotation(api.ReadyWithinAnnotation) != "" || f.status.Contents.ReadyCheck == nil {
 		return f.settings.ReadyWithin
 	}
 	return cmp.Or(f.settings.ReadyWithin, f.status.Contents.ReadyCheck.Within)
+}
+
+func isUnknown(r api.Remark) bool { return strings.HasPrefix(r.What, reconcile.UnknownNote) }
+
+// findingOf takes an object whose state is not known as no evidence either way.
+func findingOf(unready []api.Remark) finding {
+	switch {
+	case len(unready) == 0:
+		return foundReady
+	case slices.ContainsFunc(unready, func(r api.Remark) bool { return !isUnknown(r) }):
+		return foundUnready
+	}
+	return foundNothing
+}
+
+// steadyLeft is how much longer a revision that is ready must stay so.
+func steadyLeft(f *facts) time.Duration {
+	return steadyTime(readyWithin(f)) - f.memory.readyClock.readyFor()
 }
 
 // planReadyCheck judges the newest revision by the health of its objects. It comes before
@@ -42,13 +61,17 @@ func planReadyCheck(f *facts, now time.Time) (p plan, pending bool) {
 		return planRollback(f, now)
 	case !f.done[readHealth]:
 		p.step = readHealth
-	case len(f.unready) == 0:
+	case len(f.unready) == 0 && steadyLeft(f) <= 0:
 		p.step = markReady
 	case mayRecover:
 		return planRollback(f, now)
 	case readyWithin(f) == 0:
 		p.step = markReady
-	case f.memory.readyClock.used >= readyWithin(f):
+	case len(f.unready) == 0 && decide(f, now).Action == release.Upgrade:
+		p.silent, p.next = true, queue.Soon(nextReadyCheck(f).After)
+		p.reason = "the upgrade must know whether it can return to this revision"
+		return p, true
+	case findingOf(f.unready) == foundUnready && f.memory.readyClock.used >= readyWithin(f):
 		p.step, p.reason = markUnready, describeUnready(f)
 	}
 	return p, p.step != ""
@@ -69,7 +92,8 @@ func planRollback(f *facts, now time.Time) (p plan, pending bool) {
 
 // describeUnready names the object that says most: one that is failing, if any is.
 func describeUnready(f *facts) string {
-	worst := f.unready[max(slices.IndexFunc(f.unready, func(r api.Remark) bool { return r.Failing }), 0)]
+	known := slices.DeleteFunc(slices.Clone(f.unready), isUnknown)
+	worst := known[max(slices.IndexFunc(known, func(r api.Remark) bool { return r.Failing }), 0)]
 	text := fmt.Sprintf("revision %d was not ready within %s: %s: %s", f.newest().Number, readyWithin(f), worst.Ref, worst.What)
 	if more := len(f.unready) - 1; more > 0 {
 		text += fmt.Sprintf(" (and %d more)", more)
@@ -82,15 +106,25 @@ func nextReadyCheck(f *facts) queue.Next {
 	switch {
 	case f.deployed != nil && f.deployed.err == nil && f.deployed.history.Newest().Unready:
 		return queue.Soon(0) // A rollback may have gone ahead of an upgrade.
-	case f.spec.Chart == nil || !underReadyCheck(f):
-	case f.deployed != nil && f.deployed.err == nil:
+	case f.spec.Chart == nil || !underReadyCheck(f) && !failedReadyCheck(f):
+	case underReadyCheck(f) && f.deployed != nil && f.deployed.err == nil:
 		return queue.Soon(0)
-	case f.done[readHealth]:
-		within := readyWithin(f)
-		left := max(within-f.memory.readyClock.used, time.Millisecond)
-		return queue.Next{After: min(lookInterval(within), left), Busy: f.process.mode != reconcile.Daemon}
+	case !f.done[readHealth]:
+	case len(f.unready) == 0:
+		return nextLook(f, steadyLeft(f))
+	case underReadyCheck(f):
+		return nextLook(f, readyWithin(f)-f.memory.readyClock.used)
 	}
 	return queue.Next{}
+}
+
+// nextLook comes no later than a verdict that is still ahead.
+func nextLook(f *facts, verdictIn time.Duration) queue.Next {
+	after := lookInterval(readyWithin(f))
+	if verdictIn > 0 {
+		after = min(after, verdictIn)
+	}
+	return queue.Next{After: after, Busy: f.process.mode != reconcile.Daemon}
 }
 
 // newReadyCheck is what the next install or upgrade must pass, or nil.

@@ -25,6 +25,16 @@ func unreadyFor(used time.Duration) change {
 	})
 }
 
+func readyFor(steady time.Duration) change {
+	return all(did(readHealth), func(f *facts) {
+		f.unready, f.memory.readyClock.readySince, f.memory.readyClock.lookedAt = nil, now.Add(-steady), now
+	})
+}
+
+func unknownToo(f *facts) {
+	f.unready = append([]api.Remark{{Ref: claimRef, What: reconcile.UnknownNote + ": forbidden", Failing: true}}, f.unready...)
+}
+
 func markedUnready(f *facts) {
 	last := len(f.history.revisions) - 1
 	f.history.revisions[last].Status, f.history.revisions[last].Unready = "failed", true
@@ -38,7 +48,12 @@ func TestPlanReadyCheck(t *testing.T) {
 	checkPlans(t, checked(1), []planRow{
 		{"health is read first", all(), takes(readHealth, "")},
 		{"health is read before the next upgrade", spec(func(s *api.HelmChartSpec) { s.ValuesContent = "a: b" }), takes(readHealth, "")},
-		{"all is ready", did(readHealth), takes(markReady, "")},
+		{"all has stayed ready", readyFor(15 * time.Second), takes(markReady, "")},
+		{"all is ready for a moment", readyFor(2 * time.Second), outline{State: stateUpToDate}},
+		{"a short limit asks for less", all(within("8s"), readyFor(2*time.Second)), takes(markReady, "")},
+		{"it became ready just in time", all(unreadyFor(time.Minute), readyFor(time.Second)), outline{State: stateUpToDate}},
+		{"time is up, and nothing is known", all(unreadyFor(time.Minute), readyFor(0), unknownToo), outline{State: stateUpToDate}},
+		{"time is up, and not all is known", all(unreadyFor(time.Minute), unknownToo), takes(markUnready, "CrashLoopBackOff")},
 		{"time is left", unreadyFor(59 * time.Second), outline{State: stateUpToDate}},
 		{"time is up", unreadyFor(time.Minute), takes(markUnready, "not ready within 1m0s: ConfigMap apps/settings: CrashLoopBackOff")},
 		{"the annotation gives more time", all(within("2m"), unreadyFor(time.Minute)), outline{State: stateUpToDate}},
@@ -60,9 +75,10 @@ func TestPlanReadyCheck(t *testing.T) {
 		},
 		{"it failed, and is not applied again", markedUnready, outline{State: stateStalled, Text: "once its objects are ready"}},
 		{"it failed, and a retry is asked for", all(markedUnready, retryAsked, prepared), deploys(release.Upgrade, "revision 2 failed")},
-		{"it became ready late", all(markedUnready, func(f *facts) { f.unready = nil }), takes(markReady, "")},
+		{"it became ready late", all(markedUnready, readyFor(15*time.Second)), takes(markReady, "")},
+		{"it failed, and is ready for a moment", all(markedUnready, readyFor(time.Second)), outline{State: stateStalled, Text: "once its"}},
 		{
-			"it became ready late under abort", all(aborts, markedUnready, func(f *facts) { f.unready = nil }),
+			"it became ready late under abort", all(aborts, markedUnready, readyFor(time.Minute)),
 			outline{State: stateStalled, Text: "failurePolicy is abort"},
 		},
 		{
@@ -114,16 +130,54 @@ func TestReadyClock(t *testing.T) {
 		{"a restart goes on from the record", 30, 35, []look{{900, true}, {905, true}}},
 		{"an outage", 0, 10, []look{{0, true}, {5, true}, {10, false}, {14, true}, {19, true}}},
 		{"a server that hangs", 0, 5, []look{{0, true}, {5, true}, {45, true}}},
+		{"a restart near the end leaves time to catch up", 54, 45, []look{{900, true}}},
 		{"a break near the end leaves time to catch up", 54, 45, []look{{0, true}, {5, false}, {300, true}}},
 	} {
 		t.Run(row.situation, func(t *testing.T) {
 			clock := readyClock{version: "of the last revision", used: time.Hour}.resumed("7", time.Duration(row.stored)*time.Second)
 			for _, l := range row.looks {
-				clock = clock.looked(l.answered, time.Minute, now.Add(time.Duration(l.second)*time.Second))
+				found := foundNothing
+				if l.answered {
+					found = foundUnready
+				}
+				clock = clock.looked(found, time.Minute, now.Add(time.Duration(l.second)*time.Second))
 			}
 			wantEqual(t, time.Duration(row.want)*time.Second, clock.used)
 		})
 	}
+}
+
+func TestReadinessMustBeUnbroken(t *testing.T) {
+	for situation, row := range map[string]struct {
+		second finding
+		want   time.Duration
+	}{
+		"it stays ready":      {foundReady, 3 * time.Second},
+		"it crashes":          {foundUnready, time.Second},
+		"it is lost to sight": {foundNothing, time.Second},
+	} {
+		t.Run(situation, func(t *testing.T) {
+			var clock readyClock
+			for i, found := range []finding{foundReady, row.second, foundReady, foundReady} {
+				clock = clock.looked(found, time.Minute, now.Add(time.Duration(i)*time.Second))
+			}
+			wantEqual(t, row.want, clock.readyFor())
+		})
+	}
+}
+
+func TestARevisionThatIsReadyGetsItsVerdict(t *testing.T) {
+	wantEqual(t, queue.Next{After: time.Second}, nextReadyCheck(factsWith(checked(1), markedUnready, readyFor(14*time.Second))))
+	edited := spec(func(s *api.HelmChartSpec) { s.ValuesContent = "a: b" })
+	p, upgradeWaits := planReadyCheck(factsWith(checked(1), edited, readyFor(14*time.Second)), now)
+	wantEqual(t, true, upgradeWaits)
+	wantEqual(t, queue.Soon(time.Second), p.next)
+}
+
+func TestAnObjectThatCouldNotBeComparedIsNoEvidence(t *testing.T) {
+	var result reconcile.Result
+	result.Unchecked = append(result.Unchecked, configRef)
+	wantEqual(t, foundNothing, findingOf(unreadyOf(&result)))
 }
 
 func TestOverridden(t *testing.T) {

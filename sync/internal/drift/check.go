@@ -20,6 +20,9 @@ import (
 // watchTimeout is how long a reconcile waits for a watch to start.
 const watchTimeout = 30 * time.Second
 
+// crdPoll is for a CRD whose establishment adds no kind, and so wakes nothing.
+const crdPoll = 10 * time.Second
+
 // check is one call of Detector.Check.
 type check struct {
 	tracker   *live.Tracker
@@ -57,6 +60,9 @@ func (c *check) object(ctx context.Context, e api.Entry, o observation) observat
 	if presence == live.Present && !c.inventory.Applier.DryRun {
 		if health := c.tracker.HealthOf(ctx, e.Ref, seen); health.Condition != live.Ready {
 			c.unready(e, health.Why, health.Condition == live.Failing)
+			if e.Is(kube.CRDs) {
+				c.result.Schedule(queue.Next{After: crdPoll, Blocked: true})
+			}
 		}
 	}
 	return o

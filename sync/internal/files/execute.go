@@ -71,7 +71,7 @@ func (x *executor) converge(ctx context.Context) error {
 	}
 	if err := x.saveIntent(ctx); err != nil {
 		if refusedByAdmission(err) {
-			x.convergeUnrecorded(ctx)
+			x.convergeUnrecorded(ctx, err)
 		}
 		return err
 	}

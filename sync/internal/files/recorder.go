@@ -97,6 +97,9 @@ func (r *recorder) status(src *source) (status api.SourceStatus, mine bool) {
 	if r.deps.Mode == reconcile.Daemon {
 		status.Problems = r.deps.Reporter.LastingErrors()
 	}
+	if r.deps.Stalled.Load() {
+		status.Problems = append(status.Problems, api.StalledProblem)
+	}
 	if src.err != nil {
 		status.Error = reconcile.CleanLine(src.err.Error())
 	}

@@ -42,13 +42,50 @@ func planUnrecorded(p objectPlan, recorded []object.Ref, written map[object.Ref]
 	return apply, drop
 }
 
+// awaitsConfiguration reports whether the file has a new admission configuration, which can't be made without the record.
+func awaitsConfiguration(p objectPlan, recorded []object.Ref) bool {
+	return slices.ContainsFunc(p.apply, func(item object.Item) bool {
+		return item.Group == admissionGroup && item.Role != object.Patch && !slices.Contains(recorded, item.Ref)
+	})
+}
+
+// blames reports whether a refusal names the policy or binding, or one of the configuration's webhooks.
+func blames(refusal error, configuration *kube.Object) bool {
+	var content struct {
+		Webhooks []struct {
+			Name string `json:"name"`
+		} `json:"webhooks"`
+	}
+	_ = configuration.Into(&content) // A policy has no webhooks.
+	for _, webhook := range content.Webhooks {
+		if strings.Contains(refusal.Error(), `webhook "`+webhook.Name+`"`) {
+			return true
+		}
+	}
+	return len(content.Webhooks) == 0 && strings.Contains(refusal.Error(), "'"+configuration.Name+"'")
+}
+
+// isBlamed is false of a configuration that can't be read.
+func isBlamed(ctx context.Context, client *kube.Client, ref object.Ref, refusal error) bool {
+	resource, err := client.Kinds.Preferred(ref.Group, ref.Kind)
+	if err != nil {
+		return false
+	}
+	configuration, _ := client.Get(ctx, resource, "", ref.Name, kube.Whole)
+	return configuration != nil && blames(refusal, configuration)
+}
+
 // convergeUnrecorded carries out planUnrecorded.
-func (x *executor) convergeUnrecorded(ctx context.Context) {
+func (x *executor) convergeUnrecorded(ctx context.Context, refusal error) {
 	var recorded []object.Ref
 	for _, e := range x.facts.objects.recorded {
 		recorded = append(recorded, e.Ref)
 	}
 	apply, drop := planUnrecorded(x.plan.objects, recorded, x.learnt.unrecorded)
+	if awaitsConfiguration(x.plan.objects, recorded) {
+		// What is dropped may have been renamed, so it stays in force unless it is what refuses the record.
+		drop = slices.DeleteFunc(drop, func(ref object.Ref) bool { return !isBlamed(ctx, x.loop.deps.Client, ref, refusal) })
+	}
 	// The configurations go first, as each other write may wait for the dead webhook's timeout.
 	configurations := slices.DeleteFunc(slices.Clone(apply), func(item object.Item) bool { return item.Group != admissionGroup })
 	if len(drop) > 0 {

@@ -1,8 +1,10 @@
 package files
 
 import (
+	"errors"
 	"testing"
 
+	"keelson.io/keelson/apply/kube"
 	"keelson.io/keelson/apply/object"
 )
 
@@ -40,6 +42,31 @@ func TestWhatMayBeDoneWithoutTheRecord(t *testing.T) {
 		}
 		if apply, drop := planUnrecorded(p, recorded, written); (len(apply)+len(drop) == 1) != c.want {
 			t.Errorf("%s: writes %d and deletes %d", name, len(apply), len(drop))
+		}
+	}
+}
+
+func TestARenamedConfigurationGoesOnlyIfItIsToBlame(t *testing.T) {
+	renamed := object.Ref{Group: admissionGroup, Kind: "ValidatingWebhookConfiguration", Name: "b"}
+	p := objectPlan{apply: []object.Item{{Wanted: object.Wanted{Ref: renamed}}}}
+	if !awaitsConfiguration(p, nil) || awaitsConfiguration(p, []object.Ref{renamed}) {
+		t.Error("a configuration is awaited unless the record lists it")
+	}
+	const webhooks, policy = `{"webhooks": [{"name": "a.test"}]}`, `{}`
+	for name, c := range map[string]struct {
+		content, refusal string
+		want             bool
+	}{
+		"its webhook is dead":     {webhooks, `failed calling webhook "a.test": refused`, true},
+		"another webhook is dead": {webhooks, `failed calling webhook "b.test": refused`, false},
+		"a plain timeout":         {webhooks, "Timeout: request did not complete", false},
+		"the policy denies":       {policy, "ValidatingAdmissionPolicy 'a' with binding 'x' denied request", true},
+		"another policy denies":   {policy, "ValidatingAdmissionPolicy 'ab' with binding 'x' denied request", false},
+	} {
+		configuration := &kube.Object{JSON: []byte(c.content)}
+		configuration.Name = "a"
+		if got := blames(errors.New(c.refusal), configuration); got != c.want {
+			t.Errorf("%s: got %t", name, got)
 		}
 	}
 }

@@ -14,7 +14,6 @@ import (
 
 	"keelson.io/keelson/apply/job"
 	"keelson.io/keelson/apply/kube"
-	"keelson.io/keelson/apply/object"
 	"keelson.io/keelson/apply/redact"
 	"keelson.io/keelson/apply/release"
 	"keelson.io/keelson/source/chart"
@@ -99,8 +98,7 @@ func (o *order) run(ctx context.Context, dir, version string) (none release.Resu
 		return none, err
 	}
 	w := worker.Worker{Client: client, Pool: render.NewPool(render.Options{Timeout: o.RenderTimeout})}
-	// Only the daemon knows what the sources state, so it is the one to delete a leftover that takes others along.
-	w.Spares = func(object.Ref, bool) string { return "which a source may state" }
+	w.Spares = worker.SpareAll
 	defer w.Pool.Close()
 	history, err := w.Store(o.Task.Target).History(ctx)
 	if err != nil {

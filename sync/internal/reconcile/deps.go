@@ -3,6 +3,7 @@
 package reconcile
 
 import (
+	"sync/atomic"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -33,6 +34,9 @@ const (
 	DryRun
 )
 
+// CheckInterval is how often a daemon lists all that it watches, with no cause.
+const CheckInterval = 10 * time.Minute
+
 // FollowsHealth reports whether the process stays to see objects become ready.
 func (m Mode) FollowsHealth() bool { return m == Daemon || m == OnceWait }
 
@@ -57,6 +61,9 @@ type Peers interface {
 
 // Deps is one Keelson process in one cluster. No field changes once the loops exist.
 type Deps struct {
+	// Stalled says that a daemon's work has stopped making progress.
+	Stalled atomic.Bool
+
 	Mode     Mode
 	Client   *kube.Client
 	Log      zerolog.Logger

@@ -66,6 +66,10 @@ type Worker struct {
 	Spare func(context.Context, []object.Ref) []object.Ref
 }
 
+// SpareAll is Worker.Spares outside the daemon. Only the daemon knows what the sources
+// state, so it is the one to delete a leftover that takes others along.
+func SpareAll(object.Ref, bool) string { return "which a source may state" }
+
 // Store returns the records of a release.
 func (w Worker) Store(target release.Target) *release.Store {
 	return &release.Store{Client: w.Client, Target: target, Wrote: w.OnRecord}
