@@ -149,6 +149,18 @@ func (d *Daemon) Kill() {
 	d.Wait()
 }
 
+// KillOn kills the program once trigger is closed, unless it has ended by then. It waits for the end.
+func (d *Daemon) KillOn(trigger <-chan struct{}) {
+	d.scene.t.Helper()
+	select {
+	case <-trigger:
+		_ = d.process.Signal(syscall.SIGKILL) // It may have just ended.
+	case <-d.process.Done():
+	case <-time.After(patience):
+	}
+	d.Wait()
+}
+
 // Wait waits for the program to end.
 func (d *Daemon) Wait() *Result {
 	d.scene.t.Helper()
