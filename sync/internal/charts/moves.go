@@ -148,8 +148,10 @@ func (e executor) prepareMoves(task *worker.Task, w *worker.Worker) {
 	} else {
 		task.Options.Offers = l.offersTo(self)
 	}
+	// A rollback drops only what a failed revision added, so nothing else can be its replacement.
+	awaitsOthers := !task.IsUninstall() && task.Decision.Action != release.Rollback
 	spare := func(refs []object.Ref) []object.Ref {
-		if !task.IsUninstall() {
+		if awaitsOthers {
 			if a := l.arrivalsWith(f); len(a.Underway)+len(a.Failed) > 0 || time.Now().Before(l.stillAt(f)) {
 				return refs // The sweep knows when their turn has come.
 			}
@@ -164,7 +166,7 @@ func (e executor) prepareMoves(task *worker.Task, w *worker.Worker) {
 	// A Job must be told beforehand. In this process the question waits, so that deletions still come before the last hooks.
 	task.Options.Spared = spare(slices.Concat(refsOf(task.Options.Known.Objects), task.Options.Known.Leftovers))
 	w.Spare = func(ctx context.Context, refs []object.Ref) []object.Ref {
-		if pause := time.Until(l.stillAt(f)); pause > 0 && !task.IsUninstall() {
+		if pause := time.Until(l.stillAt(f)); pause > 0 && awaitsOthers {
 			defer slots.Waiting(ctx)()
 			_ = kube.Sleep(ctx, pause) // If it is cut short, all is spared.
 		}
