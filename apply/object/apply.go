@@ -286,7 +286,7 @@ var strictSigns = []string{
 // than a create would be.
 func strictRefusal(err error) string {
 	var status *apierrors.StatusError
-	if !errors.As(err, &status) {
+	if !errors.As(err, &status) || kube.IsFromWebhook(err) {
 		return ""
 	}
 	message := status.ErrStatus.Message

@@ -78,9 +78,31 @@ func (w *write) patchClear(ctx context.Context, e *edit) (*kube.Object, error) {
 		return nil, err
 	}
 	if len(paths) == 0 {
-		return nil, refusal
+		return w.patchDefaults(ctx, e, refusal)
 	}
 	return w.patch(ctx, e, cleared)
+}
+
+// patchDefaults gives the unstated fields that the server refused the values of a new object.
+// Removing such a field is no help where the server fills it in again from the old object.
+func (w *write) patchDefaults(ctx context.Context, e *edit, refusal error) (*kube.Object, error) {
+	var fresh map[string]any
+	if created := w.tryCreate(ctx); created == nil || created.Into(&fresh) != nil {
+		return nil, refusal
+	}
+	renewed, ok := fields.Renew(e.merged.Object, e.wanted, fresh, invalidPaths(refusal))
+	if !ok {
+		return nil, refusal
+	}
+	return w.patch(ctx, e, renewed)
+}
+
+func invalidPaths(err error) []string {
+	var paths []string
+	for _, cause := range invalidCauses(err) {
+		paths = append(paths, cause.Field)
+	}
+	return paths
 }
 
 // judge checks objects by dry runs.
@@ -96,11 +118,7 @@ func (w *write) judge(ctx context.Context, e *edit) fields.Judge {
 		if kube.IsTransient(err) {
 			return fields.Invalid, nil, err
 		}
-		var paths []string
-		for _, cause := range invalidCauses(err) {
-			paths = append(paths, cause.Field)
-		}
-		return verdictOf(err), paths, nil
+		return verdictOf(err), invalidPaths(err), nil
 	}
 }
 

@@ -65,6 +65,11 @@ func (w *write) planEdit(ctx context.Context, live *kube.Object, clientSide bool
 			return nil, err
 		}
 	}
+	if e.keepsReplicas && e.statesNullReplicas() {
+		if err := w.omitReplicas(); err != nil {
+			return nil, err
+		}
+	}
 	if e.keepsReplicas {
 		e.leaveReplicas()
 	}

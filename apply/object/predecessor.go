@@ -99,8 +99,20 @@ func isInTheWay(old *kube.Object, wanted *Wanted, refusal error) bool {
 		return old.Into(&had) == nil && json.Unmarshal(wanted.JSON, &wants) == nil && holdsAllocation(&had.Spec, &wants.Spec, refusal)
 	}
 	// Admission has no field for the object that it objects to, as with two Ingresses for one host, but names it.
-	isSeparator := func(r rune) bool { return strings.ContainsRune(" \t\n\"'`/,:;()[]", r) }
-	return old.Name != wanted.Name && slices.Contains(strings.FieldsFunc(refusal.Error(), isSeparator), old.Name)
+	return old.Name != wanted.Name && namesObject(refusal.Error(), wanted.Kind, old.Namespace, old.Name)
+}
+
+// namesObject reports whether a message has the name after its kind or its namespace.
+// The name alone may be any word, such as a label's value.
+func namesObject(message, kind, namespace, name string) bool {
+	words := strings.FieldsFunc(message, func(r rune) bool { return strings.ContainsRune(" \t\n\"'`,:;()[]", r) })
+	for i, word := range words {
+		word = strings.TrimSuffix(word, ".")
+		if word == namespace+"/"+name || word == name && i > 0 && strings.EqualFold(words[i-1], kind) {
+			return true
+		}
+	}
+	return false
 }
 
 // holdsAllocation reports whether the server refused a node port or a cluster IP that old has.

@@ -37,8 +37,14 @@ func ScaleTarget(w *Wanted) (target Ref, scales bool) {
 	return target, ref.Name != ""
 }
 
+// dropsReplicas is true where the count would fall to its default, as it also does for a null.
 func (e *edit) dropsReplicas() bool {
-	return specOf(e.current)["replicas"] != nil && specOf(e.merged.Object)["replicas"] == nil
+	return specOf(e.current)["replicas"] != nil && (specOf(e.merged.Object)["replicas"] == nil || e.statesNullReplicas())
+}
+
+func (e *edit) statesNullReplicas() bool {
+	replicas, stated := specOf(e.wanted)["replicas"]
+	return stated && replicas == nil
 }
 
 // leaveReplicas makes the count nobody's, so that it stays until the autoscaler sets it.
@@ -47,6 +53,16 @@ func (e *edit) leaveReplicas() {
 	delete(specOf(e.merge.Previous), "replicas")
 	delete(specOf(e.wanted), "replicas")
 	e.remerge()
+}
+
+// omitReplicas takes the count out of the body, for the apply that follows the patch.
+func (w *write) omitReplicas() error {
+	tree, err := w.body.tree()
+	if err != nil {
+		return err
+	}
+	delete(specOf(tree), "replicas")
+	return w.body.setTree(tree)
 }
 
 func specOf(object map[string]any) map[string]any {

@@ -84,6 +84,7 @@ func TestMerge(t *testing.T) {
 
 func TestTakeover(t *testing.T) {
 	const a, b = `{"f:a":{}}`, `{"f:b":{}}`
+	const made = `{"f:a":{},"f:metadata":{"f:annotations":{".":{}}}}`
 	const helmMark = `{"f:metadata":{"f:annotations":{"f:meta.helm.sh/release-name":{}}}}`
 	for situation, row := range map[string]struct {
 		managers map[string]string
@@ -98,7 +99,8 @@ func TestTakeover(t *testing.T) {
 		"a program on Helm's SDK":          {map[string]string{"terraform": helmMark, "operator": b}, false, "terraform"},
 		"a person put on Helm's marks":     {map[string]string{"kubectl-annotate": helmMark}, true, ""},
 		"a person applied to our object":   {map[string]string{"us!": a, "kubectl-client-side-apply": b, "kubectl!": a}, false, ""},
-		"an earlier takeover left kubectl": {map[string]string{"us!": a, "kubectl-client-side-apply": a}, false, "kubectl-client-side-apply"},
+		"an earlier takeover left kubectl": {map[string]string{"us!": a, "kubectl-client-side-apply": made}, false, "kubectl-client-side-apply"},
+		"the file took in a person's edit": {map[string]string{"us!": a, "kubectl-client-side-apply": a}, false, ""},
 	} {
 		takeover := Takeover{Manager: "us", Operation: metav1.ManagedFieldsOperationApply, FromOthers: true, Adopting: row.adopting,
 			KeepDerived: func(string) bool { return true }}

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
 // Verdict is what the API server makes of an object. A lower one is better.
@@ -79,6 +81,34 @@ func Clear(merged, wanted map[string]any, judge Judge) (cleared map[string]any, 
 		}
 	}
 	return build(), paths, nil
+}
+
+// Renew returns merged with the values that a fresh object has at the paths.
+// It reports false if wanted states one of them, or fresh lacks it.
+func Renew(merged, wanted, fresh map[string]any, paths []string) (renewed map[string]any, ok bool) {
+	renewed = merged
+	for _, path := range paths {
+		names := strings.Split(path, ".")
+		stated, _, _ := unstructured.NestedFieldNoCopy(wanted, names...)
+		value, _, _ := unstructured.NestedFieldNoCopy(fresh, names...)
+		if stated != nil || value == nil || names[0] == "metadata" {
+			return nil, false
+		}
+		renewed = withValue(renewed, names, value)
+	}
+	return renewed, len(paths) > 0
+}
+
+// withValue copies the maps along the path, as a merged object shares them with the live one.
+func withValue(object map[string]any, names []string, value any) map[string]any {
+	if len(names) > 1 {
+		child, _ := object[names[0]].(map[string]any)
+		value = withValue(child, names[1:], value)
+	}
+	copied := map[string]any{}
+	maps.Copy(copied, object)
+	copied[names[0]] = value
+	return copied
 }
 
 // pathStep finds the names and indexes in a path such as "spec.ports[1].name".

@@ -125,7 +125,7 @@ func (t Takeover) choose(entries []metav1.ManagedFieldsEntry) []bool {
 		first := adopting && (turn == deployer || len(deployed) == 0)
 		for i, e := range entries {
 			// People apply whole copies of a deployed object, which share most values with it.
-			byHand := turn == kubectlApply && isApply(e) && !adopting
+			byHand := turn == kubectlApply && (isApply(e) && !adopting || !isApply(e) && !cameFirst(e))
 			if roles[i] == turn && (turn == installer || first || !byHand && deployed.shares(treeOf(e))) {
 				taken[i] = true
 				deployed.add(treeOf(e))
@@ -133,6 +133,12 @@ func (t Takeover) choose(entries []metav1.ManagedFieldsEntry) []bool {
 		}
 	}
 	return taken
+}
+
+// cameFirst is true of a client-side apply that gave the object its first annotation.
+// A deployer's marks are annotations, so none had written the object by then.
+func cameFirst(e metav1.ManagedFieldsEntry) bool {
+	return treeOf(e).has("f:metadata", "f:annotations", itself)
 }
 
 // Disown returns the entries without the manager's hold on the field at path.

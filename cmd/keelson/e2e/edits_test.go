@@ -152,10 +152,14 @@ func TestEditsThatHelmGetsWrong(t *testing.T) {
 	s.Delete("service", "spare")
 	s.Write("services.yaml", service("headless", "clusterIP: None")+service("fixed", "clusterIP: "+address)+service("any", "clusterIP: ''"))
 	s.Write("a.yaml", deployments("replicas: 6", "by-file", "by-hand", "unscaled"))
+	s.Write("null.yaml", deployments("replicas: 6", "by-null")+service("selecting", "clusterIP: None"))
 	saveChart(s, "web", "1.0.0", "", deployments("replicas: 6", "by-chart", "chart-by-file"))
 	s.Keelson("sync").WantExit(0)
 
 	s.Apply(scaler("by-hand"))
+	// With no selector the Service became dual-stack by default, which this cluster refuses of one that has a selector.
+	selecting := s.Field("service", "selecting", "{.metadata.uid}")
+	s.Write("null.yaml", deployments("replicas: null", "by-null")+scaler("by-null")+service("selecting", "clusterIP: None, selector: {a: b}"))
 	s.Write("services.yaml", service("headless", "")+service("fixed", "")+service("any", "clusterIP: '', selector: {a: b}"))
 	s.Write("a.yaml", deployments("", "by-file", "by-hand", "unscaled"))
 	s.Write("z.yaml", scaler("by-file")+scaler("chart-by-file"))
@@ -165,11 +169,12 @@ func TestEditsThatHelmGetsWrong(t *testing.T) {
 		t.Error("the Service is still headless")
 	}
 	s.WantField("deployment", "unscaled", "{.spec.replicas}", "1")
+	s.WantField("service", "selecting", "{.spec.selector.a} {.metadata.uid}", "b "+selecting)
 
 	// The count outlasts the next edit too.
 	s.Write("a.yaml", deployments("minReadySeconds: 1", "by-file", "by-hand", "unscaled"))
 	s.Keelson("sync").WantExit(0)
-	for _, name := range []string{"by-file", "by-hand", "by-chart", "chart-by-file"} {
+	for _, name := range []string{"by-file", "by-hand", "by-null", "by-chart", "chart-by-file"} {
 		s.WantField("deployment", name, "{.spec.replicas}", "6")
 	}
 }
