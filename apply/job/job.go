@@ -85,8 +85,17 @@ func (r Runner) Name(uninstall bool) string {
 // could be a user's own account, and its binding's name is ambiguous.
 func (r Runner) ownName() string { return "keelson-job-" + r.Chart.Name }
 
+const bindingPrefix = "keelson-job:"
+
 func (r Runner) bindingName() string {
-	return "keelson-job:" + r.Chart.Namespace + ":" + r.Chart.Name
+	return bindingPrefix + r.Chart.Namespace + ":" + r.Chart.Name
+}
+
+// ChartOfBinding returns the HelmChart for whose Job a ClusterRoleBinding of that name is.
+func ChartOfBinding(name string) (chart kube.Key, isJobs bool) {
+	rest, isJobs := strings.CutPrefix(name, bindingPrefix)
+	chart.Namespace, chart.Name, _ = strings.Cut(rest, ":")
+	return chart, isJobs && chart.Name != ""
 }
 
 // Run replaces the HelmChart's last Job, and returns how the new one's pod

@@ -3,7 +3,9 @@
 package main
 
 import (
+	"cmp"
 	"os"
+	"runtime/debug"
 
 	"keelson.io/keelson/apply/kube"
 	"keelson.io/keelson/cmd/internal/cli"
@@ -11,7 +13,15 @@ import (
 )
 
 // version is set by the linker.
-var version = "dev"
+var version string
+
+// ownVersion falls back on what "go install" and "go build" record.
+func ownVersion() string {
+	if info, ok := debug.ReadBuildInfo(); version == "" && ok && info.Main.Version != "(devel)" {
+		return cmp.Or(info.Main.Version, "dev")
+	}
+	return cmp.Or(version, "dev")
+}
 
 func main() {
 	switch {
@@ -20,5 +30,5 @@ func main() {
 	case kube.IsPluginRunner():
 		os.Exit(kube.RunPlugin())
 	}
-	os.Exit(cli.Main(version, os.Args[1:]))
+	os.Exit(cli.Main(ownVersion(), os.Args[1:]))
 }

@@ -9,7 +9,7 @@ import (
 func TestRulesPassPromtool(t *testing.T) {
 	promtool, err := exec.LookPath("promtool")
 	if err != nil {
-		t.Fatal("promtool is not on PATH; install the prometheus package")
+		t.Fatal("promtool is not on PATH; run make test, or install the prometheus package")
 	}
 	for _, args := range [][]string{{"check", "rules", "keelson.rules.yaml"}, {"test", "rules", "testdata/cases.yaml"}} {
 		if output, err := exec.CommandContext(t.Context(), promtool, args...).CombinedOutput(); err != nil {

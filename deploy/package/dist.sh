@@ -12,7 +12,7 @@ for platform in $PLATFORMS; do
 	binary=dist/keelson-$os-$arch
 	echo "building $binary"
 	CGO_ENABLED=0 GOOS=$os GOARCH=${arch%v7} GOARM=7 \
-		go build -trimpath -buildvcs=false -ldflags "-s -w -X main.version=$VERSION" -o "$binary" ./cmd/keelson
+		go build -tags "$BUILD_TAGS" -trimpath -buildvcs=false -ldflags "-s -w -X main.version=$VERSION" -o "$binary" ./cmd/keelson
 	if [ "$os" = linux ]; then
 		deploy/package/pack.sh "$binary" "$(echo "$arch" | sed s/armv7/arm7/)" dist dist deb rpm
 	fi

@@ -204,5 +204,10 @@ func RecordName(instance, readable, identity string) string {
 	return strings.TrimPrefix(slug+"-"+hex.EncodeToString(sum[:5]), "-")
 }
 
+// RolloutName names the ConfigMap that holds a source's place in a rollout.
+func RolloutName(instance, source string) string {
+	return RecordName(instance, instance+"-rollout-"+source, source)
+}
+
 // StalledProblem is among a source's Problems while its daemon's work has stalled.
 const StalledProblem = "work has made no progress for minutes; restart Keelson"

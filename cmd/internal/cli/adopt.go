@@ -103,7 +103,8 @@ func (d *adoption) everything(ctx context.Context, charts []*api.HelmChart) erro
 	for _, h := range charts {
 		d.app.printf("%s\n", h.Key())
 	}
-	return errors.New("nothing was adopted; name HelmCharts from this list, or give --all")
+	_, _ = fmt.Fprintln(d.app.errOut, "To adopt them, name HelmCharts from this list, or give --all.")
+	return nil
 }
 
 func (d *adoption) takeOver(ctx context.Context, charts []*api.HelmChart) (status error) {

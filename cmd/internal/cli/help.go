@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"keelson.io/keelson/cmd/internal/config"
+	"keelson.io/keelson/cmd/internal/screen"
 )
 
 // listedSettings are those that a command's help lists: whole groups, and single flags.
@@ -50,7 +51,7 @@ func takesSettings(cmd *cobra.Command) bool {
 		top = top.Parent()
 	}
 	return cmd.Runnable() && !cmd.HasSubCommands() &&
-		!slices.Contains([]string{"version", "help", "completion", cobra.ShellCompRequestCmd}, top.Name())
+		!slices.Contains([]string{"init", "version", "help", "completion", cobra.ShellCompRequestCmd}, top.Name())
 }
 
 // FlagGroup is flags under a heading.
@@ -135,19 +136,7 @@ const helpWidth = 100
 
 // wrap breaks text between words, and indents the lines after the first.
 func wrap(text string, indent int) string {
-	var out strings.Builder
-	column := indent
-	for i, word := range strings.Fields(text) {
-		if i > 0 && column+1+len(word) > helpWidth {
-			out.WriteString("\n" + strings.Repeat(" ", indent))
-			column = indent
-		} else if i > 0 {
-			word = " " + word
-		}
-		out.WriteString(word)
-		column += len(word)
-	}
-	return out.String()
+	return screen.Wrap(text, indent, indent, helpWidth)
 }
 
 func flagLines(groups []FlagGroup) (text string) {

@@ -97,6 +97,7 @@ func (a *app) root() *cobra.Command {
 	a.flags = root.PersistentFlags()
 	a.Flags(a.flags)
 	root.AddCommand(
+		initCommand(a),
 		runCommand(a),
 		syncCommand(a),
 		diffCommand(a),
@@ -115,6 +116,7 @@ func (a *app) root() *cobra.Command {
 		bundleCommand(a),
 		adoptCommand(a),
 		convertCommand(a),
+		leaveCommand(a),
 		fleetCommand(a),
 		configCommand(a),
 		versionCommand(a),

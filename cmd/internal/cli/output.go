@@ -55,7 +55,12 @@ func (a *app) outIsTerminal() bool {
 }
 
 func (a *app) newScreen() *screen.Screen {
-	return &screen.Screen{Colour: a.outIsTerminal() && os.Getenv("NO_COLOR") == "", Now: time.Now()}
+	out := &screen.Screen{Now: time.Now()}
+	if file, ok := a.out.(*os.File); ok && a.outIsTerminal() {
+		out.Colour = os.Getenv("NO_COLOR") == ""
+		out.Width, _, _ = term.GetSize(int(file.Fd())) // With no width, nothing wraps.
+	}
+	return out
 }
 
 // reportFormat is the -o of a command.

@@ -42,7 +42,7 @@ func (c *controller) gateSource(s *source) (err error) {
 
 func (c *controller) gateOptions(s *source) fleet.Options {
 	a, g := c.app, s.config.Git
-	key := kube.Key{Namespace: a.Namespace, Name: api.RecordName(a.Instance, a.Instance+"-rollout-"+s.Name, s.Name)}
+	key := kube.Key{Namespace: a.Namespace, Name: api.RolloutName(a.Instance, s.Name)}
 	return fleet.Options{
 		StatusURL:  g.StatusURL,
 		StatusAuth: statusAuth(g),

@@ -15,6 +15,8 @@ type Screen struct {
 	Now time.Time
 	// All lists every file and release, however many.
 	All bool
+	// Width, if not 0, is the column at which lines wrap.
+	Width int
 
 	text strings.Builder
 }
@@ -69,10 +71,28 @@ func (s *Screen) paint(c cell) string {
 	return "\x1b[" + string(c.colour) + "m" + Printable(c.text) + "\x1b[0m"
 }
 
+// wrapped paints a cell that starts at the column. Its further lines start there too, if that leaves them room.
+func (s *Screen) wrapped(c cell, column int) string {
+	if s.Width == 0 || column+utf8.RuneCountInString(c.text) <= s.Width || strings.TrimSpace(c.text) == "" {
+		return s.paint(c)
+	}
+	indent := column
+	if indent > s.Width/2 {
+		indent = 4
+	}
+	var lines []string
+	for line := range strings.SplitSeq(Wrap(Printable(c.text), column, indent, s.Width), "\n") {
+		lines = append(lines, s.paint(cell{line, c.colour}))
+	}
+	return strings.Join(lines, "\n")
+}
+
 func (s *Screen) line(parts ...cell) {
 	var line strings.Builder
+	column := 0
 	for _, part := range parts {
-		line.WriteString(s.paint(part))
+		line.WriteString(s.wrapped(part, column))
+		column += utf8.RuneCountInString(part.text)
 	}
 	s.text.WriteString(strings.TrimRight(line.String(), " ") + "\n")
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 )
 
 // Printable keeps users' text from moving the cursor or changing the terminal.
@@ -14,6 +15,25 @@ func Printable(text string) string {
 		}
 		return r
 	}, text)
+}
+
+// Wrap breaks text that starts at a column between its words, and indents the lines after the first.
+func Wrap(text string, column, indent, width int) string {
+	var out strings.Builder
+	for i, word := range strings.Split(text, " ") {
+		length := utf8.RuneCountInString(word)
+		switch {
+		case column > indent && word != "" && column+1+length > width:
+			out.WriteString("\n" + strings.Repeat(" ", indent))
+			column = indent
+		case i > 0:
+			out.WriteString(" ")
+			column++
+		}
+		out.WriteString(word)
+		column += length
+	}
+	return out.String()
 }
 
 // Count gives "1 file" or "2 files".

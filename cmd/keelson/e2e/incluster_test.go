@@ -135,12 +135,12 @@ func TestInstallPageFromTheClusterToLeavingForGood(t *testing.T) {
 		s.Must(err)
 		path = filepath.Dir(program) + ":" + path
 	}
-	s.Setenv("PATH", path)
+	s.Setenv("PATH", filepath.Dir(harness.Binary(t))+":"+path)
 	s.Must(os.Symlink(harness.Root("deploy"), s.Dir+"/deploy"))
 	shell := func(script string) { t.Helper(); s.Exec("sh", "-ec", script).WantExit(0) }
 	install, leave := installPageBlocks(s, "In the cluster", "sh"), installPageBlocks(s, "Leave Keelson for good", "sh")
-	if len(install) != 2 || len(leave) != 3 {
-		t.Fatalf("found %d and %d blocks of commands, want 2 and 3", len(install), len(leave))
+	if len(install) != 2 || len(leave) != 1 {
+		t.Fatalf("found %d and %d blocks of commands, want 2 and 1", len(install), len(leave))
 	}
 
 	// The simulated node can't be NotReady, so it gets the taint that Cilium puts on such a node.
@@ -156,7 +156,27 @@ func TestInstallPageFromTheClusterToLeavingForGood(t *testing.T) {
 	s.Write("plain.yaml", cm("plain", "1"))
 	s.Keelson("sync").WantExit(0)
 	s.Patch("helmchart", "app", "metadata: {finalizers: [example.com/other, keelson.io/uninstall]}")
-	shell(strings.Join(leave, ""))
+	// A daemon that stopped during an uninstall has left its Job's binding.
+	const binding = "keelson-job:$NS:uninstalled"
+	s.Kubectl("create", "clusterrolebinding", binding, "--clusterrole=cluster-admin").WantExit(0)
+	s.Kubectl("label", "clusterrolebinding", binding, "helmcharts.helm.cattle.io/chart=uninstalled").WantExit(0)
+	s.Kubectl("patch", "configmap", "keelson-site", "--namespace=kube-system", "-p", `{"data": {"config.yaml": "instance: $NS"}}`).WantExit(0)
+	s.Write(s.Dir+"/other/kept.yaml", cm("other", "1"))
+	s.Keelson("sync", "--instance=other", "--manifests-dir=other").WantExit(0)
+	daemon := s.Run("--instance=other", "--manifests-dir=other")
+	s.Write(s.Dir+"/other/kept.yaml", cm("other", "2"))
+	s.WaitField("configmap", "other", "{.data.k}", "2")
+	s.Keelson("leave", "--instance=other").WantExit(2).WantOutput("Keelson is running on")
+	daemon.Stop()
+	s.WantNoWrites(func() {
+		s.Keelson("leave", "--dry-run").WantExit(0).WantOutput("would delete the cluster-admin binding")
+	})
+
+	shell(leave[0])
+	s.Kubectl("get", "clusterrolebinding", "--output=name").WantExit(0).WantNoOutput("keelson")
+	s.Keelson("status", "--instance=other").WantOutput("kept.yaml")
+	s.Keelson("leave", "--instance=other").WantExit(0)
+	s.Keelson("leave").WantExit(0).WantOutput("has nothing of")
 	s.WantGone("deployment", "kube-system/keelson")
 	s.WantGone("crd", "manifests.keelson.io")
 	s.WantField("helmchart", "app", `{.metadata.finalizers[*]}{.metadata.annotations.helmcharts\.cattle\.io/managed-by}`, "example.com/other")

@@ -300,7 +300,7 @@ func TestK3sWithOldCRDs(t *testing.T) {
 
 	s.Patch("helmchart", "another", "{metadata: {annotations: {helmcharts.cattle.io/managed-by: helm-controller}}}")
 	s.WantNoWrites(func() {
-		s.Keelson("adopt").WantExit(2).WantOutput("$NS/another", "give --all").WantNoOutput("unclaimed")
+		s.Keelson("adopt").WantExit(0).WantOutput("$NS/another", "give --all").WantNoOutput("unclaimed")
 	})
 	s.Keelson("adopt", "--all").WantExit(0)
 	s.WantField("helmchart", "another", k3sClaimField, "keelson")

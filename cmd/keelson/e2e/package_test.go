@@ -48,8 +48,9 @@ func TestPackageFromACloneInstallsWorksAndLeavesAllBehind(t *testing.T) {
 		git -C origin -c user.name=test -c user.email=test@localhost commit --quiet --message=all
 		git -C origin tag v1.2.3
 		git clone --quiet "file://$PWD/origin" clone
-		make -C clone build
-		mv clone/bin/keelson built
+		make -C clone install DESTDIR="$PWD/installed"
+		mv installed/usr/bin/keelson built
+		test -f installed/usr/lib/systemd/system/keelson.service -a -d installed/etc/keelson/manifests
 		rm -rf origin clone`, harness.Root("."))
 	s.Write("a.yaml", cm("from-clone", "1"))
 	s.Exec(s.Dir+"/built", "sync").WantExit(0)
@@ -94,8 +95,12 @@ func TestPackageFromACloneInstallsWorksAndLeavesAllBehind(t *testing.T) {
 		t.Errorf("the unit's exposure is %s, want under 2.5", score[1])
 	}
 
+	s.Exec("systemctl", "--root="+root, "enable", "keelson").WantExit(0)
 	s.WantNoWrites(func() {
 		dpkg("--install dist/*.deb")
+		dpkg("--remove keelson")
+		dpkg("--install dist/*.deb")
+		s.Exec("systemctl", "--root="+root, "is-enabled", "keelson").WantExit(0)
 		if s.Read(config) != edited {
 			t.Error("an upgrade replaced the config")
 		}
@@ -103,6 +108,9 @@ func TestPackageFromACloneInstallsWorksAndLeavesAllBehind(t *testing.T) {
 	})
 	if _, err := os.Stat(keelson); err == nil {
 		t.Error("the binary is still there")
+	}
+	if links, _ := filepath.Glob(root + "/etc/systemd/system/*/keelson.service"); len(links) > 0 {
+		t.Errorf("the purge left %s", links)
 	}
 	s.Read(manifest)
 	s.WantExists("configmap", "app")

@@ -66,7 +66,9 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: keelson
-          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+          {{- /* A tag of digits arrives as a number, which only JSON prints whole. */}}
+          {{- $tag := .Values.image.tag | default .Chart.AppVersion | toJson | trimAll "\"" }}
+          image: {{ printf "%s:%s" .Values.image.repository $tag | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - run
