@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -82,13 +81,16 @@ func serviceStatus(liveness engine.Liveness, summary string, refusal error) stri
 
 // summaryLine counts the records by state, and names the first that has a problem.
 func summaryLine(view api.View) string {
-	states, unready := map[api.State]int{}, 0
-	order := []api.State{api.Failed, api.Held, api.Waiting, api.Applying, api.Applied, api.Suspended, api.Orphaned, api.Skipped}
+	// notReady is counted in place of Applied, so that the counts add up.
+	const notReady api.State = "Not ready"
+	states := map[api.State]int{}
+	order := []api.State{api.Failed, api.Held, api.Waiting, api.Applying, api.Applied, notReady, api.Suspended, api.Orphaned, api.Skipped}
 	worst, firstProblem := slices.Index(order, api.Applying), ""
 	note := func(name string, report *api.Report) {
-		states[report.State]++
 		if report.State == api.Applied && !report.Ready() {
-			unready++
+			states[notReady]++
+		} else {
+			states[report.State]++
 		}
 		if rank := slices.Index(order, report.State); rank >= 0 && rank < worst {
 			worst, firstProblem = rank, screen.About(name, report.Message)
@@ -106,9 +108,6 @@ func summaryLine(view api.View) string {
 		}
 	}
 	line := countStates(len(view.Manifests), len(view.Releases), states, order)
-	if unready > 0 {
-		line += fmt.Sprintf(", %d not ready", unready)
-	}
 	if firstProblem != "" {
 		line += "; " + firstProblem
 	}

@@ -72,3 +72,24 @@ func TestTheWatchdogStarvesOnlyWhenWorkIsStalled(t *testing.T) {
 		t.Errorf("got  %q\nwant %q", got, want)
 	}
 }
+
+func TestTheSummaryCountsEachRecordOnce(t *testing.T) {
+	report := func(ready bool) api.Report {
+		r := api.Report{State: api.Applied, Conditions: []api.Condition{api.NewCondition(api.ConditionReady, ready, "", "")}}
+		if !ready {
+			r.Unready = []api.Remark{{What: "Available: 0/1"}}
+		}
+		return r
+	}
+	ready := &api.Manifest{Status: api.ManifestStatus{Report: report(true)}}
+	unready := &api.Manifest{Status: api.ManifestStatus{Report: report(false)}}
+	charts := []*api.Release{{Status: api.ReleaseStatus{Report: report(false)}}}
+	for want, view := range map[string]api.View{
+		"2 files, 1 chart: 1 applied, 2 not ready": {Manifests: []*api.Manifest{ready, unready}, Releases: charts},
+		"0 files, 1 chart: 1 not ready":            {Releases: charts},
+	} {
+		if got := summaryLine(view); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
