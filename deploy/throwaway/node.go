@@ -16,14 +16,12 @@ import (
 var nodeFiles embed.FS
 
 // controllers are those that charts and manifests can tell are missing. Without
-// node-lifecycle-controller the node needs no heartbeat.
+// node-lifecycle-controller the node needs no heartbeat. These are the short names,
+// which every version of Kubernetes takes.
 var controllers = []string{
-	"clusterrole-aggregation-controller", "cronjob-controller", "daemonset-controller", "deployment-controller",
-	"disruption-controller", "endpointslice-controller", "garbage-collector-controller", "job-controller",
-	"namespace-controller", "persistentvolume-binder-controller", "persistentvolume-protection-controller",
-	"persistentvolumeclaim-protection-controller", "replicaset-controller", "replicationcontroller-controller",
-	"resourcequota-controller", "root-ca-certificate-publisher-controller", "serviceaccount-controller",
-	"serviceaccount-token-controller", "statefulset-controller", "ttl-after-finished-controller",
+	"clusterrole-aggregation", "cronjob", "daemonset", "deployment", "disruption", "endpointslice", "garbagecollector", "job",
+	"namespace", "persistentvolume-binder", "pv-protection", "pvc-protection", "replicaset", "replicationcontroller",
+	"resourcequota", "root-ca-cert-publisher", "serviceaccount", "serviceaccount-token", "statefulset", "ttl-after-finished",
 }
 
 // startNode adds all that a bare control plane lacks, and proves it with a pod.

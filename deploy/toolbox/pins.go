@@ -1,6 +1,11 @@
 package toolbox
 
-import "fmt"
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"strings"
+)
 
 // Tool names a program.
 type Tool string
@@ -25,8 +30,16 @@ const (
 	Registry Tool = "registry"
 )
 
-// KubernetesVersion is the version of the control plane and of kubectl.
+// KubernetesVersion is the pinned version of the control plane and of kubectl.
 const KubernetesVersion = "1.34.3"
+
+const kubernetesVariable = "KEELSON_TEST_KUBERNETES"
+
+// Kubernetes is the version of the Kubernetes programs that Path gives: the one
+// in $KEELSON_TEST_KUBERNETES, or else the pinned one.
+func Kubernetes() string {
+	return cmp.Or(strings.TrimPrefix(os.Getenv(kubernetesVariable), "v"), KubernetesVersion)
+}
 
 // Tools lists every program that Path knows.
 func Tools() []Tool {
@@ -88,13 +101,14 @@ func goPin(tool Tool, version, goPackage string) pin {
 }
 
 func kubernetesPin(from sites, name string, tools ...Tool) pin {
+	version := Kubernetes()
 	return pin{
-		name: name, version: KubernetesVersion, tools: tools, condaPackage: name,
+		name: name, version: version, tools: tools, condaPackage: name,
 		release: func(tool Tool, on platform) (asset, error) {
 			if tool != Kubectl && on.os != "linux" {
 				return asset{}, fmt.Errorf("%s is released for linux only; install micromamba, which takes it from conda-forge", tool)
 			}
-			url := fmt.Sprintf("%s/v%s/bin/%s/%s/%s", from.kubernetes, KubernetesVersion, on.os, on.arch, tool)
+			url := fmt.Sprintf("%s/v%s/bin/%s/%s/%s", from.kubernetes, version, on.os, on.arch, tool)
 			return asset{url: url, checksumURL: url + ".sha256"}, nil
 		},
 	}

@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"slices"
 	"syscall"
@@ -48,6 +49,9 @@ type box struct {
 }
 
 func openUserBox() (*box, error) {
+	if version := Kubernetes(); !regexp.MustCompile(`^1\.\d+\.\d+$`).MatchString(version) {
+		return nil, fmt.Errorf("%s is %q; give a whole version, such as %s", kubernetesVariable, version, KubernetesVersion)
+	}
 	dir := os.Getenv("KEELSON_TOOLBOX")
 	if dir == "" {
 		cache, err := os.UserCacheDir()

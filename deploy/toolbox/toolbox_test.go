@@ -14,6 +14,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -22,10 +23,11 @@ import (
 )
 
 const (
-	program    = "#!/bin/sh\necho it runs\n"
-	kubectlURL = "/k8s/v1.34.3/bin/linux/arm64/kubectl"
-	helmURL    = "/helm/helm-v4.2.0-linux-arm64.tar.gz"
+	program = "#!/bin/sh\necho it runs\n"
+	helmURL = "/helm/helm-v4.2.0-linux-arm64.tar.gz"
 )
+
+var kubectlURL = "/k8s/v" + Kubernetes() + "/bin/linux/arm64/kubectl"
 
 func must(t *testing.T, err error) {
 	t.Helper()
@@ -55,8 +57,8 @@ func releases(t *testing.T) map[string]string {
 	t.Helper()
 	files := map[string]string{}
 	for _, name := range []string{"kubectl", "kube-apiserver", "kube-controller-manager", "kube-scheduler"} {
-		files["/k8s/v1.34.3/bin/linux/arm64/"+name] = program
-		files["/k8s/v1.34.3/bin/linux/arm64/"+name+".sha256"] = digest(program)
+		files["/k8s/v"+Kubernetes()+"/bin/linux/arm64/"+name] = program
+		files["/k8s/v"+Kubernetes()+"/bin/linux/arm64/"+name+".sha256"] = digest(program)
 	}
 	files[helmURL] = tarball(t, "linux-arm64/helm")
 	files[helmURL+".sha256sum"] = digest(files[helmURL]) + "  helm-v4.2.0-linux-arm64.tar.gz\n"
@@ -123,7 +125,7 @@ func TestBadDownloadKeepsNothing(t *testing.T) {
 		{"missing checksum", Kubectl, func(f map[string]string) { delete(f, kubectlURL+".sha256") }, "404"},
 		{"login page for a checksum", Kubectl, func(f map[string]string) { f[kubectlURL+".sha256"] = "<html>" }, "has no checksum"},
 		{"last of three is altered", APIServer, func(f map[string]string) {
-			f["/k8s/v1.34.3/bin/linux/arm64/kube-scheduler"] = ""
+			f["/k8s/v"+Kubernetes()+"/bin/linux/arm64/kube-scheduler"] = ""
 		}, "but its makers publish"},
 		{"archive lacks the program", Helm4, func(f map[string]string) {
 			f[helmURL] = tarball(t, "README")
@@ -180,8 +182,8 @@ func TestProgramsAreThePinnedVersions(t *testing.T) {
 		tool       Tool
 		args, want string
 	}{
-		{APIServer, "--version", "v" + KubernetesVersion},
-		{Kubectl, "version --client", "v" + KubernetesVersion},
+		{APIServer, "--version", "v" + Kubernetes()},
+		{Kubectl, "version --client", "v" + Kubernetes()},
 		{Helm3, "version", "v3.19.0"},
 		{Helm4, "version", "v4.2.0"},
 		{Etcd, "--version", "3.6.17"},
@@ -198,5 +200,22 @@ func TestMissingRegistrySaysHowToGetOne(t *testing.T) {
 	t.Setenv("PATH", t.TempDir())
 	if _, err := Path(t.Context(), Registry); err == nil || !strings.Contains(err.Error(), "apt-get install docker-registry") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestAVariableChoosesAnotherKubernetes(t *testing.T) {
+	t.Setenv(kubernetesVariable, "v1.25.3")
+	b, err := openUserBox()
+	must(t, err)
+	server := b.pins[slices.IndexFunc(b.pins, func(p pin) bool { return slices.Contains(p.tools, APIServer) })]
+	release, err := server.release(APIServer, platform{"linux", "amd64"})
+	if server.version != "1.25.3" || !strings.Contains(release.url, "/v1.25.3/") {
+		t.Errorf("the API server is %s, from %s (%v)", server.version, release.url, err)
+	}
+	for _, bad := range []string{"1.25", "latest", "../1.25.3"} {
+		t.Setenv(kubernetesVariable, bad)
+		if _, err := openUserBox(); err == nil || !strings.Contains(err.Error(), "give a whole version") {
+			t.Errorf("%s: got %v", bad, err)
+		}
 	}
 }

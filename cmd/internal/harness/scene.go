@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"keelson.io/keelson/deploy/throwaway"
@@ -123,6 +124,16 @@ func newServer(t testing.TB, cluster *api, namespace string) *Scene {
 }
 
 func unique() string { return strings.ToLower(rand.Text()[:6]) }
+
+// NeedsKubernetes skips the test on a cluster older than oldest, such as "1.27", and says which feature that lacks.
+func (s *Scene) NeedsKubernetes(oldest, feature string) {
+	s.t.Helper()
+	server, err := s.api.discovery.ServerVersion()
+	s.Must(err)
+	if version.MustParseGeneric(server.GitVersion).LessThan(version.MustParseGeneric(oldest)) {
+		s.t.Skipf("this test needs Kubernetes %s for %s, and the cluster runs %s", oldest, feature, server.GitVersion)
+	}
+}
 
 // RunAs makes Keelson another user from its next start, such as one from
 // Cluster.UnprivilegedUser.

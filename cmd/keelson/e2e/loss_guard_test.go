@@ -12,6 +12,10 @@ import (
 	"keelson.io/keelson/cmd/internal/harness"
 )
 
+func needsClaimRetention(s *harness.Scene) {
+	s.NeedsKubernetes("1.27", "a StatefulSet's persistentVolumeClaimRetentionPolicy")
+}
+
 // shrinkingSet is a StatefulSet that deletes the claims of the pods that it scales away.
 func shrinkingSet(replicas, size string) string {
 	return workload("StatefulSet", "db", "db", replicas+`
@@ -36,6 +40,7 @@ func copiesOf(s *harness.Scene) []undo.Copy {
 
 func TestAStatefulSetLosesClaimsOnlyToAYesForThoseClaims(t *testing.T) {
 	s := harness.New(t)
+	needsClaimRetention(s)
 	const waiting = "---\n{apiVersion: nowhere.example.com/v1, kind: Monitor, metadata: {name: db, namespace: $NS}}\n"
 	s.Write("db.yaml", shrinkingSet("", "1Gi"))
 	s.Keelson("sync").WantExit(0)

@@ -56,6 +56,7 @@ func TestWhatAFileDropsIsPruned(t *testing.T) {
 
 func TestDataIsDeletedOnlyWithAYes(t *testing.T) {
 	s := harness.New(t)
+	needsClaimRetention(s)
 	set := func(name, replicas, policy string) string {
 		return workload("StatefulSet", name, name, "replicas: "+replicas+"\n  persistentVolumeClaimRetentionPolicy: {"+policy+": Delete}\n  "+
 			"volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]")
@@ -154,6 +155,7 @@ func TestALargeShareIsNotPrunedAtOnce(t *testing.T) {
 
 func TestASlipDeletesNothing(t *testing.T) {
 	s := harness.New(t)
+	needsClaimRetention(s)
 	many := func(prefix string) (text string) {
 		for i := range 30 {
 			text += cm(fmt.Sprint(prefix, i), "1")

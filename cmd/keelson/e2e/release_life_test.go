@@ -130,6 +130,7 @@ func TestReleaseCRDsAreUpdatedAndNeverDeleted(t *testing.T) {
 
 func TestReleaseUninstallKeepsDataUntilApproved(t *testing.T) {
 	r := newReleaseScene(t)
+	needsClaimRetention(r.Scene)
 	const policy = "persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete}, volumeClaimTemplates: [{metadata: {name: v}, " +
 		"spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]"
 	web := helmChartFields{name: "web", values: releaseObjects(

@@ -152,6 +152,7 @@ func TestStuckReleaseOfOursResumesAtOnce(t *testing.T) {
 
 func TestReleaseReplacesOnlyWhatHoldsNoData(t *testing.T) {
 	r := newReleaseScene(t)
+	needsClaimRetention(r.Scene)
 	objects := func(word, secretType string) string {
 		return releaseObjects(releaseWorkload("Deployment", "web", word, "succeed", ""),
 			"{apiVersion: v1, kind: Secret, metadata: {name: web}, type: "+secretType+"}",

@@ -111,7 +111,7 @@ func TestTheRecordIsWhatHelmStores(t *testing.T) {
 
 			output := mustRender(t, Input{
 				Archive: archive, Values: merged.JSON, Integers: merged.Integers, Name: string(tool),
-				Namespace: "default", KubeVersion: "v" + toolbox.KubernetesVersion,
+				Namespace: "default", KubeVersion: "v" + toolbox.Kubernetes(),
 				Lookup: func(ctx context.Context, _, _, _, name string) ([]byte, error) {
 					return core.RESTClient().Get().Resource("namespaces").Name(name).SetHeader("Accept", "application/json").DoRaw(ctx)
 				},
