@@ -10,6 +10,7 @@ import (
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
@@ -19,9 +20,6 @@ import (
 	"keelson.io/keelson/apply/slots"
 	"keelson.io/keelson/apply/wakeup"
 )
-
-// placeTimeout is how long a pod may lack a node before that is reported.
-const placeTimeout = time.Minute
 
 // stuckReasons are the reasons for which a container waits until someone helps.
 var stuckReasons = []string{
@@ -55,8 +53,10 @@ func jobStateOf(o *kube.Object) (jobState, bool) {
 }
 
 type podState struct {
-	placed, running bool
-	exit            *Exit
+	exists, placed, running bool
+	// onControlPlane is true of a pod that only a control-plane node may run.
+	onControlPlane bool
+	exit           *Exit
 	// reason and why say what the pod waits for.
 	reason, why string
 }
@@ -66,10 +66,13 @@ func podStateOf(o *kube.Object, job *kube.Object) (podState, bool) {
 	if !metav1.IsControlledBy(o, job) || o.Into(&pod) != nil {
 		return podState{}, false
 	}
-	state := podState{placed: pod.Spec.NodeName != ""}
+	state := podState{exists: true, placed: pod.Spec.NodeName != ""}
+	state.onControlPlane = equality.Semantic.DeepEqual(pod.Spec.Affinity, controlPlaneAffinity())
 	for _, c := range pod.Status.Conditions {
 		if c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse {
-			state.why = c.Message
+			// What follows is about preemption, and changes with every attempt.
+			message, _, _ := strings.Cut(c.Message, " preemption:")
+			state.reason, state.why = c.Reason, strings.TrimRight(message, ". ")
 		}
 	}
 	for _, c := range pod.Status.ContainerStatuses {
@@ -106,7 +109,7 @@ func (r Runner) watch(ctx context.Context, job *kube.Object) (*watch, error) {
 }
 
 // follow returns how the Job's pod ended, or why none did.
-func (r Runner) follow(ctx context.Context, job *kube.Object, startTimeout time.Duration) (Exit, error) {
+func (r Runner) follow(ctx context.Context, job *kube.Object, spec Spec) (Exit, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	w, err := r.watch(ctx, job)
@@ -114,7 +117,7 @@ func (r Runner) follow(ctx context.Context, job *kube.Object, startTimeout time.
 		return Exit{}, err
 	}
 	w.job.Put(job)
-	began := time.Now()
+	began, start := time.Now(), startWatcher{runner: r, job: job, spec: spec}
 	tick := time.NewTicker(time.Second)
 	defer tick.Stop()
 	for {
@@ -135,13 +138,14 @@ func (r Runner) follow(ctx context.Context, job *kube.Object, startTimeout time.
 			return r.lastExit(ctx, job, state.failure)
 		case pod.running:
 			began = time.Now()
+			start.running(ctx)
 		case slices.Contains(stuckReasons, pod.reason):
 			const hint = "check --job-image and the HelmChart's security contexts"
 			return Exit{}, fmt.Errorf("the pod of Job %s can't start: %s; %s", job.Name, pod.why, hint)
-		case waited > startTimeout, !pod.placed && waited > placeTimeout:
-			const hint = "a chart that the cluster's network depends on needs bootstrap: true"
-			why := cmp.Or(pod.why, r.refusal(ctx, job), "no node has run it")
-			return Exit{}, &object.WaitingError{For: fmt.Sprintf("the pod of Job %s has not started: %s; %s", job.Name, why, hint)}
+		default:
+			if err := start.pending(ctx, pod, waited); err != nil {
+				return Exit{}, err
+			}
 		}
 		select {
 		case <-w.changed:
@@ -170,17 +174,6 @@ func (r Runner) lastExit(ctx context.Context, job *kube.Object, failure string) 
 		return *exit, nil
 	}
 	return Exit{}, cmp.Or(err, fmt.Errorf("no pod of Job %s has said how it ended: %s", job.Name, cmp.Or(failure, "the pod has gone")))
-}
-
-// refusal is why the Job controller could not make a pod, such as a quota.
-func (r Runner) refusal(ctx context.Context, job *kube.Object) string {
-	selector := "reason=FailedCreate,involvedObject.uid=" + string(job.UID)
-	events, err := r.Client.List(ctx, kube.Selection{Resource: kube.Events, Namespace: job.Namespace, Fields: selector})
-	var event corev1.Event
-	if err != nil || len(events) == 0 || events[len(events)-1].Into(&event) != nil {
-		return ""
-	}
-	return event.Message
 }
 
 // Await returns once the Job is not at work. If it has to wait, it calls

@@ -54,6 +54,11 @@ type Spec struct {
 	Account string
 	// Timeout is how long the pod may take to start; Deadline, to end.
 	Timeout, Deadline time.Duration
+	// ScheduleTimeout is how much of Timeout the pod may take to find a node; a minute if zero.
+	ScheduleTimeout time.Duration
+	// OnWait, if set, is told why the pod has not started whenever that changes. The
+	// text is empty when the pod is held up no more, and when it starts.
+	OnWait func(ctx context.Context, why string)
 
 	// The rest are the HelmChart's fields.
 
@@ -107,7 +112,7 @@ func (r Runner) Run(ctx context.Context, spec Spec) (Exit, error) {
 	made, err := r.start(ctx, spec)
 	var exit Exit
 	if err == nil {
-		exit, err = r.follow(ctx, made, spec.Timeout)
+		exit, err = r.follow(ctx, made, spec)
 	}
 	switch {
 	case ctx.Err() != nil:

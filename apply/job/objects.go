@@ -15,6 +15,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/version"
 
 	"keelson.io/keelson/apply/kube"
 )
@@ -58,7 +59,8 @@ func (r Runner) parts(spec Spec) ([]part, error) {
 	}
 	nonZero := &batchv1.PodFailurePolicyOnExitCodesRequirement{Operator: batchv1.PodFailurePolicyOnExitCodesOpNotIn, Values: []int32{0}}
 	job := batchv1.Job{ObjectMeta: meta(r.Name(spec.Uninstall)), Spec: batchv1.JobSpec{
-		BackoffLimit: cmp.Or(spec.BackOffLimit, new(int32(defaultBackOffs))), ActiveDeadlineSeconds: new(int64(spec.Deadline.Seconds())),
+		BackoffLimit:          backoffLimit(spec.BackOffLimit, r.Client.Kinds.ServerVersion()),
+		ActiveDeadlineSeconds: new(int64(spec.Deadline.Seconds())),
 		// After a failure the daemon decides afresh, so only a pod that was lost is replaced.
 		PodFailurePolicy: &batchv1.PodFailurePolicy{Rules: []batchv1.PodFailurePolicyRule{{Action: batchv1.PodFailurePolicyActionFailJob,
 			OnExitCodes: nonZero}}},
@@ -135,10 +137,23 @@ func bootstrap(pod *corev1.PodSpec, apiServer string) error {
 		pod.Tolerations = append(pod.Tolerations, corev1.Toleration{Key: taint, Operator: corev1.TolerationOpExists})
 	}
 	if host == "localhost" || net.ParseIP(host).IsLoopback() {
-		// The label's value is "true" on k3s and empty on kubeadm.
-		onControlPlane := corev1.NodeSelectorRequirement{Key: controlPlane, Operator: corev1.NodeSelectorOpExists}
-		pod.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{
-			NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchExpressions: []corev1.NodeSelectorRequirement{onControlPlane}}}}}}
+		pod.Affinity = controlPlaneAffinity()
 	}
 	return nil
+}
+
+func controlPlaneAffinity() *corev1.Affinity {
+	// The label's value is "true" on k3s and empty on kubeadm.
+	labelled := corev1.NodeSelectorRequirement{Key: controlPlane, Operator: corev1.NodeSelectorOpExists}
+	return &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{
+		NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchExpressions: []corev1.NodeSelectorRequirement{labelled}}}}}}
+}
+
+// backoffLimit is how many lost pods the Job may replace. Before 1.26 the API server drops a
+// podFailurePolicy, and the Job would replace a pod that has failed as well.
+func backoffLimit(given *int32, serverVersion string) *int32 {
+	if v, err := version.ParseGeneric(serverVersion); err == nil && v.LessThan(version.MajorMinor(1, 26)) {
+		return new(int32(0))
+	}
+	return cmp.Or(given, new(int32(defaultBackOffs)))
 }

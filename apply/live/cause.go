@@ -29,7 +29,7 @@ func causeOf(pod *corev1.Pod) cause {
 			// What follows is about preemption, and changes with every attempt.
 			message, _, _ := strings.Cut(c.Message, " preemption:")
 			text := withDetail(fmt.Sprintf("pod %s fits no node (%s)", pod.Name, c.Reason), message)
-			return cause{fault: c.Reason, text: text, from: pod.CreationTimestamp.Add(schedulingGrace)}
+			return cause{fault: c.Reason + " " + message, text: text, from: pod.CreationTimestamp.Add(schedulingGrace)}
 		}
 	}
 	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {

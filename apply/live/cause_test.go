@@ -26,6 +26,7 @@ func TestWhyAPodWontWork(t *testing.T) {
 		pullFailed  = `initContainerStatuses: [{name: c, image: i, state: {waiting: {reason: ErrImagePull, message: not found}}}]`
 		pullBackOff = `initContainerStatuses: [{name: c, image: i, state: {waiting: {reason: ImagePullBackOff}}}]`
 		noNode      = `conditions: [{type: PodScheduled, status: "False", reason: Unschedulable, message: "0/1 nodes. preemption: no"}]`
+		noNodeYet   = `conditions: [{type: PodScheduled, status: "False", reason: Unschedulable, message: "no nodes available"}]`
 		crashText   = "container c of pod p is in CrashLoopBackOff, and last exited with status 137 (OOMKilled)"
 		pullText    = "container c of pod p can't pull image i (ErrImagePull): not found"
 		noNodeText  = "pod p fits no node (Unschedulable): 0/1 nodes."
@@ -45,6 +46,7 @@ func TestWhyAPodWontWork(t *testing.T) {
 		"pulled at last":               {statuses: []string{pullFailed, running}},
 		"just found no node":           {statuses: []string{noNode}, age: time.Second, wait: schedulingGrace - time.Second},
 		"still fits no node":           {statuses: []string{noNode}, age: schedulingGrace, want: noNodeText},
+		"fits none for a new reason":   {statuses: []string{noNodeYet, noNode}, age: schedulingGrace, want: noNodeText},
 	} {
 		var held cause
 		var created time.Time

@@ -61,7 +61,12 @@ func TestJobInstallsUpgradesAndUninstalls(t *testing.T) {
 
 	pod := node.next("web")
 	s.WantField("helmchart", "web", "{.status.jobName}", "helm-install-web")
-	s.WantField("job", "helm-install-web", "{.spec.backoffLimit} {.spec.template.spec.containers[0].image}", "3 example.com/keelson:test")
+	s.WantField("job", "helm-install-web", "{.spec.template.spec.containers[0].image}", "example.com/keelson:test")
+	// Where the API server drops the failure policy, the Job may replace no pod.
+	got := s.Field("job", "helm-install-web", "{.spec.backoffLimit}{.spec.podFailurePolicy.rules[0].action}")
+	if got != "3FailJob" && got != "0" {
+		t.Errorf("the Job's backoffLimit and failure policy are %s", got)
+	}
 	s.WantField("pod", pod.Name,
 		"{.spec.securityContext.runAsNonRoot} {.spec.containers[0].securityContext.readOnlyRootFilesystem}", "true true")
 	pod.run().WantExit(0)

@@ -2,6 +2,7 @@ package charts
 
 import (
 	"fmt"
+	"strings"
 
 	"keelson.io/keelson/apply/kube"
 	"keelson.io/keelson/apply/release"
@@ -46,6 +47,9 @@ func (e *operationError) Error() string {
 	text := fmt.Sprintf("%s failed: %v", e.action, e.err)
 	if e.action != uninstallAction {
 		return text
+	}
+	if !strings.Contains(text, "-delete hook: ") || kube.IsTransient(e.err) {
+		return fmt.Sprintf("%s; to keep the release instead, annotate the HelmChart %s=true", text, api.KeepReleaseAnnotation)
 	}
 	return fmt.Sprintf("%s; to do without its hooks, annotate the HelmChart %s=true, or to keep the release, %s=true",
 		text, api.SkipHooksAnnotation, api.KeepReleaseAnnotation)

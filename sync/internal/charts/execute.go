@@ -75,12 +75,13 @@ func (e executor) launcher() *jobs.Launcher {
 	f, deps := e.facts, e.loop.deps
 	l := &jobs.Launcher{
 		Client:     deps.Client,
-		Log:        deps.Log,
+		Log:        *subjectOf(f).Logger(deps.Log),
 		Options:    jobs.Options(e.loop.options.Jobs),
 		Version:    deps.Version,
 		Chart:      f.spec.Chart,
 		Account:    f.status.User[strings.LastIndex(f.status.User, ":")+1:],
 		Timeout:    f.settings.Timeout,
+		Daemon:     f.process.mode == reconcile.Daemon,
 		Memory:     &f.memory.jobs,
 		SetJobName: e.helmChart.setJobName,
 	}
@@ -193,14 +194,16 @@ func (e executor) operate(ctx context.Context, p plan, task worker.Task) *operat
 		w.OnRender = func(rendered *release.Rendered) { op.rendered = rendered }
 		w.DeletedEarlier = func(ref object.Ref) bool { return e.view.deletedEarlier(ref) || f.uninstalled.deleted(ref) }
 	}
-	stop := e.progress.start(ctx, p.progress, f.status.with(f.status.Report))
 	if p.inJob && !w.DryRun {
-		a := jobs.Attempt{Key: f.attemptKey(), Task: task, History: op.history, Archive: f.archive, Worker: w}
+		shown := startJobProgress(ctx, e, p.progress, cmp.Or(task.Decision.Action, uninstallAction))
+		a := jobs.Attempt{Key: f.attemptKey(), Task: task, History: op.history, Archive: f.archive, Worker: w, OnWait: shown.update}
 		op.result, op.err = e.launcher().Do(ctx, a)
+		shown.stop()
 	} else {
+		stop := e.progress.start(ctx, p.progress, f.status.with(f.status.Report))
 		op.result, op.err = w.Do(ctx, task, op.history, f.archive)
+		stop()
 	}
-	stop()
 	e.announceDeletions(op.result.Outcomes)
 	return op
 }

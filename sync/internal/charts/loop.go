@@ -171,7 +171,7 @@ func (l *Loop) Reconcile(ctx context.Context, key kube.Key) queue.Next {
 	}
 	r.facts.memory.raced = errors.Is(err, release.ErrRaced)
 	l.registry.store(key, r.facts.memory)
-	return l.deps.Reporter.End(ctx, subjectOf(key), r.result, err)
+	return l.deps.Reporter.End(ctx, subjectOf(r.facts), r.result, err)
 }
 
 // LookAtRelease asks for a reconcile of a release's HelmCharts, after a pause that gathers a burst of changes.
@@ -222,8 +222,15 @@ func RecordName(instance string, key kube.Key) string {
 	return api.RecordName(instance, key.String(), key.String())
 }
 
-func subjectOf(key kube.Key) reconcile.Subject {
-	return reconcile.Subject{Field: "chart", Name: key.String()}
+// subjectOf names the HelmChart, and its release where that is or else where it is to be.
+func subjectOf(f *facts) reconcile.Subject {
+	subject := reconcile.Subject{Field: "chart", Name: f.key.String()}
+	if target := f.status.Target; target.Name != "" {
+		subject.Release = target.Key().String()
+	} else if f.spec.Chart != nil {
+		subject.Release = inputs.TargetOf(f.spec.Chart).Key().String()
+	}
+	return subject
 }
 
 func parseKey(text string) kube.Key {

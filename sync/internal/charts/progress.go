@@ -50,14 +50,18 @@ func (w progressWriter) start(ctx context.Context, p progress, current api.Relea
 			return
 		}
 		reconcile.MarkApplying(&current.Report, p.message)
-		// The end of the reconcile writes both again, and reports any error.
-		if w.record.Save(ctx, current) == nil {
-			_ = w.helmChart.setConditions(ctx, conditionsFor(&current.Report, current))
-		}
+		w.write(ctx, current)
 	})
 	return func() {
 		close(done)
 		writing.Wait()
+	}
+}
+
+// write drops its errors. The end of the reconcile writes both objects again, and reports any.
+func (w progressWriter) write(ctx context.Context, current api.ReleaseStatus) {
+	if w.record.Save(ctx, current) == nil {
+		_ = w.helmChart.setConditions(ctx, conditionsFor(&current.Report, current))
 	}
 }
 

@@ -44,7 +44,7 @@ func (l *Loop) newReconciler(key kube.Key, v view) *reconciler {
 		Deps:     l.deps,
 		Table:    l.Releases,
 		Name:     RecordName(l.deps.Instance, key),
-		Subject:  subjectOf(key),
+		Subject:  subjectOf(f),
 		ReportOf: func(s *api.ReleaseStatus) *api.Report { return &s.Report },
 		Stored:   f.stored,
 	}
@@ -55,7 +55,7 @@ func (l *Loop) newReconciler(key kube.Key, v view) *reconciler {
 		result:   result,
 		gatherer: gatherer{loop: l, view: v, facts: f, result: result, progress: progress},
 		executor: executor{loop: l, view: v, facts: f, result: result, progress: progress, record: record, helmChart: helmChart},
-		reporter: reporter{loop: l, facts: f, result: result, record: record, helmChart: helmChart},
+		reporter: reporter{loop: l, facts: f, result: result, record: record, helmChart: helmChart, began: time.Now()},
 	}
 }
 

@@ -25,6 +25,8 @@ type reporter struct {
 	result    *reconcile.Result
 	record    *reconcile.Record[api.ReleaseStatus]
 	helmChart *chartWriter
+	// began is the start of the reconcile.
+	began time.Time
 }
 
 // begin tells those that depend on the HelmChart what they must know before any step is taken.
@@ -46,6 +48,7 @@ func (r reporter) begin() {
 
 func (r reporter) finish(ctx context.Context) error {
 	f := r.facts
+	r.record.Subject = subjectOf(f) // The release may have moved.
 	describe(f, r.result)
 	describePending(f, r.result)
 	switch {
@@ -89,7 +92,7 @@ func (r reporter) save(ctx context.Context) error {
 	if !r.result.Waiting() || r.result.Failed() {
 		f.memory.waitingSince = time.Time{}
 	} else if f.memory.waitingSince.IsZero() {
-		f.memory.waitingSince = now
+		f.memory.waitingSince = r.began // A step may have done the waiting.
 	}
 	report, next := reportOf(f, r.result, now)
 	r.result.Next = next

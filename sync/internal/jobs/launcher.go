@@ -36,7 +36,9 @@ type Launcher struct {
 	Account string
 	// Timeout is the HelmChart's.
 	Timeout time.Duration
-	Memory  *Memory
+	// Daemon says that this process stays, and so leaves a pod all of Timeout to find a node.
+	Daemon bool
+	Memory *Memory
 	// SetJobName writes the HelmChart's status.jobName.
 	SetJobName func(ctx context.Context, name string) error
 }
@@ -51,6 +53,8 @@ type Attempt struct {
 	Archive *chart.Archive
 	// Worker reads what the Job has written.
 	Worker worker.Worker
+	// OnWait is as in job.Spec.
+	OnWait func(ctx context.Context, why string)
 }
 
 func (l *Launcher) runner() job.Runner { return job.Runner{Client: l.Client, Chart: l.Chart.Key()} }
@@ -141,6 +145,10 @@ func (l *Launcher) specFor(a Attempt) (spec job.Spec, revoke func(), err error) 
 		BackOffLimit:       h.Spec.BackOffLimit,
 		PodSecurityContext: h.Spec.PodSecurityContext,
 		SecurityContext:    h.Spec.SecurityContext,
+		OnWait:             a.OnWait,
+	}
+	if l.Daemon {
+		spec.ScheduleTimeout = l.Timeout
 	}
 	o := order{
 		orderHead:     orderHead{Format: orderFormat, Version: l.Version},

@@ -54,6 +54,10 @@ type grantedChart struct {
 func RunOrder(ctx context.Context, dir, reportFile, version string) (string, error) {
 	var o order
 	result, err := o.run(ctx, dir, version)
+	if unreachable := new(kube.UnreachableError); errors.As(err, &unreachable) && unreachable.Host != "" {
+		err = fmt.Errorf("%w; check that pods can reach that address, past kube-proxy and any NetworkPolicy, "+
+			"and set bootstrap: true if the cluster's network depends on this chart", err)
+	}
 	r := newReport(version, result, err, o.Task.Options.Secrets)
 	if err := job.WriteReport(reportFile, r.encode()); err != nil {
 		return "", err

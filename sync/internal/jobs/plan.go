@@ -60,7 +60,8 @@ func (a attempts) after(err error, backOffLimit *int32, cluster string, now time
 	case errors.As(err, &fromPod) && worker.IsWaiting(err):
 		a.waiting = a.waiting.Failed(now, false)
 		a.waiting.Key = cluster
-	case release.IsTransient(err):
+	case release.IsTransient(err), worker.IsWaiting(err):
+		// Neither an outage nor a pod that never ran says anything of the chart.
 		return a, err
 	default:
 		a.failures++

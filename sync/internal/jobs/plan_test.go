@@ -10,6 +10,7 @@ import (
 
 	"keelson.io/keelson/apply/job"
 	"keelson.io/keelson/apply/kube"
+	"keelson.io/keelson/apply/object"
 	"keelson.io/keelson/source/chart/server"
 	"keelson.io/keelson/sync/api"
 	"keelson.io/keelson/sync/internal/inputs"
@@ -33,6 +34,7 @@ func TestAnotherJobStartsOnlyIfItCouldHelp(t *testing.T) {
 		{situation: "the limit is reached", earlier: []error{failed, failed}, limit: &one, wantRefusal: "boom; backOffLimit is reached"},
 		{situation: "the HelmChart has changed since", earlier: []error{failed, failed}, limit: &one, key: "new"},
 		{situation: "outages don't count", earlier: []error{failed, outage, outage}, limit: &one},
+		{situation: "pods that never ran don't count", earlier: []error{failed, &object.WaitingError{For: "a node"}}, limit: &one},
 		{situation: "a success clears the count", earlier: []error{failed, nil, failed}, limit: &one},
 		{situation: "the last Job found something missing", earlier: []error{waiting}, wantRefusal: "no namespace"},
 		{situation: "the cluster has changed since", earlier: []error{waiting}, cluster: "new"},

@@ -50,7 +50,7 @@ func (l *Launcher) await(ctx context.Context, found job.Found) error {
 	bounded, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	err := l.runner().Await(bounded, found, func() {
-		l.Log.Info().Str("chart", l.Chart.Key().String()).Msg("waiting for Job " + found.Name + ", which is still running")
+		l.Log.Info().Msg("waiting for Job " + found.Name + ", which is still running")
 	})
 	if ctx.Err() == nil && bounded.Err() != nil {
 		return nil

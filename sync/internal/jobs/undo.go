@@ -32,7 +32,7 @@ func (l *Launcher) runKeepingCopies(ctx context.Context, a Attempt) (release.Res
 	var fromPod *jobError
 	if err == nil || errors.As(err, &fromPod) {
 		if err := copies.Confirm(ctx); err != nil {
-			l.Log.Warn().Str("chart", l.Chart.Key().String()).Msg(err.Error())
+			l.Log.Warn().Msg(err.Error())
 		}
 	}
 	return result, err

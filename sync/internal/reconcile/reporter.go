@@ -29,7 +29,21 @@ const SourceField = "source"
 type Subject struct {
 	// Field and Name identify the subject in the log.
 	Field, Name string
+	// Release is the namespace/name of a HelmChart's Helm release, for the log.
+	Release string
 }
+
+// Logger returns a logger whose lines name the subject.
+func (s Subject) Logger(log zerolog.Logger) *zerolog.Logger {
+	fields := log.With().Str(s.Field, s.Name)
+	if s.Release != "" {
+		fields = fields.Str("release", s.Release)
+	}
+	return new(fields.Logger())
+}
+
+// key stays the same when a HelmChart's release moves to another namespace.
+func (s Subject) key() Subject { return Subject{Field: s.Field, Name: s.Name} }
 
 // Reporter tells of changes in the log and in events, and keeps the errors
 // that could not be put in a record.
@@ -62,7 +76,8 @@ func (r *Reporter) End(ctx context.Context, s Subject, result *Result, err error
 	if ctx.Err() != nil {
 		return queue.Next{}
 	}
-	stale := IsStale(err)
+	stale, subject := IsStale(err), s
+	s = s.key()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	before := r.errors[s]
@@ -72,7 +87,7 @@ func (r *Reporter) End(ctx context.Context, s Subject, result *Result, err error
 	case !stale:
 		text := result.Clean(err.Error())
 		if r.errors[s] == "" {
-			r.log.Error().Str(s.Field, s.Name).Msg(text)
+			subject.Logger(r.log).Error().Msg(text)
 		}
 		r.errors[s] = text
 	}
@@ -130,39 +145,39 @@ func (r *Reporter) LastingErrors() []string {
 // Info logs a line about a subject that has no record to keep it. The line must be clean.
 func (r *Reporter) Info(s Subject, line string) {
 	if line != "" {
-		r.log.Info().Str(s.Field, s.Name).Msg(line)
+		s.Logger(r.log).Info().Msg(line)
 	}
 }
 
 func (r *Reporter) hasWritten(s Subject) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.written[s]
+	return r.written[s.key()]
 }
 
 func (r *Reporter) markWritten(s Subject) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.written[s] = true
+	r.written[s.key()] = true
 }
 
 // announce logs what is new in a report that has been written, and makes events on about.
 func (r *Reporter) announce(ctx context.Context, s Subject, about corev1.ObjectReference, old, next api.Report, headline string) {
 	for _, warning := range next.Warnings {
 		if !slices.Contains(old.Warnings, warning) {
-			r.log.Warn().Str(s.Field, s.Name).Msg(warning)
+			s.Logger(r.log).Warn().Msg(warning)
 		}
 	}
 	for _, drift := range next.Drift {
 		if !slices.Contains(old.Drift, drift) {
 			text := "drift in " + drift.String() + ": " + drift.What
-			r.log.Warn().Str(s.Field, s.Name).Msg(text)
+			s.Logger(r.log).Warn().Msg(text)
 			r.event(ctx, about, corev1.EventTypeWarning, "Drift", text)
 		}
 	}
 	for _, unready := range newlyFailing(old, next) {
 		text := unready.String() + " is failing: " + unready.What
-		r.log.Error().Str(s.Field, s.Name).Msg(text)
+		s.Logger(r.log).Error().Msg(text)
 		r.event(ctx, about, corev1.EventTypeWarning, "Failing", text)
 	}
 	if headline == "" {
@@ -174,7 +189,7 @@ func (r *Reporter) announce(ctx context.Context, s Subject, about corev1.ObjectR
 	} else if !next.State.Settled() && next.State != api.Applying {
 		level, eventType = zerolog.WarnLevel, corev1.EventTypeWarning
 	}
-	r.log.WithLevel(level).Str(s.Field, s.Name).Str("state", string(next.State)).Msg(headline)
+	s.Logger(r.log).WithLevel(level).Str("state", string(next.State)).Msg(headline)
 	r.event(ctx, about, eventType, string(next.State), headline)
 }
 
