@@ -8,6 +8,9 @@ import (
 	"keelson.io/keelson/sync/status"
 )
 
+// unreachable opens the text of a kube.UnreachableError.
+const unreachable = "can't reach the API server"
+
 var (
 	// Keelson's own errors go "cause; next step", and a step starts with one of these.
 	nextStep = regexp.MustCompile(`; ((?:add|annotate|change|check|convert|copy|correct|create|delete|did you mean|edit|fill|` +
@@ -30,6 +33,8 @@ func advised(severity Result, subject, text, otherwise string) Finding {
 			", or if they have gone for good, delete its entry in kubectl get validatingwebhookconfigurations,mutatingwebhookconfigurations"
 	} else if m := nextStep.FindStringSubmatchIndex(text); m != nil {
 		f.Message, f.Fix = text[:m[0]], text[m[2]:m[3]]
+	} else if strings.Contains(text, unreachable) {
+		f.Fix = "start the API server, or open the way to that address; Keelson tries again by itself"
 	} else if download.MatchString(text) {
 		f.Fix = "check the HelmChart's repo, chart and version, and that Keelson's host can reach that address, " +
 			"through HTTPS_PROXY if it needs a proxy"

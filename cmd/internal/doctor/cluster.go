@@ -1,15 +1,18 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"slices"
 	"syscall"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/version"
 
 	"keelson.io/keelson/apply/kube"
 )
@@ -64,7 +67,22 @@ func (e *checker) checkCluster(ctx context.Context) ([]Finding, error) {
 		})
 	}
 	down, err := e.downAPIs(ctx)
-	return append(found, down...), err
+	return slices.Concat(found, checkVersion(e.client.Kinds.ServerVersion()), down, e.nodes.findings()), cmp.Or(err, e.nodesErr)
+}
+
+// oldestKubernetes is the oldest version that Keelson supports.
+const oldestKubernetes = "1.25"
+
+func checkVersion(server string) []Finding {
+	if v, err := version.ParseGeneric(server); err != nil || v.AtLeast(version.MustParseGeneric(oldestKubernetes)) {
+		return nil
+	}
+	return []Finding{{
+		Severity: Warning,
+		Subject:  "the cluster",
+		Message:  fmt.Sprintf("it runs Kubernetes %s, and Keelson supports %s and later", server, oldestKubernetes),
+		Fix:      "upgrade the cluster",
+	}}
 }
 
 func reachFix(err error) string {

@@ -82,6 +82,9 @@ type checker struct {
 	unread error
 	facts  status.Facts
 	report *status.Report
+	// nodesErr is why nodes may lack some.
+	nodes    nodes
+	nodesErr error
 
 	directories []directory
 }
@@ -103,7 +106,7 @@ type check struct {
 }
 
 var checks = []check{
-	{"cluster", "the kubeconfig, the API server and its add-on APIs", nothing, (*checker).checkCluster},
+	{"cluster", "the kubeconfig, the API server, its add-on APIs and the nodes", nothing, (*checker).checkCluster},
 	{"certificates", "when they run out", nothing, (*checker).checkCertificates},
 	{"permissions", "this kubeconfig's rights", theCluster, (*checker).checkPermissions},
 	{"crds", "missing or old definitions", theCluster, (*checker).checkCRDs},
@@ -139,6 +142,7 @@ func (e *checker) gather(ctx context.Context) {
 	if e.unreachable == nil {
 		reader := status.Reader{Client: e.client, Instance: e.Instance, Namespace: e.Namespace, StateDir: e.StateDir}
 		e.facts, e.unread = reader.Read(ctx)
+		e.nodes, e.nodesErr = e.readNodes(ctx)
 	}
 	e.report = e.facts.Report()
 	for _, d := range e.Directories {

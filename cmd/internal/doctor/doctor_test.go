@@ -5,9 +5,13 @@ import (
 	"crypto/rand"
 	"crypto/x509"
 	"encoding/pem"
+	"errors"
 	"math/big"
+	"strings"
 	"testing"
 	"time"
+
+	"keelson.io/keelson/apply/kube"
 )
 
 func TestAdvice(t *testing.T) {
@@ -58,6 +62,31 @@ func TestCertificates(t *testing.T) {
 	} {
 		if got, why := judgeCertificates([]byte(c.pem), c.bundle, now); got != c.want {
 			t.Errorf("%s: got %s (%s), want %s", name, got, why, c.want)
+		}
+	}
+}
+
+func TestAnOutageIsNotAHooksFault(t *testing.T) {
+	outage := (&kube.UnreachableError{Host: "https://127.0.0.1:1", Err: errors.New("refused")}).Error()
+	const hook = "install failed: Job helm-install-web: pre-install hook: Job n/migrate: "
+	for problem, want := range map[string]bool{
+		hook + "it failed": true,
+		hook + "it failed; its last lines: " + outage: true,
+		hook + outage: false,
+	} {
+		if ref, _, got := failedHook(problem); got != want || got && ref.Name != "migrate" {
+			t.Errorf("%s: got %s, %t", problem, ref, got)
+		}
+	}
+	if f := advised(Problem, "", hook+outage, "correct the values"); !strings.HasPrefix(f.Fix, "start the API server") {
+		t.Errorf("got %q", f.Fix)
+	}
+}
+
+func TestOnlyAClusterBeforeTheSupportedRangeGetsAWarning(t *testing.T) {
+	for server, want := range map[string]int{"v1.24.17+k3s1": 1, "v1.25.0+k3s1": 0, "v1.34.3": 0, "": 0} {
+		if got := checkVersion(server); len(got) != want {
+			t.Errorf("%q: got %v", server, got)
 		}
 	}
 }

@@ -40,11 +40,13 @@ func (e *checker) checkPermissions(ctx context.Context) ([]Finding, error) {
 		return nil, err
 	}
 	var places []string
+	var denied []right
 	verbs := map[string][]string{}
 	for i, r := range needed {
 		if allowed[i] {
 			continue
 		}
+		denied = append(denied, r)
 		if verbs[r.String()] == nil {
 			places = append(places, r.String())
 		}
@@ -53,7 +55,7 @@ func (e *checker) checkPermissions(ctx context.Context) ([]Finding, error) {
 	if len(places) == 0 {
 		return nil, nil
 	}
-	user, err := e.whoami(ctx)
+	user, err := e.whoami(ctx, denied)
 	f := Finding{
 		Severity: Problem,
 		Subject:  "user " + user,
@@ -135,10 +137,30 @@ func (e *checker) may(ctx context.Context, r right) (bool, error) {
 	return answer.Status.Allowed, err
 }
 
-func (e *checker) whoami(ctx context.Context) (string, error) {
+// whoami returns a placeholder for a user whose name can't be had.
+func (e *checker) whoami(ctx context.Context, denied []right) (string, error) {
+	const placeholder = "NAME"
 	var question, answer authenticationv1.SelfSubjectReview
+	if _, err := e.client.Kinds.Resolve("authentication.k8s.io/v1", "SelfSubjectReview"); err != nil {
+		return cmp.Or(e.userInRefusal(ctx, denied), placeholder), nil //nolint:nilerr // Kubernetes has that kind from 1.28 on.
+	}
 	if err := e.review(ctx, "/apis/authentication.k8s.io/v1/selfsubjectreviews", question, &answer); err != nil {
-		return "NAME", fmt.Errorf("ask who this user is: %w", err)
+		return placeholder, fmt.Errorf("ask who this user is: %w", err)
 	}
 	return answer.Status.UserInfo.Username, nil
+}
+
+// userInRefusal asks for a list that is denied, as the refusal names the user.
+func (e *checker) userInRefusal(ctx context.Context, denied []right) string {
+	i := slices.IndexFunc(denied, func(r right) bool { return r.Verb == "list" })
+	if i < 0 {
+		return ""
+	}
+	// Rights are checked before the version is.
+	resource := kube.Resource{Group: denied[i].Group, Version: "v1", Plural: denied[i].Resource, Namespaced: denied[i].Namespace != ""}
+	_, err := e.client.Do(ctx, kube.Request{Method: http.MethodGet, Path: resource.Path(denied[i].Namespace, "")})
+	if m := forbidden.FindStringSubmatch(fmt.Sprint(err)); m != nil {
+		return m[1]
+	}
+	return ""
 }

@@ -19,10 +19,14 @@ func (e *checker) causeInPod(ctx context.Context, o owner, live *kube.Object) (c
 		return cause{}, err
 	}
 	for _, c := range p.Status.Conditions {
-		if c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse {
-			return cause{what: fmt.Sprintf("pod %s is unschedulable: %s", p.Name, c.Message),
-				fix: "change its resources, nodeSelector, tolerations or volumes in " + o.place + ", or add a node that fits"}, nil
+		if c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse && p.Spec.NodeName == "" {
+			message, _, _ := strings.Cut(c.Message, " preemption:")
+			return e.nodes.causeOfUnschedulable(p, message, o.place), nil
 		}
+	}
+	// What a silent kubelet last said of the containers may be long out of date.
+	if c := e.nodes.causeOn(p, corev1.ConditionUnknown); c.what != "" && p.Status.Phase != corev1.PodFailed {
+		return c, nil
 	}
 	containers := slices.Concat(p.Status.InitContainerStatuses, p.Status.ContainerStatuses)
 	for _, container := range containers {
@@ -37,7 +41,11 @@ func (e *checker) causeInPod(ctx context.Context, o owner, live *kube.Object) (c
 	if slices.ContainsFunc(p.Status.Conditions, isReady) {
 		return cause{}, nil
 	}
-	warning, err := e.lastWarning(ctx, live)
+	if c := e.nodes.causeOn(p, corev1.ConditionFalse); c.what != "" {
+		return c, nil
+	}
+	events, err := e.warnings(ctx, live)
+	warning := newestMessage(standing(events, p))
 	if warning == "" {
 		return cause{}, err
 	}

@@ -85,14 +85,19 @@ func (e *checker) checkRelease(ctx context.Context, o owner) ([]Finding, error) 
 		return found, err
 	}
 	newest := history.Newest()
-	hooks, err := e.explainHooks(ctx, o, newest)
-	if len(hooks) > 0 {
+	causes, inJob, err := e.checkJob(ctx, o)
+	underWay := inJob || o.State == "applying"
+	if len(causes) == 0 && err == nil {
+		causes, err = e.explainHooks(ctx, o, newest, underWay)
+	}
+	if len(causes) > 0 {
 		// They say more than the record does.
-		return append(hooks, slices.DeleteFunc(found, func(f Finding) bool {
-			return hookInError.MatchString(f.Message) || f.Message == o.Message && o.State == "applying"
+		return append(causes, slices.DeleteFunc(found, func(f Finding) bool {
+			_, _, isHook := failedHook(f.Message)
+			return isHook || f.Message == o.Message && o.State == "applying"
 		})...), err
 	}
-	if newest.Unfinished() && o.State != "applying" {
+	if newest.Unfinished() && !underWay {
 		who := "the helm CLI"
 		if newest.Ours() {
 			who = "Keelson"

@@ -6,9 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"keelson.io/keelson/apply/kube"
@@ -170,19 +168,4 @@ func (e *checker) causeInClaim(ctx context.Context, o owner, claim *kube.Object,
 		what: cmp.Or(warning, "StorageClass "+class+" has made no volume for it"),
 		fix:  "repair the provisioner of that class, or " + fix,
 	}, err
-}
-
-// lastWarning is the message of the object's newest warning event, if it has one.
-func (e *checker) lastWarning(ctx context.Context, o *kube.Object) (message string, err error) {
-	var newest time.Time
-	selection := kube.Selection{Resource: kube.Events, Namespace: o.Namespace, Fields: "type=Warning,involvedObject.uid=" + string(o.UID)}
-	err = e.client.Each(ctx, selection, func(o *kube.Object) error {
-		var event corev1.Event
-		err := o.Into(&event)
-		if when := cmp.Or(event.LastTimestamp.Time, o.CreationTimestamp.Time); !when.Before(newest) {
-			newest, message = when, event.Message
-		}
-		return err
-	})
-	return message, err
 }

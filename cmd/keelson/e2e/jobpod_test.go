@@ -129,6 +129,11 @@ func (p *localPod) markEnded(code int, message string) {
 	p.setState(phase, corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: int32(code), Message: message}})
 }
 
+// setEnv overrides a variable of the process that start runs.
+func (p *localPod) setEnv(name, value string) {
+	p.Spec.Containers[0].Env = append(p.Spec.Containers[0].Env, corev1.EnvVar{Name: name, Value: value})
+}
+
 func (p *localPod) start() {
 	server, err := url.Parse(p.kubelet.s.Cluster.Config.Host)
 	p.kubelet.s.Must(err)

@@ -55,6 +55,7 @@ func TestTroubleshootingPageHasACaseForEachRow(t *testing.T) {
 	rows := troubleRows(t)
 	for _, group := range []troubles{
 		accessTroubles, hostTroubles, serverTroubles, stoppedTroubles, clusterTroubles, fileTroubles, chartTroubles, workloadTroubles,
+		nodeTroubles, jobTroubles,
 	} {
 		for name := range group {
 			if _, ok := rows[name]; !ok {
