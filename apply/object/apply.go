@@ -152,7 +152,7 @@ func (w *write) update(ctx context.Context, live *kube.Object) error {
 		}
 	}
 	var err error
-	w.edit, err = w.planEdit(ctx, live, w.applier.Method == ClientSide)
+	w.edit, err = w.planEdit(ctx, live, w.applier.Method == ClientSide || w.annotatedEntries(live) != nil)
 	if err != nil {
 		return err
 	}
@@ -201,9 +201,18 @@ func (w *write) finish(verb Verb, before, result *kube.Object) {
 	}
 }
 
-// send writes the body by the owner's method, or by a plain create or patch where
-// server-side apply refuses what k3s and Helm 3 accept.
+// send writes the body, and sees to it that there is a record of its fields.
 func (w *write) send(ctx context.Context, live *kube.Object, condition string) (*kube.Object, error) {
+	result, err := w.sendBody(ctx, live, condition)
+	if err != nil || w.applier.DryRun || !w.isUntracked(result) {
+		return result, err
+	}
+	return w.recordFields(ctx, result)
+}
+
+// sendBody writes by the owner's method, or by a plain create or patch where
+// server-side apply refuses what k3s and Helm 3 accept.
+func (w *write) sendBody(ctx context.Context, live *kube.Object, condition string) (*kube.Object, error) {
 	if live != nil {
 		return w.change(ctx, w.edit, condition)
 	}

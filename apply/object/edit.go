@@ -54,6 +54,9 @@ func (w *write) planEdit(ctx context.Context, live *kube.Object, clientSide bool
 
 	e.takeover = w.takeover(live, clientSide)
 	e.entries, e.from = e.takeover.Plan(live.ManagedFields)
+	if annotated := w.annotatedEntries(live); annotated != nil {
+		e.entries = annotated
+	}
 	hasWritten := slices.ContainsFunc(live.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == w.manager })
 	if clientSide || len(e.from) > 0 || !hasWritten {
 		e.merge.Previous = w.previous(live, e.from)

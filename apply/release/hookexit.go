@@ -11,6 +11,7 @@ import (
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"keelson.io/keelson/apply/kube"
 	"keelson.io/keelson/apply/object"
@@ -56,11 +57,13 @@ func (o *operation) hookPods(ctx context.Context, ref object.Ref) []*corev1.Pod 
 	case ref.Is(kube.Pods):
 		selection.Fields = "metadata.name=" + ref.Name
 	case ref.Is(kube.Jobs):
-		job, _ := o.req.Client.Get(ctx, kube.Jobs, ref.Namespace, ref.Name, kube.MetadataOnly)
-		if job == nil {
+		// The labels that tie a pod to its Job differ between versions of Kubernetes.
+		var job batchv1.Job
+		live, _ := o.req.Client.Get(ctx, kube.Jobs, ref.Namespace, ref.Name, kube.Whole)
+		if live == nil || live.Into(&job) != nil {
 			return nil
 		}
-		selection.Labels = batchv1.ControllerUidLabel + "=" + string(job.UID)
+		selection.Labels = metav1.FormatLabelSelector(job.Spec.Selector)
 	default:
 		return nil
 	}

@@ -38,15 +38,19 @@ func (keys listKeys) of(item any) string {
 	}
 	parts := make([]string, len(keys))
 	for i, name := range keys {
-		value := fields[name]
-		if name == "protocol" && (value == nil || value == "") {
-			value = "TCP"
-		}
-		if value != nil {
+		if value := keyField(fields, name); value != nil {
 			parts[i] = fmt.Sprint(value)
 		}
 	}
 	return strings.Join(parts, "/")
+}
+
+// keyField is one field of an item's key, or its default.
+func keyField(item map[string]any, name string) any {
+	if name == "protocol" && (item[name] == nil || item[name] == "") {
+		return "TCP"
+	}
+	return item[name]
 }
 
 func (keys listKeys) group(items []any) map[string][]any {

@@ -112,6 +112,11 @@ func TestWhatOnlyK3sAcceptsIsAppliedWithAWarning(t *testing.T) {
 	s.Write("a.yaml", workload("Deployment", "web", "web", "replicas: 0")+secret)
 	s.WaitField("deployment", "web", "{.spec.template.spec.containers[0].env[*].value}", "a")
 	s.Eventually(func() error { return wantEmpty(s.FieldOf(manifestOf(s, "a.yaml"), "{.status.warnings}")) })
+
+	t.Log("an old API server keeps managed fields again once the duplicate has gone")
+	s.WantField("deployment", "web", `{.metadata.annotations.keelson\.io/fields}`, "")
+	s.Kubectl("set", "env", "deployment/web", "MODE=by-hand").WantExit(0)
+	waitFile(s, "a.yaml", "Applied", "kubectl-set")
 }
 
 func TestAnImmutableFieldReplacesOnlyWhatHoldsNoData(t *testing.T) {

@@ -32,6 +32,7 @@ var (
 		"chart":               {kinds: []string{ConfigKind}, check: matching(objectName, "write the name of a HelmChart in the same namespace")},
 		"depends-on":          {check: matching(dependencyList, "list files and HelmCharts, with commas between them")},
 		"drift":               {check: oneOf("correct", "warn", "off")},
+		"fields":              {},
 		"file":                {},
 		"helm-mode":           {kinds: onCharts, check: oneOf("job", "daemon")},
 		"ignore-fields":       {},
