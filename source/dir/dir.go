@@ -95,19 +95,24 @@ func (s *Source) attempt(ctx context.Context) (*snapshot.Snapshot, bool, error) 
 		return nil, false, err
 	}
 	var inconsistent atomic.Bool
-	result, err := s.builder.Build(ctx, tree.Tree{
+	result, err := s.builder.Build(ctx, s.treeOf(ctx, listed, &inconsistent))
+	return result, inconsistent.Load() || listed.inconsistent, err
+}
+
+// treeOf sets changed when it finds that a file is no longer as listed.
+func (s *Source) treeOf(ctx context.Context, listed *listing, changed *atomic.Bool) tree.Tree {
+	return tree.Tree{
 		Entries: listed.entries(),
 		Unknown: listed.unknown,
 		Faults:  slices.Concat(listed.faults, s.tracker.faults()),
 		Read: func(name string) ([]byte, error) {
 			data, err := listed.files[name].read(ctx, s.tracker, listed.shared)
 			if errors.Is(err, errChanged) {
-				inconsistent.Store(true)
+				changed.Store(true)
 			}
 			return data, err
 		},
-	})
-	return result, inconsistent.Load() || listed.inconsistent, err
+	}
 }
 
 func sameSnapshot(a, b *snapshot.Snapshot) bool {

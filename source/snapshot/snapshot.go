@@ -38,6 +38,8 @@ type Snapshot struct {
 	// KeptBack has, for each sound kustomization and for keelson.yaml, the sorted
 	// paths of the files that would be applied otherwise without it.
 	KeptBack map[string][]string
+	// Encrypted is as in File, for the files of variables.
+	Encrypted map[string]string
 }
 
 // Hides reports whether the file at path could exist without being listed.
@@ -84,6 +86,9 @@ type File struct {
 	Faults   []Fault
 	// Secrets are decrypted values, which no message may show.
 	Secrets []string
+	// Encrypted is set where the file was read with no key. For each encrypted value of the
+	// file and its inputs, named as "FILE: dotted.key", it has a digest of the ciphertext.
+	Encrypted map[string]string
 	// Pins are those of a kustomization that was built.
 	Pins Pins
 	// Text is what could be read of a Broken file, and the HelmChartConfigs of one that is Building.

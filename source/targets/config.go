@@ -30,6 +30,8 @@ type Config struct {
 	approvals  []rule
 	groups     []group
 	substitute patterns
+	// paths and names are all that pick files and clusters.
+	paths, names []mention
 }
 
 // Cluster is a known cluster.

@@ -92,6 +92,7 @@ func Parse(data []byte) (*Config, []snapshot.Fault) {
 	if len(r.faults) > 0 {
 		return nil, r.faults
 	}
+	config.paths, config.names = r.pathsRead, r.namesRead
 	config.index()
 	return &config, nil
 }
@@ -148,6 +149,7 @@ func (r *reader) withAudience(a *audience, known fields) fields {
 	known["clusters"] = r.scalars(func(n *yaml.Node) {
 		r.checkGlob(n)
 		a.names = append(a.names, n.Value)
+		r.namesRead = append(r.namesRead, mention{n.Value, n.Line, n.Column})
 	})
 	known["selector"] = func(n *yaml.Node) {
 		n = r.resolve(n)
@@ -178,7 +180,11 @@ func (r *reader) checkGlob(n *yaml.Node) {
 func (r *reader) paths(into *patterns) func(*yaml.Node) {
 	return r.scalars(func(n *yaml.Node) {
 		r.checkGlob(n)
-		clean := path.Clean(strings.TrimLeft(n.Value, "/"))
+		clean := cleanPattern(n.Value)
+		if placeholder.MatchString(ownPart.ReplaceAllString(clean, "")) {
+			r.fail(n, "use $(cluster.name) or $(cluster.labels.KEY)", "%q has a placeholder that a path can't hold", n.Value)
+		}
+		r.pathsRead = append(r.pathsRead, mention{n.Value, n.Line, n.Column})
 		if clean == ".." || strings.HasPrefix(clean, "../") || strings.Contains(clean, `\`) {
 			r.fail(n, "start from the folder of "+FileName+", with forward slashes", "%q is not a path in the source", n.Value)
 		}

@@ -23,6 +23,8 @@ const (
 type reader struct {
 	faults []snapshot.Fault
 	visits int
+	// pathsRead and namesRead become a Config's paths and names.
+	pathsRead, namesRead []mention
 }
 
 // fields says how to read each key of a mapping.

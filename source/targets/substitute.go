@@ -14,6 +14,7 @@ import (
 	yamlnode "go.yaml.in/yaml/v3"
 	"sigs.k8s.io/yaml"
 
+	"keelson.io/keelson/source/snapshot"
 	"keelson.io/keelson/source/spelling"
 )
 
@@ -184,10 +185,10 @@ func (f *filler) scalar(text string) (any, error) {
 			out.WriteString(whole[1:])
 			continue
 		}
+		value, ok := f.lookUp(name)
 		if f.unknown != nil && strings.HasPrefix(name, "vars.") {
 			return nil, f.unknown
 		}
-		value, ok := f.values[name]
 		if !ok {
 			return nil, f.unset(name)
 		}
@@ -212,6 +213,10 @@ func (f *filler) typed(name, value, kind string) (any, error) {
 		return json.Number(value), nil
 	case kind == "bool" && (value == "true" || value == "false"):
 		return value == "true", nil
+	case kind == "number" && snapshot.IsStandIn(value):
+		return json.Number("1"), nil
+	case kind == "bool" && snapshot.IsStandIn(value):
+		return false, nil
 	case (kind == "number" || kind == "bool") && f.secret[name]:
 		return nil, fmt.Errorf("%s is not a %s; correct it with sops", name, kind)
 	case kind == "number" || kind == "bool":
@@ -220,11 +225,11 @@ func (f *filler) typed(name, value, kind string) (any, error) {
 	return nil, fmt.Errorf("unknown type %q for %s; use number or bool", kind, name)
 }
 
-func (f *filler) unset(name string) error {
+func (v *View) unset(name string) error {
 	hint := "set it under variables in " + FileName
 	if name == "cluster.name" {
 		hint = "set --cluster-name"
-	} else if near := spelling.Nearest(name, slices.Sorted(maps.Keys(f.values))); near != "" {
+	} else if near := spelling.Nearest(name, slices.Sorted(maps.Keys(v.values))); near != "" {
 		hint = "did you mean " + near + "?"
 	} else if strings.HasPrefix(name, "cluster.") {
 		hint = "use cluster.name, or cluster.labels.KEY with --cluster-label"

@@ -54,8 +54,9 @@ func (v *View) Secrets(path, text string) (values []string) {
 		return nil
 	}
 	for _, match := range placeholder.FindAllStringSubmatch(text, -1) {
-		if name := strings.TrimSpace(match[2]); match[1] == "" && v.secret[name] {
-			values = append(values, v.values[name])
+		name := strings.TrimSpace(match[2])
+		if value, _ := v.lookUp(name); match[1] == "" && v.secret[name] {
+			values = append(values, value)
 		}
 	}
 	return values

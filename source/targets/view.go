@@ -27,6 +27,8 @@ type View struct {
 	// unknown says why the variables can't be told.
 	unknown error
 	digest  string
+	// used is set by Recording.
+	used func(name string)
 }
 
 // For gives the view of one cluster. Its faults are all warnings.
@@ -35,20 +37,21 @@ func (c *Config) For(name string, labels map[string]string) (*View, []snapshot.F
 		c = &Config{}
 	}
 	set := c.Labels(name, labels)
-	v := &View{substitute: c.substitute, identity: identityOf(name, set), groups: c.groupsOf(name, set)}
+	v := &View{substitute: c.substitute.forAny(), identity: identityOf(name, set), groups: c.groupsOf(name, set)}
 	for _, r := range c.targets {
-		v.targeted = append(v.targeted, r.patterns...)
+		v.targeted = append(v.targeted, r.patterns.forAny()...)
 		if r.audience.has(name, set) {
-			v.mine = append(v.mine, r.patterns...)
+			v.mine = append(v.mine, r.patterns.forCluster(v.identity)...)
 		}
 	}
 	for _, r := range c.suspends {
 		if r.audience.has(name, set) {
-			v.suspended = append(v.suspended, r.patterns...)
+			v.suspended = append(v.suspended, r.patterns.forCluster(v.identity)...)
 		}
 	}
 	for _, r := range c.retries {
 		if r.audience.has(name, set) {
+			r.patterns = r.patterns.forCluster(v.identity)
 			v.retries = append(v.retries, r)
 		}
 	}

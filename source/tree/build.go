@@ -85,7 +85,7 @@ func (r *reader) startBuild(ctx context.Context, name string) *outcome {
 		Read: func(needed string) ([]byte, error) { return r.open(r.fromTop(needed)) },
 		List: r.listForBuild,
 		Decrypt: func(needed string, data []byte) ([]byte, error) {
-			plain, fault := sops.DecryptFile(needed, data, r.useKeys, &r.secrets)
+			plain, fault := sops.DecryptFile(r.fromTop(needed), data, r.useKeys, &r.secrets)
 			if fault != nil {
 				return nil, *fault
 			}

@@ -23,8 +23,7 @@ type control struct {
 	manifest bool
 	// filled says that a keelson.yaml has more than comments in it.
 	filled   bool
-	view     *targets.View
-	warnings []snapshot.Fault
+	config   *targets.Config
 	patterns []gitignore.Pattern
 	outline  kustomize.Outline
 	data     []byte
@@ -59,13 +58,14 @@ func (p *pass) readControl(entry *Entry, parse func([]byte) (control, error)) (c
 // readTargets sets the view, and reports whether keelson.yaml gave it.
 func (p *pass) readTargets() (bool, error) {
 	if entry := p.entries[targets.FileName]; entry != nil {
-		parsed, err := p.readControl(entry, p.parseTargets)
+		parsed, err := p.readControl(entry, parseTargets)
 		if err != nil {
 			return false, asFault(entry.Path, err)
 		}
 		if !parsed.manifest {
-			p.warnings = parsed.warnings
-			p.view = parsed.view.WithFiles(p.readVariables)
+			p.config = parsed.config
+			p.view, p.warnings = p.config.For(p.options.ClusterName, p.options.ClusterLabels)
+			p.view = p.view.WithFiles(p.readVariables)
 			return true, nil
 		}
 	}
@@ -73,14 +73,13 @@ func (p *pass) readTargets() (bool, error) {
 	return false, nil
 }
 
-func (p *pass) parseTargets(data []byte) (control, error) {
+func parseTargets(data []byte) (control, error) {
 	config, err := targets.Load(data)
 	if config == nil {
 		return control{manifest: err == nil}, err
 	}
-	view, warnings := config.For(p.options.ClusterName, p.options.ClusterLabels)
 	documents, _ := document.ParseNodes(data) // Load has parsed the same text.
-	return control{view: view, warnings: warnings, filled: len(documents) > 0}, nil
+	return control{config: config, filled: len(documents) > 0}, nil
 }
 
 // isChart reports whether a Chart.yaml makes its folder a Helm chart. An unreadable

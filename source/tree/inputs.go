@@ -21,7 +21,9 @@ type outcome struct {
 	variables, keys string
 	// substituted says that the file has placeholders, or may have.
 	substituted bool
-	build       buildState
+	// placeholders are those whose values were looked up.
+	placeholders map[string]bool
+	build        buildState
 }
 
 // input is one path that was read. With no stamp, it is read again next time.

@@ -18,7 +18,7 @@ import (
 
 // refresh reads a unit, and parses or builds it if its content has changed.
 func (p *pass) refresh(ctx context.Context, u *unit) *outcome {
-	r := reader{pass: p, contents: map[string]content{}, outcome: outcome{variables: p.view.Digest()}}
+	r := reader{pass: p, contents: map[string]content{}, outcome: outcome{variables: p.view.Digest(), placeholders: map[string]bool{}}}
 	if same := r.restamp(p.old.outcomes[u.path]); same != nil {
 		return same
 	}
@@ -40,7 +40,7 @@ func (r *reader) conclude(name string, result manifest.Result) *outcome {
 	if !r.writing {
 		made.file = snapshot.File{
 			Path: name, Checksum: checksum(made.inputs, result),
-			State: result.State, Objects: result.Objects, Faults: result.Faults, Secrets: r.secrets.List(),
+			State: result.State, Objects: result.Objects, Faults: result.Faults, Secrets: r.secrets.List(), Encrypted: r.secrets.Encrypted,
 		}
 	}
 	if made.file.State == snapshot.Broken {
@@ -84,7 +84,7 @@ func (r *reader) parse(name string) manifest.Result {
 	documents := manifest.Documents(name, text)
 	if sops.Suspect(text) {
 		all := slices.Collect(documents)
-		if fault := r.decrypt(text, all); fault != nil {
+		if fault := r.decrypt(name, text, all); fault != nil {
 			return broken(name, *fault)
 		}
 		documents = slices.Values(all)
@@ -94,7 +94,7 @@ func (r *reader) parse(name string) manifest.Result {
 
 // decrypt opens the documents in place. It leaves alone a file that won't be
 // applied anyway: one that doesn't parse, or is some other tool's secret.
-func (r *reader) decrypt(text []byte, documents []document.Document) *snapshot.Fault {
+func (r *reader) decrypt(name string, text []byte, documents []document.Document) *snapshot.Fault {
 	roots := make([]*document.Value, len(documents))
 	for i := range documents {
 		roots[i] = documents[i].Root
@@ -105,7 +105,7 @@ func (r *reader) decrypt(text []byte, documents []document.Document) *snapshot.F
 	if slices.Contains(roots, nil) || !slices.ContainsFunc(roots, mayBeManifest) || !slices.ContainsFunc(roots, sops.Encrypted) {
 		return nil
 	}
-	plain, fault := sops.Decrypt(sops.Roots(text), r.useKeys(), &r.secrets)
+	plain, fault := sops.Decrypt(name, sops.Roots(text), r.useKeys(), &r.secrets)
 	for i := range plain {
 		documents[i].Root = plain[i]
 	}

@@ -43,6 +43,7 @@ func (p *pass) plan() ([]unit, error) {
 		return nil, err
 	}
 	l := p.findLayout()
+	p.layout = l
 	overlay, err := p.findOverlay(l)
 	if err != nil {
 		return nil, err

@@ -66,6 +66,10 @@ type Options struct {
 	Source string
 	// AgeKeyFile holds the private keys that decrypt SOPS files.
 	AgeKeyFile string
+	// NoDecrypt uses no key, and gives each encrypted value a stand-in. Such a snapshot is not to be applied.
+	NoDecrypt bool
+	// Advise adds warnings of what is allowed but likely a slip, such as a target that matches no file.
+	Advise bool
 	// ClusterName and ClusterLabels select targets and variables in keelson.yaml.
 	ClusterName   string
 	ClusterLabels map[string]string
@@ -88,6 +92,8 @@ type Builder struct {
 	mutex    chan struct{}
 	cache    cache
 	watchers watchers
+	// shared is set in a Fleet, whose tree never changes. It has each file's outcomes for earlier clusters.
+	shared map[string]*memo[*outcome]
 }
 
 // cache is what one build leaves for the next, by path.
@@ -109,9 +115,15 @@ type pass struct {
 	options   Options
 	old, next cache
 	entries   map[string]*Entry
-	view      *targets.View
-	warnings  []snapshot.Fault
-	keys      func() *sops.Keys
+	shared    map[string]*memo[*outcome]
+	layout    layout
+	// config is nil without a keelson.yaml.
+	config   *targets.Config
+	view     *targets.View
+	warnings []snapshot.Fault
+	keys     func() *sops.Keys
+	// variables collects what is encrypted in the files of variables.
+	variables sops.Secrets
 
 	// These serve builds: the stamp of the bundle, a record's pins, and the call that asks for another pass.
 	bundle       func() string
@@ -129,18 +141,7 @@ func (b *Builder) Build(ctx context.Context, tree Tree) (*snapshot.Snapshot, err
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	p := &pass{
-		Tree: tree, options: b.options, old: b.cache,
-		next:    cache{controls: map[string]control{}},
-		entries: make(map[string]*Entry, len(tree.Entries)),
-		keys:    sync.OnceValue(func() *sops.Keys { return sops.LoadKeys(b.options.AgeKeyFile) }),
-
-		bundle: sync.OnceValue(b.options.bundleStamp), wake: b.watchers.wake,
-		recordedPins: func(path string) snapshot.Pins { return snapshot.RecordedPins(ctx, path) },
-	}
-	for i := range tree.Entries {
-		p.entries[tree.Entries[i].Path] = &tree.Entries[i]
-	}
+	p := b.newPass(ctx, tree)
 	units, err := p.plan()
 	if err != nil {
 		return nil, err
@@ -157,6 +158,29 @@ func (b *Builder) Build(ctx context.Context, tree Tree) (*snapshot.Snapshot, err
 	return result, nil
 }
 
+func (b *Builder) newPass(ctx context.Context, tree Tree) *pass {
+	p := &pass{
+		Tree: tree, options: b.options, old: b.cache, shared: b.shared,
+		next:    cache{controls: map[string]control{}},
+		entries: make(map[string]*Entry, len(tree.Entries)),
+		keys:    sync.OnceValue(b.options.loadKeys),
+
+		bundle: sync.OnceValue(b.options.bundleStamp), wake: b.watchers.wake,
+		recordedPins: func(path string) snapshot.Pins { return snapshot.RecordedPins(ctx, path) },
+	}
+	for i := range tree.Entries {
+		p.entries[tree.Entries[i].Path] = &tree.Entries[i]
+	}
+	return p
+}
+
+func (o Options) loadKeys() *sops.Keys {
+	if o.NoDecrypt {
+		return sops.NoKeys()
+	}
+	return sops.LoadKeys(o.AgeKeyFile)
+}
+
 // load gives an outcome to each unit that is to be read.
 func (p *pass) load(ctx context.Context, units []unit) error {
 	var group errgroup.Group
@@ -164,6 +188,10 @@ func (p *pass) load(ctx context.Context, units []unit) error {
 	for i := range units {
 		u := &units[i]
 		if u.state != "" {
+			continue
+		}
+		if same := p.shared[u.path].find(p.view); same != nil {
+			u.outcome = same
 			continue
 		}
 		if old := p.old.outcomes[u.path]; p.untouched(old) {
@@ -185,11 +213,12 @@ func (p *pass) assemble(units []unit) *snapshot.Snapshot {
 	p.next.outcomes = make(map[string]*outcome, len(units))
 	p.next.files = make(map[string]*snapshot.File, len(units))
 	result := &snapshot.Snapshot{
-		Revision: p.Revision,
-		Files:    make([]*snapshot.File, 0, len(units)),
-		Unknown:  slices.Clone(p.Unknown),
-		Approved: p.view.Approved(),
-		KeptBack: p.keptBack(units),
+		Revision:  p.Revision,
+		Files:     make([]*snapshot.File, 0, len(units)),
+		Unknown:   slices.Clone(p.Unknown),
+		Approved:  p.view.Approved(),
+		KeptBack:  p.keptBack(units),
+		Encrypted: p.variables.Encrypted,
 	}
 	built, values := builtInputs(units), valuesInputs(units)
 	for _, u := range units {
@@ -222,6 +251,9 @@ func (p *pass) assemble(units []unit) *snapshot.Snapshot {
 		}
 	}
 	result.Faults = append(result.Faults, p.warnings...)
+	if p.options.Advise {
+		result.Faults = append(result.Faults, p.advice(units)...)
+	}
 	if result.Revision == "" {
 		result.Revision = revision(result.Files)
 	}

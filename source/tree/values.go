@@ -7,18 +7,19 @@ import (
 
 // manifestOptions says how the objects of the file at name get their variables and values files.
 func (r *reader) manifestOptions(name string) manifest.Options {
-	options := manifest.Options{Source: r.options.Source, ValuesFile: r.valuesFile}
+	options := manifest.Options{Source: r.options.Source, ValuesFile: r.valuesFile, StandIns: r.options.NoDecrypt}
+	view := r.view.Recording(func(placeholder string) { r.outcome.placeholders[placeholder] = true })
 	if r.view.Digest() != "" {
 		options.Substitute = func(json []byte) ([]byte, error) {
-			for _, value := range r.view.Secrets(name, string(json)) {
+			for _, value := range view.Secrets(name, string(json)) {
 				r.secrets.Mask(value)
 			}
-			return r.view.Substitute(name, json)
+			return view.Substitute(name, json)
 		}
 	}
 	encrypted := r.outcome.keys != ""
 	options.Decrypted = func(scalar string) bool {
-		return encrypted && r.secrets.Holds(scalar) || len(r.view.Secrets(name, scalar)) > 0
+		return encrypted && r.secrets.Holds(scalar) || len(view.Secrets(name, scalar)) > 0
 	}
 	return options
 }

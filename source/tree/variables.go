@@ -33,7 +33,7 @@ func (p *pass) decryptVariables(name string) (file targets.VariableFile, err err
 	if err != nil {
 		return file, err
 	}
-	text, encrypted, err := decryptText(name, kept.data, p.keys, new(sops.Secrets))
+	text, encrypted, err := decryptText(name, kept.data, p.keys, &p.variables)
 	if err != nil {
 		return file, err
 	}

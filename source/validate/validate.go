@@ -43,7 +43,7 @@ func Snapshot(s *snapshot.Snapshot) []snapshot.Fault {
 	count, complete := 0, len(s.Unknown) == 0
 	for _, file := range s.Files {
 		count += len(file.Objects)
-		complete = complete && file.State != snapshot.Broken && file.State != snapshot.Writing && file.State != snapshot.Building
+		complete = complete && !file.HidesObjects()
 	}
 	var faults []snapshot.Fault
 	var charts, configs []place

@@ -34,6 +34,8 @@ type Options struct {
 	ValuesFile func(name string) (text []byte, encrypted bool, err error)
 	// Source names the source in the address of a chart that is given by a relative path.
 	Source string
+	// StandIns says that encrypted values have been replaced, not decrypted.
+	StandIns bool
 }
 
 // Result is what a file holds.

@@ -35,6 +35,10 @@ func (p *parser) object(v *document.Value) {
 		}
 	}
 	errors, faults := p.errors, len(p.faults)
+	if p.StandIns && snapshot.HoldsStandIn(string(json)) {
+		v = p.fitStandIns(v)
+		json = p.encode(v)
+	}
 	p.checkIdentity(v)
 	if p.errors > errors {
 		return

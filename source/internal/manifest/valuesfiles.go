@@ -83,6 +83,9 @@ func (p *parser) readValuesFile(name string, namedAt document.Position) (layers 
 		if root == nil {
 			continue
 		}
+		if p.StandIns && snapshot.IsStandIn(root.Str()) {
+			root = hiddenValues(root.Text)
+		}
 		if root.Kind != document.Map {
 			addInFile(root.Fault(`write them as "key: value", with a space after the colon`, "the values are %s, not a map", root.Kind))
 			continue

@@ -32,7 +32,7 @@ func DecryptFile(name string, data []byte, keys func() *Keys, secrets *Secrets) 
 		if saved, err := document.ToUTF8(data); err == nil && !flatMACWithCR.Match(saved) {
 			text = saved
 		}
-		return decryptDotenv(text, keys(), secrets)
+		return decryptDotenv(name, text, keys(), secrets)
 	}
 	roots := Roots(text)
 	if slices.Contains(roots, nil) || !slices.ContainsFunc(roots, Encrypted) {
@@ -42,7 +42,7 @@ func DecryptFile(name string, data []byte, keys func() *Keys, secrets *Secrets) 
 		}
 		return data, nil
 	}
-	plain, fault := Decrypt(roots, keys(), secrets)
+	plain, fault := Decrypt(name, roots, keys(), secrets)
 	if fault != nil {
 		return nil, fault
 	}
@@ -61,7 +61,7 @@ func DecryptFile(name string, data []byte, keys func() *Keys, secrets *Secrets) 
 	return out, nil
 }
 
-func decryptDotenv(text []byte, keys *Keys, secrets *Secrets) ([]byte, *snapshot.Fault) {
+func decryptDotenv(name string, text []byte, keys *Keys, secrets *Secrets) ([]byte, *snapshot.Fault) {
 	root, metadata := document.Value{Kind: document.Map}, document.Value{Kind: document.Map}
 	for number, line := range strings.Split(string(text), "\n") {
 		key, value, found := strings.Cut(line, "=")
@@ -70,12 +70,12 @@ func decryptDotenv(text []byte, keys *Keys, secrets *Secrets) ([]byte, *snapshot
 		}
 		field := document.Child{Key: key, Value: document.Text(strings.ReplaceAll(value, `\n`, "\n"))}
 		field.Line = int32(number + 1)
-		name, isMetadata := strings.CutPrefix(key, "sops_")
-		switch part := flatRecipient.FindStringSubmatch(name); {
+		setting, isMetadata := strings.CutPrefix(key, "sops_")
+		switch part := flatRecipient.FindStringSubmatch(setting); {
 		case !isMetadata:
 			root.Children = append(root.Children, field)
 		case part == nil:
-			metadata = metadata.With(name, field.Value)
+			metadata = metadata.With(setting, field.Value)
 		default:
 			metadata = metadata.With(part[1], withRecipientField(metadata.Get(part[1]), part[2], part[3], field.Value))
 		}
@@ -83,7 +83,7 @@ func decryptDotenv(text []byte, keys *Keys, secrets *Secrets) ([]byte, *snapshot
 	if len(metadata.Children) > 0 {
 		root = root.With("sops", metadata)
 	}
-	plain, fault := Decrypt([]*document.Value{&root}, keys, secrets)
+	plain, fault := Decrypt(name, []*document.Value{&root}, keys, secrets)
 	if fault != nil {
 		return nil, fault
 	}

@@ -31,6 +31,8 @@ type Keys struct {
 	// skipped says which parts of the file are of no use, and why.
 	skipped []string
 	problem string
+	// standIns marks the result of NoKeys.
+	standIns bool
 }
 
 // keyPart is an armored block, or else a line that is no comment.
@@ -96,8 +98,8 @@ func (k *Keys) aside() string {
 	return " (" + strings.Join(k.skipped, "; ") + ")"
 }
 
-// dataKey opens the file's own key with whichever private key fits.
-func (k *Keys) dataKey(metadata *document.Value) ([]byte, *snapshot.Fault) {
+// recipientsOf gives those for whom a file's key is encrypted, or says why no key file could open it.
+func recipientsOf(metadata *document.Value) ([]document.Child, *snapshot.Fault) {
 	group, groups := metadata, metadata.Get("key_groups").All()
 	if len(groups) == 1 {
 		group = &groups[0].Value
@@ -115,7 +117,17 @@ func (k *Keys) dataKey(metadata *document.Value) ([]byte, *snapshot.Fault) {
 	case len(recipients) == 0:
 		return nil, new(metadata.Fault("add one with sops rotate --add-age",
 			"the file is encrypted with SOPS, but not to an age recipient or an OpenPGP key"))
-	case k.problem != "":
+	}
+	return recipients, nil
+}
+
+// dataKey opens the file's own key with whichever private key fits.
+func (k *Keys) dataKey(metadata *document.Value) ([]byte, *snapshot.Fault) {
+	recipients, fault := recipientsOf(metadata)
+	if fault != nil {
+		return nil, fault
+	}
+	if k.problem != "" {
 		return nil, new(metadata.Fault("give the age private key with --age-key-file, which takes SSH and OpenPGP keys too",
 			"the file is encrypted with SOPS, and %s", k.problem))
 	}

@@ -14,6 +14,15 @@ import (
 // Secrets collects decrypted values. The zero value is ready to use.
 type Secrets struct {
 	exact, masked map[string]bool
+	// Encrypted is as in snapshot.File.
+	Encrypted map[string]string
+}
+
+func (s *Secrets) noteEncrypted(label, digest string) {
+	if s.Encrypted == nil {
+		s.Encrypted = map[string]string{}
+	}
+	s.Encrypted[label] = digest
 }
 
 // List returns what no message may show, in the forms it may take, sorted.

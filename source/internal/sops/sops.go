@@ -52,12 +52,15 @@ func Roots(text []byte) (roots []*document.Value) {
 
 // Decrypt opens all the documents of one file, checks their MAC, and adds what
 // was hidden to secrets. The roots are from Roots.
-func Decrypt(roots []*document.Value, keys *Keys, secrets *Secrets) ([]*document.Value, *snapshot.Fault) {
+func Decrypt(name string, roots []*document.Value, keys *Keys, secrets *Secrets) ([]*document.Value, *snapshot.Fault) {
 	first := slices.IndexFunc(roots, func(root *document.Value) bool { return root.Get("sops").Is(document.Map) })
 	if first < 0 {
 		return nil, new(roots[0].Fault(editHint, "the file has encrypted values but no sops section"))
 	}
 	metadata := roots[first].Get("sops")
+	if keys.standIns {
+		return withStandIns(name, roots, metadata, secrets)
+	}
 	key, fault := keys.dataKey(metadata)
 	if fault != nil {
 		return nil, fault
@@ -155,25 +158,30 @@ func (d *decrypter) addClear(v document.Value) {
 	}
 }
 
-func (d *decrypter) open(sealed, associated string) (text, kind string, ok bool) {
+// partsOf gives the data, nonce and tag of an encrypted value, and its type.
+func partsOf(sealed string) (parts [3][]byte, kind string, ok bool) {
 	match := envelope.FindStringSubmatch(sealed)
 	if match == nil {
-		return "", "", false
+		return parts, "", false
 	}
-	var parts [3][]byte
 	for i := range parts {
 		var err error
 		parts[i], err = base64.StdEncoding.DecodeString(match[i+1])
 		if err != nil {
-			return "", "", false
+			return parts, "", false
 		}
 	}
-	data, nonce, tag := parts[0], parts[1], parts[2]
-	if len(nonce) != nonceSize {
+	return parts, match[4], len(parts[1]) == nonceSize
+}
+
+func (d *decrypter) open(sealed, associated string) (text, kind string, ok bool) {
+	parts, kind, ok := partsOf(sealed)
+	if !ok {
 		return "", "", false
 	}
+	data, nonce, tag := parts[0], parts[1], parts[2]
 	plain, err := d.aead.Open(nil, nonce, slices.Concat(data, tag), []byte(associated))
-	return string(plain), match[4], err == nil
+	return string(plain), kind, err == nil
 }
 
 func setTyped(v *document.Value, text, kind string) bool {
