@@ -10,7 +10,6 @@ import (
 
 	"keelson.io/keelson/source/internal/document"
 	"keelson.io/keelson/source/internal/kustomize"
-	"keelson.io/keelson/source/snapshot"
 	"keelson.io/keelson/source/targets"
 )
 

@@ -1,6 +1,7 @@
 package validate
 
 import (
+	"strconv"
 	"strings"
 
 	"keelson.io/keelson/source/internal/document"
@@ -60,6 +61,27 @@ func (t *Text) Locate(start int, keys ...string) (line, column int) {
 	return int(at.Line), int(at.Column)
 }
 
+// ValuesFiles gives the paths in keelson.io/values-files of an object in the file at path, the lowest first.
+func ValuesFiles(path string, annotations map[string]string) []string {
+	return manifest.ValuesFiles(path, annotations)
+}
+
+// Sets reports whether the object that starts on line start has a value at the keys, in its spec.valuesContent.
+func (t *Text) Sets(start int, keys ...string) bool {
+	_, _, found := ReadText("", []byte(t.objects[start].Get("spec").Get("valuesContent").Str())).LocateValue(keys...)
+	return found
+}
+
+// LocateValue finds the last place where a file of values sets the one at the keys, or a list or scalar above it.
+func (t *Text) LocateValue(keys ...string) (line, column int, found bool) {
+	for doc := range document.Read(t.text, false) {
+		if at, rest := descend(doc.Root, document.Position{}, keys); at.Line > 0 && !rest.value.Is(document.Map) {
+			line, column, found = int(at.Line), int(at.Column), true
+		}
+	}
+	return line, column, found
+}
+
 // remainder is the keys that could not be followed from a value.
 type remainder struct {
 	value *document.Value
@@ -73,6 +95,9 @@ func descend(v *document.Value, at document.Position, keys []string) (document.P
 	whole := strings.Join(keys, ".")
 	for i := range v.All() {
 		switch child := &v.Children[i]; {
+		case v.Kind == document.List && strconv.Itoa(i) == keys[0]:
+			return descend(&child.Value, child.Position, keys[1:])
+		case v.Kind == document.List:
 		case child.Key == keys[0]:
 			return descend(&child.Value, child.KeyAt, keys[1:])
 		case child.Key == whole || strings.HasPrefix(child.Key, whole+".") || strings.HasPrefix(child.Key, whole+"["):

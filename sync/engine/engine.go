@@ -64,6 +64,8 @@ type Options struct {
 	// ReadyWithin and RollbackOnFailure are for HelmCharts that lack the annotations of those names.
 	ReadyWithin       time.Duration
 	RollbackOnFailure bool
+	// APIVersions are those that charts see in Preview, beside the cluster's and the sources'.
+	APIVersions []string
 	// OnLead, if set, is called before each turn of this server's at the work,
 	// with a context that ends with the turn. The sources are then read again.
 	OnLead func(context.Context)

@@ -36,6 +36,8 @@ type loops struct {
 	charts   *charts.Loop
 	reader   *files.Reader
 	files    *files.Loop
+	// assumedAPIs is Options.APIVersions in a dry run.
+	assumedAPIs []string
 }
 
 // open makes the loops and starts their watches, which last until ctx ends.

@@ -25,6 +25,7 @@ func (e *Engine) Preview(ctx context.Context) (*preview.Report, error) {
 	}
 	l := e.open(ctx, reconcile.DryRun)
 	defer l.pool.Close()
+	l.assumedAPIs = e.options.APIVersions
 	if err := l.awaitRecords(ctx); err != nil {
 		return nil, err
 	}
@@ -61,6 +62,7 @@ func (l *loops) dryRun(ctx context.Context) []*dryrun.Step {
 func (l *loops) dryRunToEnd(ctx context.Context) []*dryrun.Step {
 	client := l.deps.Client
 	cluster := dryrun.Cluster{Installed: missingCRDs(client), HasNamespace: namespaceCheck(ctx, client), Graph: l.deps.Graph}
+	cluster.AssumedAPIs = l.assumedAPIs
 	files := l.files.NewDryRun()
 	var chartSteps []*dryrun.Step
 	overlay := func() *dryrun.Overlay {
@@ -90,10 +92,16 @@ func (l *loops) dryRunToEnd(ctx context.Context) []*dryrun.Step {
 }
 
 // chartsMayChange reports whether the releases' dry runs, made with the overlay
-// before, are worth repeating: a blocked one may want what another now deletes.
+// before, are worth repeating: one may want what another now deletes or defines.
 func chartsMayChange(steps []*dryrun.Step, before, now *dryrun.Overlay) bool {
-	freed := now.Deletions() > before.Deletions() && slices.ContainsFunc(steps, (*dryrun.Step).Blocked)
-	return freed || !maps.Equal(chartInputs(before), chartInputs(now))
+	oldAPIs := before.APIs()
+	newAPIs := slices.DeleteFunc(now.APIs(), func(name string) bool { return slices.Contains(oldAPIs, name) })
+	freed := now.Deletions() > before.Deletions() || len(newAPIs) > 0
+	mayGain := func(step *dryrun.Step) bool {
+		isNew := func(name string) bool { return slices.Contains(newAPIs, name) }
+		return freed && step.Blocked() || step.Release != nil && slices.ContainsFunc(step.Release.Missing, isNew)
+	}
+	return slices.ContainsFunc(steps, mayGain) || !maps.Equal(chartInputs(before), chartInputs(now))
 }
 
 // chartInputs lists the files' changes that a release's dry run depends on.

@@ -9,7 +9,6 @@ import (
 	"keelson.io/keelson/source/chart/render"
 	"keelson.io/keelson/source/snapshot"
 	"keelson.io/keelson/sync/api"
-	"keelson.io/keelson/sync/internal/inputs"
 )
 
 // Bundle is what a site with no internet needs for its sources.
@@ -32,6 +31,8 @@ type BundledChart struct {
 // Bundle fetches every chart that the sources name into the store's static
 // directory. Credentials that they lack are read from cluster, unless it is nil.
 func (o *Offline) Bundle(ctx context.Context, cluster *kube.Client) (Bundle, error) {
+	o, done := o.withCache()
+	defer done()
 	s := o.survey()
 	b := Bundle{Charts: []BundledChart{}, Images: []string{}, Findings: append([]snapshot.Fault{}, s.whole.Faults...)}
 	for _, file := range s.whole.Files {
@@ -48,7 +49,8 @@ func (o *Offline) Bundle(ctx context.Context, cluster *kube.Client) (Bundle, err
 		s.decrypted = append(s.decrypted, result.Secrets...)
 		b.addImages(result.Objects...)
 		if result.err != nil {
-			b.Findings = append(b.Findings, s.at(o, snapshot.Fault{Cause: "its images are not listed, as it doesn't render: " + result.err.Error()}))
+			cause := "its images are not listed, as it doesn't render: " + result.err.Error()
+			b.Findings = append(b.Findings, s.at(o, snapshot.Fault{Cause: cause, Hint: result.apiHint()}))
 		}
 		for _, name := range result.Lacking {
 			b.Findings = append(b.Findings, s.at(o, snapshot.Fault{Warning: true, Cause: "Secret " + name + " is not in the source",
@@ -71,8 +73,7 @@ func (b *Bundle) addImages(objects ...object.Wanted) {
 
 // fetchInto returns the HelmCharts whose charts could not be had.
 func (s *survey) fetchInto(ctx context.Context, b *Bundle, cluster *kube.Client) map[*stated]bool {
-	objects, helmCharts := s.chartInputs()
-	expander := inputs.Expander{Objects: objects, Store: s.offline.Store}
+	expander, helmCharts := s.expander()
 	found, errs := make([]BundledChart, len(helmCharts)), make([]error, len(helmCharts))
 	object.Parallel(len(helmCharts), func(i int) {
 		archive, err := expander.Bundle(ctx, helmCharts[i].Ref, cluster)

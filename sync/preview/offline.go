@@ -2,7 +2,6 @@ package preview
 
 import (
 	"cmp"
-	"context"
 	"io/fs"
 	"slices"
 
@@ -14,8 +13,6 @@ import (
 	"keelson.io/keelson/source/snapshot"
 	"keelson.io/keelson/source/validate"
 	"keelson.io/keelson/sync/api"
-	"keelson.io/keelson/sync/internal/dryrun"
-	"keelson.io/keelson/sync/internal/inputs"
 )
 
 // Source is a source that has been read.
@@ -34,6 +31,10 @@ type Offline struct {
 	Pool render.Options
 	// KubeVersion is what charts see; empty means render.DefaultKubeVersion.
 	KubeVersion string
+	// APIVersions are those that charts see beside the built-in ones and those of the sources' CRDs.
+	APIVersions []string
+	// Cache, if set, takes the place of Pool, and spares work that an earlier call has done.
+	Cache *Cache
 	// Fetch allows charts to be fetched over the network.
 	Fetch bool
 	// TrustedNamespaces, if not nil, are the only ones whose HelmCharts may do
@@ -58,13 +59,24 @@ type survey struct {
 	whole   *snapshot.Snapshot
 	objects []*stated
 	byRef   map[object.Ref]*stated
-	texts   map[*snapshot.File]*validate.Text
+	// texts is by a file's name in findings.
+	texts map[string]*validate.Text
 	// decrypted are the values that were encrypted.
 	decrypted []string
 }
 
+// withCache gives the settings with a Cache, and the call that ends one made for the purpose.
+func (o *Offline) withCache() (*Offline, func()) {
+	if o.Cache != nil {
+		return o, func() {}
+	}
+	cached := *o
+	cached.Cache = NewCache(o.Pool)
+	return &cached, cached.Cache.Close
+}
+
 func (o *Offline) survey() *survey {
-	s := &survey{offline: o, whole: &snapshot.Snapshot{}, byRef: map[object.Ref]*stated{}, texts: map[*snapshot.File]*validate.Text{}}
+	s := &survey{offline: o, whole: &snapshot.Snapshot{}, byRef: map[object.Ref]*stated{}, texts: map[string]*validate.Text{}}
 	for i := range o.Sources {
 		source := &o.Sources[i]
 		s.whole.Unknown = append(s.whole.Unknown, source.Snapshot.Unknown...)
@@ -115,52 +127,17 @@ func (s *survey) at(o *stated, fault snapshot.Fault, keys ...string) snapshot.Fa
 		fault.Cause = o.String() + ": " + fault.Cause // What kustomize built has no lines.
 		return fault
 	}
-	if s.texts[o.file] == nil {
-		data, _ := fs.ReadFile(o.source.Files, o.file.Path) // The object's line is still known.
-		s.texts[o.file] = validate.ReadText(o.file.Path, data)
-	}
-	fault.Line, fault.Column = s.texts[o.file].Locate(o.line, keys...)
+	fault.Line, fault.Column = s.text(o.source, o.file.Path).Locate(o.line, keys...)
 	return fault
 }
 
-// expansion is what came of rendering a HelmChart.
-type expansion struct {
-	inputs.Expansion
-	err error
-}
-
-// chartInputs gives the objects that charts can read, and the HelmCharts among
-// them in the order of their files.
-func (s *survey) chartInputs() (inputs dryrun.Objects, helmCharts []*stated) {
-	inputs = dryrun.Objects{}
-	for _, o := range s.objects {
-		if s.byRef[o.Ref] != o || !api.IsHelmKind(o.Ref) && !o.Is(kube.Secrets) && !o.Is(kube.ConfigMaps) {
-			continue
-		}
-		if stored, err := dryrun.AsStored(&o.Wanted, nil, nil); err == nil {
-			inputs[o.Ref] = stored
-			if o.Is(api.HelmCharts) {
-				helmCharts = append(helmCharts, o)
-			}
-		}
+func (s *survey) text(source *Source, path string) *validate.Text {
+	name := s.name(source, path)
+	if s.texts[name] == nil {
+		data, _ := fs.ReadFile(source.Files, path) // An object's line is still known.
+		s.texts[name] = validate.ReadText(path, data)
 	}
-	return inputs, helmCharts
-}
-
-// expand renders every HelmChart.
-func (s *survey) expand(ctx context.Context) map[*stated]expansion {
-	objects, helmCharts := s.chartInputs()
-	pool := render.NewPool(s.offline.Pool)
-	defer pool.Close()
-	expander := inputs.Expander{Objects: objects, Store: s.offline.Store, Pool: pool, Trusted: s.offline.TrustedNamespaces}
-	expander.KubeVersion, expander.Fetch = s.offline.KubeVersion, s.offline.Fetch
-	results := make([]expansion, len(helmCharts))
-	object.Parallel(len(helmCharts), func(i int) { results[i].Expansion, results[i].err = expander.Expand(ctx, helmCharts[i].Ref) })
-	byChart := make(map[*stated]expansion, len(results))
-	for i, result := range results {
-		byChart[helmCharts[i]] = result
-	}
-	return byChart
+	return s.texts[name]
 }
 
 // finish masks the faults and puts them in the order of their places.
@@ -169,8 +146,10 @@ func (s *survey) finish(faults []snapshot.Fault) []snapshot.Fault {
 	for i := range faults {
 		faults[i].Cause, faults[i].Hint = m.Message(faults[i].Cause), m.Message(faults[i].Hint)
 	}
-	slices.SortStableFunc(faults, func(a, b snapshot.Fault) int {
-		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line), cmp.Compare(a.Column, b.Column))
-	})
+	slices.SortStableFunc(faults, byPlace)
 	return slices.Compact(faults)
+}
+
+func byPlace(a, b snapshot.Fault) int {
+	return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line), cmp.Compare(a.Column, b.Column))
 }

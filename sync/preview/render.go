@@ -35,6 +35,8 @@ type Document struct {
 // Render returns the objects of the sources in the order of their files. The
 // faults that are no warnings mean that some are missing, or in two files.
 func (o *Offline) Render(ctx context.Context, options RenderOptions) ([]Document, []snapshot.Fault, error) {
+	o, done := o.withCache()
+	defer done()
 	s := o.survey()
 	faults := slices.Concat(s.whole.Faults, validate.Snapshot(s.whole))
 	for _, file := range s.whole.Files {
@@ -61,7 +63,7 @@ func (o *Offline) Render(ctx context.Context, options RenderOptions) ([]Document
 		if !expanded {
 			continue
 		}
-		faults = append(faults, s.chartFaults(stated, e)...)
+		faults = append(faults, s.chartFaults(ctx, stated, e)...)
 		if e.err != nil {
 			faults[len(faults)-1].Warning = false // Its objects are missing all the same.
 		}

@@ -4,15 +4,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
 
 	"keelson.io/keelson/apply/kube"
 	"keelson.io/keelson/apply/object"
-	"keelson.io/keelson/apply/redact"
+	"keelson.io/keelson/apply/release"
 	"keelson.io/keelson/source/snapshot"
 	"keelson.io/keelson/source/validate"
 	"keelson.io/keelson/sync/api"
@@ -31,10 +29,40 @@ type Verdict struct {
 	Unchecked []string `json:"uncheckedCharts,omitempty"`
 }
 
+// Evaluation is a Verdict with the charts that were rendered for it.
+type Evaluation struct {
+	Verdict
+	// Charts are in the order of their files.
+	Charts []RenderedChart
+}
+
+// RenderedChart is what came of one HelmChart.
+type RenderedChart struct {
+	HelmChart kube.Key
+	File      string
+	Chart     release.Chart
+	// Objects may be shared with other evaluations, and so must not be changed.
+	Objects []object.Wanted
+	// Secrets are the values that came from Secrets. Err may hold some.
+	Secrets []string
+	Err     error
+}
+
 // Validate checks the sources. It is stricter than a sync, which applies what
 // it can: whatever would be ignored is a fault here.
 func (o *Offline) Validate(ctx context.Context) (Verdict, error) {
-	s := o.survey()
+	evaluation, err := o.Evaluate(ctx)
+	return evaluation.Verdict, err
+}
+
+// Evaluate is Validate, and also gives the objects of the charts.
+func (o *Offline) Evaluate(ctx context.Context) (Evaluation, error) {
+	o, done := o.withCache()
+	defer done()
+	return o.survey().evaluate(ctx), context.Cause(ctx)
+}
+
+func (s *survey) evaluate(ctx context.Context) Evaluation {
 	verdict := Verdict{Objects: len(s.objects)}
 	faults := append([]snapshot.Fault{}, s.whole.Faults...)
 	for _, file := range s.whole.Files {
@@ -47,16 +75,27 @@ func (o *Offline) Validate(ctx context.Context) (Verdict, error) {
 		}
 	}
 	faults = slices.Concat(faults, s.crossFaults(), s.dependencyFaults(), s.placeholders(), s.foreignFaults())
-	for chart, e := range s.expand(ctx) {
+	expansions := s.expand(ctx)
+	kinds := s.kinds(expansions)
+	faults = append(faults, s.fieldFaults(kinds)...)
+	var charts []RenderedChart
+	for _, o := range s.objects {
+		e, isChart := expansions[o]
+		if !isChart {
+			continue
+		}
+		charts = append(charts, RenderedChart{
+			HelmChart: o.Key(), File: s.name(o.source, o.file.Path), Chart: e.Chart, Objects: e.Objects, Secrets: e.Secrets, Err: e.err,
+		})
 		if errors.Is(e.err, inputs.ErrNotCached) {
-			verdict.Unchecked = append(verdict.Unchecked, chart.Key().String())
+			verdict.Unchecked = append(verdict.Unchecked, o.Key().String())
 		} else {
-			faults = append(faults, s.chartFaults(chart, e)...)
+			faults = slices.Concat(faults, s.chartFaults(ctx, o, e), s.renderedFieldFaults(kinds, o, e))
 		}
 	}
 	slices.Sort(verdict.Unchecked)
 	verdict.Findings = append([]snapshot.Fault{}, s.finish(faults)...)
-	return verdict, context.Cause(ctx)
+	return Evaluation{Verdict: verdict, Charts: charts}
 }
 
 func faultsOf(file *snapshot.File) []snapshot.Fault {
@@ -111,7 +150,7 @@ func (s *survey) dependencyFaults() []snapshot.Fault {
 	complete := len(s.whole.Unknown) == 0
 	for _, source := range s.offline.Sources {
 		for _, file := range source.Snapshot.Files {
-			complete = complete && file.State != snapshot.Broken && file.State != snapshot.Writing && file.State != snapshot.Building
+			complete = complete && !file.HidesObjects()
 			if file.State != snapshot.Disabled {
 				nodes[depends.File(source.Name+":"+file.Path)] = &edges{}
 			}
@@ -146,66 +185,4 @@ func (s *survey) dependencyFaults() []snapshot.Fault {
 		}
 	}
 	return faults
-}
-
-func (s *survey) chartFaults(chart *stated, e expansion) []snapshot.Fault {
-	var faults []snapshot.Fault
-	for _, name := range e.Lacking {
-		fault := snapshot.Fault{
-			Warning: true,
-			Cause:   "the values Secret " + name + " is not in the source, so the chart is rendered without it",
-			Hint:    "add it, unless it gets to the cluster some other way",
-		}
-		faults = append(faults, s.at(chart, fault, "spec", "valuesSecrets"))
-	}
-	redactor := redact.New(e.Secrets...)
-	if e.err != nil {
-		// The values that are lacking may be all that is wrong.
-		fault := snapshot.Fault{Cause: redactor.Message(e.err.Error()), Warning: len(e.Lacking) > 0 && e.Chart.Name != ""}
-		return append(faults, s.at(chart, fault, "spec", "chart"))
-	}
-	for _, warning := range e.Warnings {
-		faults = append(faults, s.at(chart, snapshot.Fault{Warning: true, Cause: redactor.Message(warning)}, "spec", "chart"))
-	}
-	for _, path := range e.Unknown {
-		o, keys := s.originOf(chart, e.Origins, path)
-		fault := snapshot.Fault{
-			Warning: true,
-			Cause:   fmt.Sprintf("chart %s %s has no value named %s", e.Chart.Name, e.Chart.Version, path),
-			Hint:    "check the spelling and the indentation",
-		}
-		faults = append(faults, s.at(o, fault, keys...))
-	}
-	return faults
-}
-
-// originOf finds the object that gives a value, and the keys that lead to it.
-func (s *survey) originOf(chart *stated, origins map[string]string, path string) (*stated, []string) {
-	keys := strings.Split(strings.ReplaceAll(path, `\.`, "\x00"), ".")
-	for i := range keys {
-		keys[i] = strings.ReplaceAll(keys[i], "\x00", ".")
-	}
-	for _, leaf := range slices.Sorted(maps.Keys(origins)) {
-		if leaf != path && !strings.HasPrefix(leaf, path+".") {
-			continue
-		}
-		if o, field := s.layer(chart, origins[leaf]); o != nil {
-			return o, append(field, keys...)
-		}
-	}
-	return chart, []string{"spec"}
-}
-
-// layer finds what an origin names: "Kind name field", or "Secret name key file".
-func (s *survey) layer(chart *stated, origin string) (*stated, []string) {
-	words := strings.Fields(origin)
-	if len(words) < 3 {
-		return nil, nil
-	}
-	ref := object.Ref{Kind: words[0], Namespace: chart.Namespace, Name: words[1]}
-	if ref.Is(kube.Secrets) {
-		return s.byRef[ref], []string{"stringData", words[len(words)-1]}
-	}
-	ref.Group = api.HelmCharts.Group
-	return s.byRef[ref], []string{"spec", words[2]}
 }

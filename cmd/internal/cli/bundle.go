@@ -32,7 +32,7 @@ func bundleCommand(a *app) *cobra.Command {
 					return err
 				}
 			}
-			bundle, err := o.Bundle(ctx, cluster)
+			bundle, err := o.BundleFleet(ctx, o.clusterGroups(), cluster)
 			if err == nil && format == reportJSON {
 				err = a.printJSON(bundle)
 			} else if err == nil {
@@ -41,21 +41,22 @@ func bundleCommand(a *app) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return statusOfFindings(bundle.Findings)
+			return statusOfFleet(bundle.Findings)
 		})
 	cmd.PreRun = func(*cobra.Command, []string) { a.builds.bundle = true }
 	format.flag(cmd.Flags())
+	o.allClustersFlag(cmd.Flags())
 	cmd.Flags().BoolVar(&fromCluster, "cluster-credentials", false,
 		"read the repositories' credentials from the cluster where the source lacks them")
 	return cmd
 }
 
-func (a *app) printBundle(bundle preview.Bundle) {
+func (a *app) printBundle(bundle preview.FleetBundle) {
 	for _, chart := range bundle.Charts {
 		fmt.Fprintln(os.Stderr, screen.Printable(fmt.Sprintf("HelmChart %s: %s %s", chart.HelmChart, chart.Name, chart.Version)))
 	}
-	for _, fault := range bundle.Findings {
-		fmt.Fprintln(os.Stderr, findingLine(fault))
+	for _, finding := range bundle.Findings {
+		fmt.Fprintln(os.Stderr, fleetFindingLine(finding, bundle.Clusters))
 	}
 	for _, image := range bundle.Images {
 		a.printf("%s\n", screen.Printable(image))

@@ -18,6 +18,8 @@ type builds struct {
 	wait time.Duration
 	// offline is for commands that fetch nothing, and bundle for keelson bundle.
 	offline, bundle bool
+	// noDecrypt and advise are as in tree.Options.
+	noDecrypt, advise bool
 
 	// All sources share these. The pool's children end when they are idle, or with this process.
 	pool   *render.Pool
@@ -43,6 +45,7 @@ func (a *app) withBuilds(options tree.Options, c config.Source) tree.Options {
 		b.pool, b.charts = render.NewPool(render.Options{Timeout: a.RenderTimeout}), a.newStore(nil)
 	}
 	options.Overlay, options.Pool, options.BuildWait = c.Overlay, b.pool, b.wait
+	options.NoDecrypt, options.Advise = b.noDecrypt, b.advise
 	options.Bases = bases.New(bases.Options{
 		Charts: b.charts, CacheDir: filepath.Join(a.StateDir, "bases"), StaticDir: a.StaticDir,
 		Source: git.Options{URL: c.Git.URL, Auth: gitAuth(c.Git), SignersFile: c.Git.SignersFile, Timeout: c.Git.Timeout},

@@ -10,6 +10,7 @@ import (
 
 	"github.com/Masterminds/semver/v3"
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"keelson.io/keelson/cmd/internal/screen"
 	"keelson.io/keelson/source/chart/render"
@@ -21,14 +22,38 @@ import (
 type offlineRun struct {
 	app *app
 	preview.Offline
+	// With allClusters, groups takes the place of Sources.
+	allClusters bool
+	groups      []preview.Group
+}
+
+// offlineFlags adds the flags that say what charts see where there is no cluster.
+func offlineFlags(flags *pflag.FlagSet, o *preview.Offline) {
+	flags.StringVar(&o.KubeVersion, "kube-version", render.DefaultKubeVersion, "version of Kubernetes to render charts for")
+	apiVersionsFlag(flags, &o.APIVersions)
+}
+
+func apiVersionsFlag(flags *pflag.FlagSet, into *[]string) {
+	flags.StringSliceVar(into, "api-versions", nil, "more APIs for charts to see, each as GROUP/VERSION or GROUP/VERSION/KIND")
+}
+
+func checkOfflineFlags(o *preview.Offline) error {
+	if _, err := semver.NewVersion(o.KubeVersion); err != nil {
+		return fmt.Errorf("--kube-version is %q; write it like %s", o.KubeVersion, render.DefaultKubeVersion)
+	}
+	return nil
+}
+
+func (a *app) noDecryptFlag(flags *pflag.FlagSet) {
+	flags.BoolVar(&a.builds.noDecrypt, "no-decrypt", false, "use no key, and check SOPS files by their clear parts")
 }
 
 func (o *offlineRun) command(use, short, long string, do func(context.Context) error) *cobra.Command {
 	cmd := &cobra.Command{Use: use + " [DIRECTORY]", Short: short, Args: cobra.MaximumNArgs(1),
 		Long: short + ". A DIRECTORY takes the place of the configured sources.\n\n" + long,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if _, err := semver.NewVersion(o.KubeVersion); err != nil {
-				return fmt.Errorf("--kube-version is %q; write it like %s", o.KubeVersion, render.DefaultKubeVersion)
+			if err := checkOfflineFlags(&o.Offline); err != nil {
+				return err
 			}
 			if len(args) == 1 {
 				o.app.ManifestsDir, o.app.Git.URL, o.app.Extra = args[0], "", nil
@@ -37,7 +62,7 @@ func (o *offlineRun) command(use, short, long string, do func(context.Context) e
 			defer cancel()
 			return o.withSources(ctx, do)
 		}}
-	cmd.Flags().StringVar(&o.KubeVersion, "kube-version", render.DefaultKubeVersion, "version of Kubernetes to render charts for")
+	offlineFlags(cmd.Flags(), &o.Offline)
 	return cmd
 }
 
@@ -47,7 +72,10 @@ func (o *offlineRun) withSources(ctx context.Context, do func(context.Context) e
 	}
 	o.Store, o.Pool = o.app.newStore(nil), render.Options{Timeout: o.app.RenderTimeout}
 	o.TrustedNamespaces = o.app.trustedNamespaces()
-	o.app.builds.offline = !o.Fetch && !o.app.builds.bundle
+	o.app.builds.offline, o.app.builds.advise = !o.Fetch && !o.app.builds.bundle, true
+	if o.allClusters {
+		return o.withGroups(ctx, do)
+	}
 	opened, err := o.app.openSources(o.Store)
 	if err != nil {
 		return err
@@ -55,21 +83,29 @@ func (o *offlineRun) withSources(ctx context.Context, do func(context.Context) e
 	defer opened.close()
 	for _, s := range opened {
 		read := preview.Source{Name: s.Name, Files: os.DirFS(s.Location)}
-		var fault snapshot.Fault
 		read.Snapshot, err = s.Snapshot(ctx)
-		switch {
-		case errors.As(err, &fault):
-			read.Snapshot = &snapshot.Snapshot{Unknown: []string{"."}, Faults: []snapshot.Fault{fault}}
-		case err != nil && errors.Is(err, ctx.Err()):
-			return fmt.Errorf("source %s was still being read: %w", s.Name, context.Cause(ctx))
-		case err != nil:
-			return fmt.Errorf("source %s: %w", s.Name, err)
-		case s.repo != nil:
+		if err != nil {
+			read.Snapshot, err = refusal(ctx, s.Name, err)
+		} else if s.repo != nil {
 			read.Files = s.repo.Files()
+		}
+		if err != nil {
+			return err
 		}
 		o.Sources = append(o.Sources, read)
 	}
 	return do(ctx)
+}
+
+// refusal turns a fault of a whole source into a snapshot that has only the fault, and words any other error.
+func refusal(ctx context.Context, source string, err error) (*snapshot.Snapshot, error) {
+	if fault, ok := errors.AsType[snapshot.Fault](err); ok {
+		return &snapshot.Snapshot{Unknown: []string{"."}, Faults: []snapshot.Fault{fault}}, nil
+	}
+	if errors.Is(err, ctx.Err()) {
+		return nil, fmt.Errorf("source %s was still being read: %w", source, context.Cause(ctx))
+	}
+	return nil, fmt.Errorf("source %s: %w", source, err)
 }
 
 // findingLine is "file:line:column: cause; hint", with a warning marked as such.
@@ -94,7 +130,7 @@ func validateCommand(a *app) *cobra.Command {
 		"Charts that are local, bundled or cached are rendered with their values.\n\n"+
 			"Exit status: 0 sound, perhaps with warnings; 1 faults; 2 it could not start.",
 		func(ctx context.Context) error {
-			verdict, err := o.Validate(ctx)
+			verdict, err := o.ValidateFleet(ctx, o.clusterGroups())
 			if err == nil && format == reportJSON {
 				err = a.printJSON(verdict)
 			} else if err == nil {
@@ -103,20 +139,25 @@ func validateCommand(a *app) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return statusOfFindings(verdict.Findings)
+			return statusOfFleet(verdict.Findings)
 		})
 	format.flag(cmd.Flags())
+	o.allClustersFlag(cmd.Flags())
+	a.noDecryptFlag(cmd.Flags())
 	cmd.Flags().BoolVar(&o.Fetch, "fetch", false, "fetch charts and remote bases, to check those too")
 	return cmd
 }
 
-func (a *app) printVerdict(v preview.Verdict) {
+func (a *app) printVerdict(v preview.FleetVerdict) {
 	warnings := 0
-	for _, fault := range v.Findings {
-		if fault.Warning {
+	for _, finding := range v.Findings {
+		if finding.Warning {
 			warnings++
 		}
-		a.printf("%s\n", findingLine(fault))
+		a.printf("%s\n", fleetFindingLine(finding, v.Clusters))
+	}
+	if v.Clusters > 0 {
+		a.printf("%s, ", screen.Count(v.Clusters, "cluster"))
 	}
 	a.printf("%s, %s: %s, %s\n", screen.Count(v.Files, "file"), screen.Count(v.Objects, "object"),
 		screen.Count(len(v.Findings)-warnings, "fault"), screen.Count(warnings, "warning"))
@@ -139,13 +180,17 @@ func renderCommand(a *app) *cobra.Command {
 			for _, fault := range faults {
 				fmt.Fprintln(os.Stderr, findingLine(fault))
 			}
-			if slices.ContainsFunc(documents, func(d preview.Document) bool { return d.Masked }) {
+			if masked := slices.ContainsFunc(documents, func(d preview.Document) bool { return d.Masked }); a.builds.noDecrypt {
+				fmt.Fprintln(os.Stderr, "nothing was decrypted, so don't apply this output")
+			} else if masked {
 				fmt.Fprintln(os.Stderr, "decrypted values are masked, so don't apply this output; --show-secrets prints them")
 			}
 			return statusOfFindings(faults)
 		})
 	cmd.Flags().BoolVar(&options.Charts, "charts", false, "also print the objects of each HelmChart's chart, fetching it if need be")
 	cmd.Flags().BoolVar(&options.ShowSecrets, "show-secrets", false, "print decrypted values")
+	a.noDecryptFlag(cmd.Flags())
+	cmd.MarkFlagsMutuallyExclusive("no-decrypt", "show-secrets")
 	return cmd
 }
 

@@ -100,6 +100,7 @@ func newCapabilities(loaded *chart.Chart, input *Input, crds []string) (*capabil
 	} else if len(apis) == 0 {
 		apis = versionSet(slices.Clone(chartutil.DefaultVersionSet))
 	}
+	apis = slices.Concat(apis, versionSet(input.MoreAPIVersions))
 	questions.asked, questions.crds = map[string]bool{}, nil
 	listed := len(crds) > 0 && readsVersionList(loaded)
 	for _, text := range crds {

@@ -86,9 +86,10 @@ func serveJob(message toChild, lookup func(query) ([]byte, error)) toParent {
 	if message.Build != nil {
 		return toParent{Built: buildKustomization(message.Build)}
 	}
+	questions.asked = nil
 	output, err := renderChart(message.Job, lookup)
 	if err != nil {
-		return toParent{Error: explain(err)}
+		return toParent{Error: explain(err), Asked: questions.asked}
 	}
 	return toParent{Output: output}
 }

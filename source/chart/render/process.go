@@ -151,7 +151,7 @@ func (p *process) run(ctx context.Context, job toChild, begun chan<- struct{}) o
 		case reply.Output != nil, reply.Built != nil:
 			return outcome{output: reply.Output, built: reply.Built, sound: true}
 		case q == nil:
-			return outcome{err: &templateError{reply.Error, lookupErr}, sound: true}
+			return outcome{err: &templateError{reply.Error, lookupErr, reply.Asked}, sound: true}
 		case job.Job.Lookup == nil:
 			request = toChild{NoCluster: true}
 		default:
@@ -169,10 +169,19 @@ func (p *process) run(ctx context.Context, job toChild, begun chan<- struct{}) o
 type templateError struct {
 	message string
 	lookup  error
+	asked   map[string]bool
 }
 
 func (e *templateError) Error() string { return e.message }
 func (e *templateError) Unwrap() error { return e.lookup }
+
+// AskedBefore gives Output.Asked for a chart that failed, from the error of Render.
+func AskedBefore(err error) map[string]bool {
+	if failure, ok := errors.AsType[*templateError](err); ok {
+		return failure.asked
+	}
+	return nil
+}
 
 // exitError says why the process stopped answering.
 func (p *process) exitError(job toChild) error {

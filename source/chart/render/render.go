@@ -36,6 +36,8 @@ type Input struct {
 	// APIVersions holds "group/version" and "group/version/Kind"; nil means
 	// Helm's defaults. What the chart's own crds/ define is added.
 	APIVersions []string
+	// MoreAPIVersions are added to APIVersions, or to Helm's defaults.
+	MoreAPIVersions []string
 	// Template renders as `helm template` does: APIVersions adds to Helm's defaults, and the chart's crds/ add nothing.
 	Template bool
 
@@ -89,6 +91,8 @@ type toParent struct {
 	Output *Output
 	Built  *build.Result
 	Error  string
+	// Asked goes with Error, and is as in Output.
+	Asked map[string]bool
 }
 
 type query struct{ APIVersion, Kind, Namespace, Name string }

@@ -12,8 +12,20 @@ import (
 
 const valuesFilesKey = ourDomain + "/values-files"
 
-func valuesFilesOf(v *document.Value) (names []string) {
-	listed := v.Get("metadata").Get("annotations").Get(valuesFilesKey).Str()
+func valuesFilesOf(v *document.Value) []string {
+	return splitNames(v.Get("metadata").Get("annotations").Get(valuesFilesKey).Str())
+}
+
+// ValuesFiles gives the values files that an object of a file names, as paths from the source's root.
+func ValuesFiles(file string, annotations map[string]string) []string {
+	names := splitNames(annotations[valuesFilesKey])
+	for i := range names {
+		names[i] = fromRoot(file, names[i])
+	}
+	return names
+}
+
+func splitNames(listed string) (names []string) {
 	for name := range strings.FieldsFuncSeq(listed, func(r rune) bool { return r == ',' || r == '\n' }) {
 		if name := strings.TrimSpace(name); name != "" {
 			names = append(names, name)

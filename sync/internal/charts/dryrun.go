@@ -59,6 +59,8 @@ func (l *Loop) DryRun(ctx context.Context, overlay *dryrun.Overlay) []*dryrun.St
 
 // dryRunChart returns one step, or two for a release that moves.
 func (l *Loop) dryRunChart(ctx context.Context, key kube.Key, v view, overlay *dryrun.Overlay) []*dryrun.Step {
+	served := l.deps.Client.Kinds.APIs()
+	v.comingAPIs = slices.DeleteFunc(overlay.For(depends.Chart(key)).APIs(), func(name string) bool { return slices.Contains(served, name) })
 	r := l.newReconciler(key, v)
 	f, result := r.facts, r.result
 	d := diffWriter{gatherer: r.gatherer, overlay: overlay, facts: f, result: result, spec: f.spec}

@@ -193,6 +193,7 @@ func (e executor) operate(ctx context.Context, p plan, task worker.Task) *operat
 	if w.DryRun {
 		w.OnRender = func(rendered *release.Rendered) { op.rendered = rendered }
 		w.DeletedEarlier = func(ref object.Ref) bool { return e.view.deletedEarlier(ref) || f.uninstalled.deleted(ref) }
+		w.ComingAPIs = e.view.comingAPIs
 	}
 	if p.inJob && !w.DryRun {
 		shown := startJobProgress(ctx, e, p.progress, cmp.Or(task.Decision.Action, uninstallAction))

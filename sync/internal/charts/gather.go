@@ -134,6 +134,7 @@ func (g gatherer) surroundings() surroundings {
 	case deps.Mode == reconcile.DryRun:
 		// A dry run shows how a sync would end, and by then the waits that pass by themselves are over.
 		s.dependencies.Ready = !s.dependencies.Stalled
+		s.apis = slices.Sorted(slices.Values(slices.Concat(s.apis, g.view.comingAPIs)))
 	case h != nil && h.DeletionTimestamp != nil:
 		s.hasDependents, s.leavingDependent = deps.Graph.Dependents(node)
 	}

@@ -26,6 +26,8 @@ type view struct {
 	reader inputs.Reader
 	// deletedEarlier is nil except in a dry run.
 	deletedEarlier func(object.Ref) bool
+	// comingAPIs are those that a dry run takes to be served, and that the cluster lacks.
+	comingAPIs []string
 }
 
 // reconciler is one reconcile of one HelmChart. Its parts share the facts and the result.

@@ -2,6 +2,7 @@ package dryrun
 
 import (
 	"errors"
+	"slices"
 
 	"keelson.io/keelson/apply/kube"
 	"keelson.io/keelson/apply/object"
@@ -49,7 +50,9 @@ type kind struct {
 // Cluster is what an overlay needs to know beside the steps.
 type Cluster struct {
 	// Installed are the kinds that a sync defines before it starts.
-	Installed    []kube.Resource
+	Installed []kube.Resource
+	// AssumedAPIs are those that charts are to see, whatever is served.
+	AssumedAPIs  []string
 	HasNamespace func(name string) bool
 	Graph        *depends.Graph
 }
@@ -129,6 +132,18 @@ func (v *Overlay) CreatesNamespace(name string) bool {
 
 // BringsAPI reports whether "group/version" or "group/version/Kind" would come to be served.
 func (v *Overlay) BringsAPI(name string) bool { return v.apis[name] }
+
+// APIs lists, sorted, what a chart would find served as a result of the other steps.
+func (v *Overlay) APIs() []string {
+	apis := slices.Clone(v.cluster.AssumedAPIs)
+	for name, k := range v.kinds {
+		if v.viewer == "" || k.definedBy != v.viewer && v.comesInTime(k.definedBy) {
+			apis = append(apis, name, k.resource.APIVersion())
+		}
+	}
+	slices.Sort(apis)
+	return slices.Compact(apis)
+}
 
 // Resolve turns the outcome of a write that the server could not try, for want
 // of something that the same sync brings, into the outcome that it would then have.

@@ -12,7 +12,6 @@ import (
 	"keelson.io/keelson/source/chart/render"
 	"keelson.io/keelson/sync/api"
 	"keelson.io/keelson/sync/internal/dryrun"
-	"keelson.io/keelson/sync/internal/worker"
 )
 
 // ErrNotCached is a chart that only the network has.
@@ -24,11 +23,11 @@ type Expander struct {
 	// Objects are the source's HelmCharts, configs, Secrets and ConfigMaps.
 	Objects dryrun.Objects
 	Store   *chart.Store
-	// Pool is needed only by Expand.
-	Pool    *render.Pool
+	Cache   *Cache
 	Trusted Trusted
-	// KubeVersion is what the templates see.
+	// KubeVersion and APIVersions are what the templates see, the latter beside the built-in APIs.
 	KubeVersion string
+	APIVersions []string
 	// Fetch allows Expand to use the network.
 	Fetch bool
 }
@@ -40,13 +39,18 @@ type Expansion struct {
 	Objects []object.Wanted
 	// Unknown has the dotted paths of values that the chart has no use for.
 	Unknown []string
-	// Origins says where each value is from.
+	// Values are the merged ones, as JSON, and Origins says where each is from.
+	Values   []byte
 	Origins  map[string]string
 	Warnings []string
 	// Secrets are the values and the password that came from Secrets.
 	Secrets []string
 	// Lacking names the values Secrets that the source doesn't have.
 	Lacking []string
+	// Hidden says that values were left out, as they were encrypted as one text and no key was used.
+	Hidden bool
+	// MissingAPIs are those that the templates asked about in vain, sorted.
+	MissingAPIs []string
 }
 
 // Expand renders one HelmChart. With an error, it returns what it had learnt.
@@ -58,38 +62,40 @@ func (e *Expander) Expand(ctx context.Context, ref object.Ref) (Expansion, error
 		return expansion, err
 	}
 	reader := Overlay{Objects: e.Objects}
-	values, err := spec.Values(ctx, reader)
+	values, err := spec.Values(ctx, hiddenAsValues{reader})
 	expansion.Secrets, expansion.Origins = values.Secrets, values.Origins
 	if err != nil {
 		return expansion, err
 	}
+	expansion.Values, expansion.Hidden, err = withoutHidden(values.JSON)
+	if err != nil {
+		return expansion, err
+	}
 	// Credentials that only the cluster has may not be needed.
-	request, credentialsErr := spec.Request(ctx, reader)
+	request, credentialsErr := spec.Request(ctx, hiddenAsAbsent{reader})
 	if request.Password != "" {
 		expansion.Secrets = append(expansion.Secrets, request.Password)
 	}
-	archive, err := e.archive(ctx, request, credentialsErr == nil)
+	archive, err := e.Cache.archive(ctx, e.Store, "get", request, func() (*chart.Archive, error) {
+		return e.archive(ctx, request, credentialsErr == nil)
+	})
 	if err != nil {
 		return expansion, err
 	}
 	expansion.Chart = release.Chart{Name: archive.Name, Version: archive.Version, Digest: archive.Digest}
 	target := TargetOf(spec.Chart)
-	out, err := e.Pool.Render(ctx, render.Input{
-		Archive:     archive.Data,
-		Values:      values.JSON,
-		Integers:    values.Integers,
-		Patches:     settings.Patches,
-		Name:        target.Name,
-		Namespace:   target.Namespace,
-		Revision:    1,
-		KubeVersion: e.KubeVersion,
+	out := e.Cache.render(ctx, archive, render.Input{
+		Values:          expansion.Values,
+		Integers:        values.Integers,
+		Patches:         settings.Patches,
+		Name:            target.Name,
+		Namespace:       target.Namespace,
+		Revision:        1,
+		KubeVersion:     e.KubeVersion,
+		MoreAPIVersions: e.APIVersions,
 	})
-	if err != nil {
-		return expansion, err
-	}
-	expansion.Unknown, expansion.Warnings = out.UnknownValues, out.Warnings
-	expansion.Objects, err = worker.Rendered(archive, out).Objects()
-	return expansion, err
+	expansion.Objects, expansion.Unknown, expansion.Warnings, expansion.MissingAPIs = out.objects, out.unknown, out.warnings, out.missingAPIs
+	return expansion, out.err
 }
 
 // specOf returns the HelmChart and its configs, less the values Secrets that the source lacks.
@@ -128,7 +134,7 @@ func (e *Expander) archive(ctx context.Context, request chart.Request, hasCreden
 	}
 	archive, err := e.Store.Get(ctx, request)
 	if err != nil && !hasCredentials {
-		err = fmt.Errorf("%w; it was tried without the credentials that it names, which are not in the source", err)
+		err = fmt.Errorf("%w; it was tried without the credentials that it names, which can't be read from the source", err)
 	}
 	return archive, err
 }
@@ -146,7 +152,7 @@ func (e *Expander) Bundle(ctx context.Context, ref object.Ref, cluster *kube.Cli
 		reader.Base = Cluster{Client: cluster}
 	}
 	request, credentialsErr := spec.Request(ctx, reader)
-	archive, err := e.Store.Bundle(ctx, request)
+	archive, err := e.Cache.archive(ctx, e.Store, "bundle", request, func() (*chart.Archive, error) { return e.Store.Bundle(ctx, request) })
 	switch {
 	case err == nil || credentialsErr == nil:
 		return archive, err

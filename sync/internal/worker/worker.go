@@ -56,6 +56,8 @@ type Worker struct {
 	// DeletedEarlier, which only a dry run may set, is true of the objects that
 	// earlier steps would have deleted, and that the cluster therefore still has.
 	DeletedEarlier func(object.Ref) bool
+	// ComingAPIs, which only a dry run may set, are those that charts see beside the cluster's.
+	ComingAPIs []string
 
 	// OnRecord, OnApply and OnRender may be nil. They are told of each of Helm's
 	// records and each object that is written, and of the rendered chart.
@@ -118,6 +120,8 @@ func (w Worker) deploy(ctx context.Context, task Task, history release.History, 
 			KubeVersion: w.Client.Kinds.ServerVersion(),
 			APIVersions: w.Client.Kinds.APIs(),
 			Lookup:      w.lookup,
+
+			MoreAPIVersions: w.ComingAPIs,
 		})
 		if err != nil {
 			return nil, err
