@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -21,10 +22,8 @@ import (
 
 // bench is one scenario's cluster and folder.
 type bench struct {
-	ctx     context.Context
-	keelson string
-	rounds  int
-	peers   bool
+	options
+	ctx context.Context
 
 	dir     string
 	cluster *throwaway.Cluster
@@ -95,6 +94,8 @@ func (b *bench) tool(tool toolbox.Tool) string { return must(toolbox.Path(b.ctx,
 // request is a call to the API server: a GET, unless it says otherwise.
 type request struct{ method, uri, contentType, accept, body string }
 
+var errNotFound = errors.New("not found")
+
 func create(uri, body string) request {
 	return request{method: http.MethodPost, uri: uri, contentType: "application/json", body: body}
 }
@@ -113,6 +114,9 @@ func (b *bench) open(ctx context.Context, r request) (io.ReadCloser, error) {
 	if resp.StatusCode >= 300 {
 		text, _ := io.ReadAll(resp.Body)
 		_ = resp.Body.Close()
+		if resp.StatusCode == http.StatusNotFound {
+			return nil, fmt.Errorf("%s %s: %w: %s", req.Method, r.uri, errNotFound, text)
+		}
 		return nil, fmt.Errorf("%s %s: %s", req.Method, r.uri, text)
 	}
 	return resp.Body, nil

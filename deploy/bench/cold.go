@@ -20,6 +20,13 @@ func (r runs) of(figure func(usage) time.Duration) (s series) {
 
 func (r runs) took() series { return r.of(func(u usage) time.Duration { return u.took }) }
 
+func (r runs) peaks() (s series) {
+	for _, u := range r {
+		s = append(s, u.peak)
+	}
+	return s
+}
+
 // profile says whose CPU time the work cost, beside the table.
 func profile(work, who string, r runs) {
 	if len(r) > 0 {

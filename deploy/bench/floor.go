@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"encoding/pem"
+	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -79,11 +80,23 @@ func (f *floor) replay(s *instance) usage {
 	inParallel(len(f.chains), func(i int) error {
 		for _, w := range f.chains[i] {
 			w.uri, w.body = rename.Replace(w.uri), rename.Replace(w.body)
-			if err := s.send(w); err != nil {
+			if err := s.sendOnceServed(w); err != nil {
 				return err
 			}
 		}
 		return nil
 	})
 	return usage{took: time.Since(began), cpu: cpuOf(os.Getpid()) - own, served: cpuOf(s.controlPlane...) - served}
+}
+
+// sendOnceServed repeats a write whose namespace or kind another chain has yet to make.
+func (b *bench) sendOnceServed(w request) error {
+	deadline := time.Now().Add(time.Minute)
+	for {
+		err := b.send(w)
+		if !errors.Is(err, errNotFound) || time.Now().After(deadline) {
+			return err
+		}
+		b.sleep(20 * time.Millisecond)
+	}
 }

@@ -25,7 +25,7 @@ func growth(work string, measure func(s *instance, times int) []figure) func(*be
 	return func(b *bench) {
 		var figures [2][]figure
 		for i, times := range []int{1, 10} {
-			own := &bench{ctx: b.ctx, keelson: b.keelson, rounds: b.rounds}
+			own := &bench{ctx: b.ctx, options: b.options}
 			check(own.attempt(func(own *bench) {
 				own.start()
 				figures[i] = measure(own.newInstance(), times)

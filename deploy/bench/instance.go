@@ -19,9 +19,11 @@ type instance struct {
 	kubeconfig string
 }
 
+func instanceName(number int) string { return fmt.Sprintf("instance%03d", number) }
+
 func (b *bench) newInstance() *instance {
 	b.instances++
-	s := &instance{bench: b, name: fmt.Sprintf("instance%03d", b.instances), kubeconfig: b.cluster.Kubeconfig}
+	s := &instance{bench: b, name: instanceName(b.instances), kubeconfig: b.cluster.Kubeconfig}
 	s.root = filepath.Join(b.dir, s.name)
 	check(os.MkdirAll(s.path("manifests"), 0o755))
 	check(b.send(create("/api/v1/namespaces", fmt.Sprintf(`{"metadata": {"name": %q}}`, s.name))))
@@ -53,18 +55,32 @@ func (u usage) plus(other usage) usage {
 	return usage{took: u.took + other.took, cpu: u.cpu + other.cpu, served: u.served + other.served, peak: max(u.peak, other.peak)}
 }
 
+// sessionEnvironment is what systemd-run needs to find the user's service manager.
+func sessionEnvironment() []string {
+	return []string{"XDG_RUNTIME_DIR=" + os.Getenv("XDG_RUNTIME_DIR"), "DBUS_SESSION_BUS_ADDRESS=" + os.Getenv("DBUS_SESSION_BUS_ADDRESS")}
+}
+
 func (s *instance) exec(program string, args ...string) usage {
+	return s.execExpecting(0, program, args)
+}
+
+// execDiffering runs a diff that must find a difference.
+func (s *instance) execDiffering(program string, args ...string) usage {
+	return s.execExpecting(1, program, args)
+}
+
+func (s *instance) execExpecting(status int, program string, args []string) usage {
 	cmd := s.command(program, args...)
 	var output bytes.Buffer
 	cmd.Stdout, cmd.Stderr = &output, &output
 	served, began := cpuOf(s.controlPlane...), time.Now()
 	check(cmd.Start())
 	p := sample(cmd.Process.Pid)
-	err := cmd.Wait()
+	_ = cmd.Wait() // ProcessState has the outcome.
 	took := time.Since(began)
 	p.done.Store(true)
-	if err != nil {
-		check(fmt.Errorf("%s %s: %w\n%s", filepath.Base(program), args[0], err, output.Bytes()[max(output.Len()-2000, 0):]))
+	if cmd.ProcessState.ExitCode() != status {
+		check(fmt.Errorf("%s %s: %s\n%s", filepath.Base(program), args[0], cmd.ProcessState, output.Bytes()[max(output.Len()-2000, 0):]))
 	}
 	return usage{took: took, cpu: cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime(),
 		served: cpuOf(s.controlPlane...) - served, peak: float64(p.peak.Load())}
@@ -73,7 +89,11 @@ func (s *instance) exec(program string, args ...string) usage {
 func (s *instance) sync() usage { return s.exec(s.keelson, "sync") }
 
 func (s *instance) run(flags ...string) *process {
-	cmd := s.command(s.keelson, append([]string{"run"}, flags...)...)
+	return s.launch(s.command(s.keelson, append([]string{"run"}, flags...)...))
+}
+
+// launch starts a daemon, which is stopped when the scenario ends at the latest.
+func (s *instance) launch(cmd *exec.Cmd) *process {
 	check(cmd.Start())
 	p := sample(cmd.Process.Pid)
 	p.stop = func() {

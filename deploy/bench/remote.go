@@ -107,10 +107,13 @@ func benchGit(b *bench) {
 	b.start()
 	s := b.newInstance()
 	c := s.commitAmong(10_000)
+	fewer := b.newInstance().commitAmong(1000)
 	parseAll := s.exec(b.keelson, "validate", "--manifests-dir=", "--git-url", s.path("repo")).cpu
 	// The object, its record before and after, an event, and the source's record.
 	const oneFile = 5
 	row("one-file commit among 10,000 files", "only that file is parsed and applied",
 		c.writes <= oneFile && c.cpu.median() < parseAll.Seconds()/2,
 		"%d writes; %s of CPU, against %s to read all files", c.writes, c.cpu.seconds(), series{parseAll.Seconds()}.seconds())
+	row("that commit's CPU", "under 100 ms", c.cpu.median() < 0.1, "%s", c.cpu.seconds())
+	withinRow("that commit's CPU", "one among 1,000 files", 2, c.cpu, fewer.cpu)
 }

@@ -60,9 +60,13 @@ func (a *app) newStore(client *kube.Client) *chart.Store {
 	return chart.NewStore(options)
 }
 
+func (a *app) renderOptions() render.Options {
+	return render.Options{Timeout: a.RenderTimeout, Memory: memory.ForChildren()}
+}
+
 // newController contacts neither the cluster nor a remote. The caller must close the controller.
 func (a *app) newController(client *kube.Client, mode mode) (*controller, error) {
-	memory.CollectLessOften()
+	memory.TuneCollector()
 	c := &controller{app: a, mode: mode, client: client, store: a.newStore(client)}
 	if err := c.setUp(); err != nil {
 		c.close()
@@ -124,7 +128,7 @@ func (c *controller) engineOptions(jobs engine.JobOptions) engine.Options {
 		KeepDeleted:       a.KeepDeleted,
 		ClaimCharts:       a.ClaimCharts,
 		TrustedNamespaces: a.trustedNamespaces(),
-		Render:            render.Options{Timeout: a.RenderTimeout},
+		Render:            a.renderOptions(),
 		Jobs:              jobs,
 		ReadyWithin:       a.ReadyWithin,
 		RollbackOnFailure: a.RollbackOnFailure,

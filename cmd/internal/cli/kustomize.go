@@ -42,7 +42,7 @@ func (c *controller) buildWait() time.Duration {
 func (a *app) withBuilds(options tree.Options, c config.Source) tree.Options {
 	b := &a.builds
 	if b.pool == nil {
-		b.pool, b.charts = render.NewPool(render.Options{Timeout: a.RenderTimeout}), a.newStore(nil)
+		b.pool, b.charts = render.NewPool(a.renderOptions()), a.newStore(nil)
 	}
 	options.Overlay, options.Pool, options.BuildWait = c.Overlay, b.pool, b.wait
 	options.NoDecrypt, options.Advise = b.noDecrypt, b.advise

@@ -70,7 +70,7 @@ func (o *offlineRun) withSources(ctx context.Context, do func(context.Context) e
 	if len(o.app.Sources()) == 0 {
 		return errNoSource
 	}
-	o.Store, o.Pool = o.app.newStore(nil), render.Options{Timeout: o.app.RenderTimeout}
+	o.Store, o.Pool = o.app.newStore(nil), o.app.renderOptions()
 	o.TrustedNamespaces = o.app.trustedNamespaces()
 	o.app.builds.offline, o.app.builds.advise = !o.Fetch && !o.app.builds.bundle, true
 	if o.allClusters {

@@ -11,14 +11,9 @@ import (
 )
 
 const (
-	defaultTimeout     = time.Minute
-	defaultMemoryLimit = 512 << 20
-	// maxWorkers bounds memory on hosts with many cores.
-	maxWorkers = 4
-	// maxSlow is how many slow renders may run beside the workers.
-	maxSlow   = 12
-	slowAfter = 1500 * time.Millisecond
-	idleAfter = 10 * time.Second
+	defaultTimeout = time.Minute
+	slowAfter      = 1500 * time.Millisecond
+	idleAfter      = 10 * time.Second
 )
 
 var errClosed = errors.New("rendering was stopped")
@@ -27,8 +22,10 @@ var errClosed = errors.New("rendering was stopped")
 type Options struct {
 	// Timeout is one minute by default. Waiting for a turn doesn't count.
 	Timeout time.Duration
-	// MemoryLimit is in bytes, 512 MiB by default.
+	// MemoryLimit is in bytes. By default it is 512 MiB, or Memory if that is less.
 	MemoryLimit int64
+	// Memory is how many bytes all children may have together. It decides how many run at once.
+	Memory int64
 }
 
 // Pool renders charts in child processes, which it starts on demand, reuses,
@@ -53,15 +50,15 @@ func NewPool(options Options) *Pool {
 	if options.Timeout <= 0 {
 		options.Timeout = defaultTimeout
 	}
-	if options.MemoryLimit <= 0 {
-		options.MemoryLimit = defaultMemoryLimit
-	}
+	options.MemoryLimit = max(options.MemoryLimit, 0)
+	capacity := capacityFor(options, runtime.GOMAXPROCS(0))
+	options.MemoryLimit = capacity.memoryLimit
 	return &Pool{
 		options:   options,
 		slowAfter: slowAfter,
 		idleAfter: idleAfter,
-		fast:      make(chan struct{}, min(runtime.GOMAXPROCS(0), maxWorkers)),
-		slow:      make(chan struct{}, maxSlow),
+		fast:      make(chan struct{}, capacity.fast),
+		slow:      make(chan struct{}, capacity.slow),
 		closed:    make(chan struct{}),
 		all:       map[*process]bool{},
 		stuck:     map[string]bool{},

@@ -30,6 +30,9 @@ func ParseNodes(data []byte) ([]Parsed, *snapshot.Fault) {
 	}
 	var documents []Parsed
 	for part := range split(text) {
+		if fault := part.checkSize(); fault != nil {
+			return nil, fault
+		}
 		root, fault := part.parse()
 		if fault != nil {
 			return nil, fault

@@ -16,7 +16,9 @@ const (
 	maxAliasBytes = 16 << 20
 	// maxEntries bounds the lines, commas and brackets of one document, and so
 	// the size of its syntax tree, before that is built.
-	maxEntries = 2_000_000
+	maxEntries = 200_000
+	// maxBytes bounds one document. The API server takes no object over 3 MB, but a List may hold many.
+	maxBytes = 16 << 20
 	// maxDocuments is how many documents one file may hold, objects or not.
 	maxDocuments = 20_000
 
@@ -117,9 +119,8 @@ func hasContent(line []byte) bool {
 
 func (s section) read(strictJSON bool, aliasBudget *int) iter.Seq[Document] {
 	return func(yield func(Document) bool) {
-		if s.tooLarge() {
-			yield(unreadable(s.shift(Position{1, 1}).Fault(`split it into documents with "---"`,
-				"the document has more than the limit of %d lines and entries", maxEntries)))
+		if fault := s.checkSize(); fault != nil {
+			yield(unreadable(*fault))
 			return
 		}
 		first := bytes.TrimLeft(s.text, " \t")[0]
@@ -143,15 +144,21 @@ func (s section) read(strictJSON bool, aliasBudget *int) iter.Seq[Document] {
 	}
 }
 
-func (s section) tooLarge() bool {
-	if len(s.text) <= maxEntries {
-		return false
+// checkSize refuses a document whose syntax tree would take too much memory.
+func (s section) checkSize() *snapshot.Fault {
+	const hint = `split it into documents with "---"`
+	start := s.shift(Position{1, 1})
+	if len(s.text) > maxBytes {
+		return new(start.Fault(hint, "the document is larger than the limit of %d MB", maxBytes>>20))
 	}
 	entries := 0
 	for _, mark := range []string{"\n", ",", "[", "{", "- -", "? "} {
 		entries += bytes.Count(s.text, []byte(mark))
 	}
-	return entries > maxEntries
+	if entries > maxEntries {
+		return new(start.Fault(hint, "the document has more than the limit of %d lines and entries", maxEntries))
+	}
+	return nil
 }
 
 // shift turns a position in the section into one in the file.
