@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -99,7 +98,7 @@ func (c *cache) retained() []plumbing.Hash {
 }
 
 func (c *cache) complete(hash plumbing.Hash) bool {
-	return c.objects.Mark(hash, map[plumbing.Hash]bool{}) == nil
+	return c.objects.Inventory().Check(hash) == nil
 }
 
 func (c *cache) remember(hash plumbing.Hash) {
@@ -135,24 +134,15 @@ func (c *cache) save() error {
 // sweep keeps the whole commits, and the bare commits of history: those given,
 // and the head's first parents.
 func (c *cache) sweep(history []plumbing.Hash) error {
-	keep := map[plumbing.Hash]bool{}
-	for _, hash := range c.retained() {
-		// Each commit is marked alone, or a damaged one's trees would pass for complete in the next.
-		if own := (map[plumbing.Hash]bool{}); c.objects.Mark(hash, own) == nil {
-			maps.Copy(keep, own)
-		}
-	}
-	for _, hash := range history {
-		keep[hash] = true
-	}
+	keep := slices.Clone(history)
 	hash := plumbing.NewHash(c.index.Head)
 	for range maxHistory {
 		var commit object.Commit
-		keep[hash] = true
+		keep = append(keep, hash)
 		if store.Decode(c.objects, hash, &commit) != nil || len(commit.ParentHashes) == 0 {
 			break
 		}
 		hash = commit.ParentHashes[0]
 	}
-	return c.objects.Sweep(keep)
+	return c.objects.Inventory().Sweep(c.retained(), keep)
 }

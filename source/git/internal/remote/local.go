@@ -101,15 +101,14 @@ func (l *Local) Fetch(ctx context.Context, request Request, into store.Objects) 
 	if err != nil {
 		return err
 	}
-	c := copier{from: repo.Storer, seen: map[plumbing.Hash]bool{}}
+	c := copier{from: repo.Storer, into: into, seen: map[plumbing.Hash]bool{}}
+	var had plumbing.Hash
 	for _, have := range request.Haves {
-		if commit, err := repo.CommitObject(have); err == nil && !request.CommitsOnly {
-			if c.tree(ctx, commit.TreeHash) != nil {
-				clear(c.seen) // Everything is copied, then.
-			}
+		if commit, err := repo.CommitObject(have); err == nil {
+			had = commit.TreeHash
+			break
 		}
 	}
-	c.into = into
 	for _, hash := range request.Wants {
 		for tag, err := repo.TagObject(hash); err == nil; tag, err = repo.TagObject(hash) {
 			if err := c.object(hash); err != nil {
@@ -126,7 +125,7 @@ func (l *Local) Fetch(ctx context.Context, request Request, into store.Objects) 
 				break // A shallow clone ends here.
 			}
 			if err == nil && !request.CommitsOnly {
-				err = c.tree(ctx, commit.TreeHash)
+				err = c.tree(ctx, commit.TreeHash, had)
 			}
 			err = errors.Join(err, c.object(hash))
 			if err != nil {
@@ -141,25 +140,32 @@ func (l *Local) Fetch(ctx context.Context, request Request, into store.Objects) 
 	return nil
 }
 
-// copier copies each object once. With no destination it only notes them.
+// copier copies each object once.
 type copier struct {
 	from storer.EncodedObjectStorer
 	into store.Objects
 	seen map[plumbing.Hash]bool
 }
 
-func (c *copier) tree(ctx context.Context, hash plumbing.Hash) error {
-	if c.seen[hash] || ctx.Err() != nil {
+// tree copies what differs from had, the tree that the destination has in the same place, if any.
+func (c *copier) tree(ctx context.Context, hash, had plumbing.Hash) error {
+	if hash == had || c.seen[hash] || ctx.Err() != nil {
 		return ctx.Err()
 	}
 	tree, err := object.GetTree(c.from, hash)
 	if err != nil {
 		return unreadable(hash, err)
 	}
+	before := map[string]plumbing.Hash{}
+	if old, err := object.GetTree(c.from, had); err == nil {
+		for _, entry := range old.Entries {
+			before[entry.Name] = entry.Hash
+		}
+	}
 	for _, entry := range tree.Entries {
 		if entry.Mode == filemode.Dir {
-			err = c.tree(ctx, entry.Hash)
-		} else if entry.Mode != filemode.Submodule {
+			err = c.tree(ctx, entry.Hash, before[entry.Name])
+		} else if entry.Mode != filemode.Submodule && entry.Hash != before[entry.Name] {
 			err = c.object(entry.Hash)
 		}
 		if err != nil {
@@ -172,7 +178,7 @@ func (c *copier) tree(ctx context.Context, hash plumbing.Hash) error {
 func (c *copier) object(hash plumbing.Hash) error {
 	seen := c.seen[hash]
 	c.seen[hash] = true
-	if seen || c.into == nil {
+	if seen {
 		return nil
 	}
 	raw, err := c.from.EncodedObject(plumbing.AnyObject, hash)

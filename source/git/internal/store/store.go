@@ -15,7 +15,6 @@ import (
 	"syscall"
 
 	"github.com/go-git/go-git/v5/plumbing"
-	"github.com/go-git/go-git/v5/plumbing/filemode"
 	"github.com/go-git/go-git/v5/plumbing/object"
 )
 
@@ -41,10 +40,12 @@ type Disk struct {
 	dir     string
 	written atomic.Int64
 	memory  memory
+	// trees holds the trees that an Inventory has read, and belongs to the one in use.
+	trees map[plumbing.Hash]children
 }
 
 // NewDisk gives the store in dir, which is made when first needed. With no dir, all is kept in memory.
-func NewDisk(dir string) *Disk { return &Disk{dir: dir} }
+func NewDisk(dir string) *Disk { return &Disk{dir: dir, trees: map[plumbing.Hash]children{}} }
 
 func (d *Disk) path(hash plumbing.Hash) string { return filepath.Join(d.dir, hash.String()) }
 
@@ -197,49 +198,4 @@ func Decode(from Objects, hash plumbing.Hash, into object.Object) error {
 		return fmt.Errorf("reading %s %s: %w", into.Type(), hash, err)
 	}
 	return nil
-}
-
-// Mark adds a commit and all its files to seen. It fails if one is missing.
-func (d *Disk) Mark(hash plumbing.Hash, seen map[plumbing.Hash]bool) error {
-	var commit object.Commit
-	if err := Decode(d, hash, &commit); err != nil {
-		return err
-	}
-	seen[hash] = true
-	for queue := []plumbing.Hash{commit.TreeHash}; len(queue) > 0; queue = queue[1:] {
-		if seen[queue[0]] {
-			continue
-		}
-		seen[queue[0]] = true
-		var tree object.Tree
-		if err := Decode(d, queue[0], &tree); err != nil {
-			return err
-		}
-		for _, entry := range tree.Entries {
-			if entry.Mode == filemode.Dir {
-				queue = append(queue, entry.Hash)
-			} else if entry.Mode != filemode.Submodule && !seen[entry.Hash] {
-				seen[entry.Hash] = true
-				if _, err := d.Size(entry.Hash); err != nil {
-					return err
-				}
-			}
-		}
-	}
-	return nil
-}
-
-// Sweep removes all but the given objects. No Put may be under way.
-func (d *Disk) Sweep(keep map[plumbing.Hash]bool) error {
-	d.memory.sweep(keep)
-	if d.dir == "" {
-		return nil
-	}
-	entries, err := os.ReadDir(d.dir)
-	for _, entry := range entries {
-		if !keep[plumbing.NewHash(entry.Name())] {
-			err = errors.Join(err, os.RemoveAll(filepath.Join(d.dir, entry.Name())))
-		}
-	}
-	return err
 }
