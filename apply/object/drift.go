@@ -23,8 +23,6 @@ type Drift struct {
 	Missing  bool
 	Fields   []string
 	Managers []string
-	// Times has, for each field that has a manager, when that manager last wrote.
-	Times map[string]time.Time
 }
 
 // None reports whether the object is as wanted.
@@ -64,22 +62,41 @@ func (a *Applier) Drift(ctx context.Context, item Item) (Drift, error) {
 		return Drift{}, nil
 	}
 	_, edits, err := w.compare(live)
-	drift := Drift{Times: map[string]time.Time{}}
+	var drift Drift
 	for _, edit := range edits {
 		if isPatchManager(edit.Manager) && item.Role != Patch {
 			continue
 		}
 		drift.Fields = append(drift.Fields, edit.Path)
-		for _, entry := range live.ManagedFields {
-			if entry.Manager == edit.Manager && entry.Time != nil {
-				drift.Times[edit.Path] = entry.Time.Time
-			}
-		}
 		if edit.Manager != "" && !slices.Contains(drift.Managers, edit.Manager) {
 			drift.Managers = append(drift.Managers, edit.Manager)
 		}
 	}
 	return drift, err
+}
+
+// EditTimes gives, for each of the item's fields that another manager has changed, when that manager last wrote.
+// Unlike Drift, it counts a field of which a repair has since made us the second owner.
+func (a *Applier) EditTimes(ctx context.Context, item Item) (map[string]time.Time, error) {
+	w, err := a.prepare(item)
+	if err != nil {
+		return nil, err
+	}
+	live, err := a.Client.Get(ctx, w.resource, item.Namespace, item.Name, kube.Whole)
+	if err != nil || live == nil {
+		return nil, err
+	}
+	live.ManagedFields = slices.DeleteFunc(live.ManagedFields, func(e metav1.ManagedFieldsEntry) bool { return e.Manager == w.manager })
+	_, edits, err := w.compare(live)
+	times := map[string]time.Time{}
+	for _, edit := range edits {
+		for _, entry := range live.ManagedFields {
+			if entry.Manager == edit.Manager && entry.Time != nil {
+				times[edit.Path] = entry.Time.Time
+			}
+		}
+	}
+	return times, err
 }
 
 func (w *write) ignored() []string {

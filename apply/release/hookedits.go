@@ -92,12 +92,12 @@ func (r *Request) hookEditsOf(ctx context.Context, rec *record, parts []part) ([
 	}
 	var edits []hookEdit
 	for _, p := range parts {
-		drift, err := r.applier().Drift(ctx, object.Item{Wanted: p.Wanted})
+		times, err := r.applier().EditTimes(ctx, object.Item{Wanted: p.Wanted})
 		if err != nil && kube.IsTransient(err) {
 			return nil, err
 		}
-		byHook := slices.DeleteFunc(drift.Fields, func(field string) bool {
-			return !slices.ContainsFunc(ran, func(h *helm.Hook) bool { return wasRunning(h, drift.Times[field]) })
+		byHook := slices.DeleteFunc(slices.Sorted(maps.Keys(times)), func(field string) bool {
+			return !slices.ContainsFunc(ran, func(h *helm.Hook) bool { return wasRunning(h, times[field]) })
 		})
 		if len(byHook) > 0 {
 			edits = append(edits, hookEdit{Ref: p.Ref, Fields: byHook})
