@@ -24,18 +24,37 @@ import (
 // in order for each object, and in parallel across objects.
 type floor struct {
 	instance string
-	chains   [][]request
+
+	mu      sync.Mutex
+	chains  [][]request
+	chainOf map[string]int
 }
 
 // A bare client has no versions to make its writes conditional on.
 var condition = regexp.MustCompile(
 	`,\{"op":"add","path":"/metadata/resourceVersion","value":"\d+"\}|,"resourceVersion":"\d+"|"resourceVersion":"\d+",`)
 
-// recordFloor syncs the instance through a proxy that notes each write.
+// add puts a write at the end of its object's chain.
+func (f *floor) add(r *http.Request, body []byte) {
+	object := strings.TrimSuffix(r.URL.Path, "/status")
+	var created stored
+	if r.Method == http.MethodPost && json.Unmarshal(body, &created) == nil {
+		object += "/" + created.Metadata.Name
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if _, known := f.chainOf[object]; !known || strings.HasSuffix(object, "/") {
+		f.chainOf[object], f.chains = len(f.chains), append(f.chains, nil)
+	}
+	f.chains[f.chainOf[object]] = append(f.chains[f.chainOf[object]], request{
+		method: r.Method, uri: r.URL.RequestURI(), contentType: r.Header.Get("Content-Type"), accept: r.Header.Get("Accept"),
+		body: condition.ReplaceAllString(string(body), ""),
+	})
+}
+
+// recordFloor syncs the instance through a proxy that notes each write that succeeds.
 func recordFloor(s *instance) *floor {
-	f := &floor{instance: s.name}
-	var mu sync.Mutex
-	chainOf := map[string]int{}
+	f := &floor{instance: s.name, chainOf: map[string]int{}}
 	target, quiet := must(url.Parse(s.cluster.Config.Host)), log.New(io.Discard, "", 0)
 	forward := &httputil.ReverseProxy{
 		Transport:     s.client.Transport,
@@ -44,23 +63,16 @@ func recordFloor(s *instance) *floor {
 		Rewrite:       func(r *httputil.ProxyRequest) { r.SetURL(target) },
 	}
 	proxy := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Method != http.MethodGet {
-			body, _ := io.ReadAll(r.Body)
-			r.Body = io.NopCloser(bytes.NewReader(body))
-			object := strings.TrimSuffix(r.URL.Path, "/status")
-			var created stored
-			if r.Method == http.MethodPost && json.Unmarshal(body, &created) == nil {
-				object += "/" + created.Metadata.Name
+		body, _ := io.ReadAll(r.Body)
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		forwardOne := *forward
+		forwardOne.ModifyResponse = func(answer *http.Response) error {
+			if r.Method != http.MethodGet && answer.StatusCode < http.StatusMultipleChoices {
+				f.add(r, body)
 			}
-			mu.Lock()
-			if _, known := chainOf[object]; !known || strings.HasSuffix(object, "/") {
-				chainOf[object], f.chains = len(f.chains), append(f.chains, nil)
-			}
-			f.chains[chainOf[object]] = append(f.chains[chainOf[object]], request{method: r.Method, uri: r.URL.RequestURI(),
-				contentType: r.Header.Get("Content-Type"), accept: r.Header.Get("Accept"), body: condition.ReplaceAllString(string(body), "")})
-			mu.Unlock()
+			return nil
 		}
-		forward.ServeHTTP(w, r)
+		forwardOne.ServeHTTP(w, r)
 	}))
 	proxy.EnableHTTP2, proxy.Config.ErrorLog = true, quiet
 	proxy.StartTLS()

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"keelson.io/keelson/deploy/throwaway"
 	"keelson.io/keelson/deploy/toolbox"
@@ -12,7 +13,10 @@ import (
 // editedValues holds, for each chart whose edit is measured, a value that changes one workload.
 var editedValues = map[string]string{"cilium": "operator.podAnnotations.edit", "prometheus": "server.podAnnotations.edit"}
 
-const editRounds = 10
+const editRounds = 5
+
+// rendererIdleTime outlasts the daemon's renderers, since a person's edit finds none waiting.
+const rendererIdleTime = 11 * time.Second
 
 func benchRealEdits(b *bench) {
 	charts := slices.DeleteFunc(b.realCharts(), func(c realChart) bool { return editedValues[c.name] == "" })
@@ -42,7 +46,7 @@ func (s *instance) editByKeelson(c realChart) (upgrades, diffs series, written [
 	before := len(must(s.cluster.Requests(user.Name)))
 	await := s.watch("/api/v1/namespaces/" + c.name + "/secrets?labelSelector=status=deployed")
 	for round := 1; round <= editRounds; round++ {
-		s.sleep(settleTime)
+		s.sleep(rendererIdleTime)
 		upgrades.add(timed(func() {
 			edit(round)
 			await(func(o stored) bool { return o.Metadata.Labels["version"] == fmt.Sprint(round+1) })
