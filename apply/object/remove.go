@@ -3,6 +3,7 @@ package object
 import (
 	"context"
 	"fmt"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -11,6 +12,15 @@ import (
 
 // maxCopiedWith bounds the copies of what goes with one object, so that they don't push out all others.
 const maxCopiedWith = 500
+
+// AdmissionGroup has the kinds that configure admission. No webhook is ever asked about them.
+const AdmissionGroup = "admissionregistration.k8s.io"
+
+// The API server heeds a deleted admission configuration for a moment longer, so a late copy takes several tries.
+const (
+	lateCopyTries = 5
+	lateCopyPause = 200 * time.Millisecond
+)
 
 // removal is a deletion that the guard has passed.
 type removal struct {
@@ -29,6 +39,11 @@ func (a *Applier) remove(ctx context.Context, r removal) error {
 		return nil
 	}
 	discards, err := a.keepCopies(ctx, r)
+	// An admission configuration may be what refuses its own copy.
+	copyLate := err != nil && r.ref.Group == AdmissionGroup
+	if copyLate {
+		err = nil
+	}
 	// The guard passed this version of the object, and no other.
 	options := metav1.DeleteOptions{PropagationPolicy: &r.propagation,
 		Preconditions: &metav1.Preconditions{UID: &r.live.UID, ResourceVersion: &r.live.ResourceVersion}}
@@ -39,6 +54,9 @@ func (a *Applier) remove(ctx context.Context, r removal) error {
 	}
 	if err == nil {
 		a.wrote(r.resource, r.ref, nil)
+		if copyLate {
+			a.keepLateCopy(ctx, r)
+		}
 		return nil
 	}
 	if !maybeDeleted {
@@ -47,6 +65,18 @@ func (a *Applier) remove(ctx context.Context, r removal) error {
 		}
 	}
 	return err
+}
+
+// keepLateCopy copies an object that has just been deleted, if it can.
+func (a *Applier) keepLateCopy(ctx context.Context, r removal) {
+	for range lateCopyTries {
+		if kube.Sleep(ctx, lateCopyPause) != nil {
+			return
+		}
+		if _, err := a.KeepCopy(ctx, r.ref, r.live, r.verb); err == nil {
+			return
+		}
+	}
 }
 
 func (a *Applier) keepCopies(ctx context.Context, r removal) (discards []func(), err error) {

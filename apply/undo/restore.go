@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"compress/gzip"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -56,7 +57,7 @@ func (s Store) Restore(ctx context.Context, c Copy, replace bool) error {
 		err = s.clear(ctx, resource, c, live)
 	}
 	if err == nil {
-		err = s.create(ctx, resource, c.Ref, o)
+		err = s.create(ctx, resource, c, o)
 	}
 	if err != nil {
 		return errors.New(redact.New(object.SecretValues(&wanted)...).Message(err.Error()))
@@ -113,14 +114,17 @@ func (s Store) clear(ctx context.Context, resource kube.Resource, c Copy, live *
 }
 
 // create asks for what the old object had been allotted, and does without what is no longer to be had.
-func (s Store) create(ctx context.Context, resource kube.Resource, ref object.Ref, o *unstructured.Unstructured) error {
+func (s Store) create(ctx context.Context, resource kube.Resource, c Copy, o *unstructured.Unstructured) error {
+	ref := c.Ref
 	if name, _, _ := unstructured.NestedString(o.Object, "spec", "volumeName"); ref.Is(kube.Claims) && name != "" {
-		volume, err := lookUp(ctx, s.Client, object.Ref{Kind: "PersistentVolume", Name: name}, kube.MetadataOnly)
+		volume, err := lookUp(ctx, s.Client, object.Ref{Kind: "PersistentVolume", Name: name}, kube.Whole)
 		if err != nil {
 			return err
 		}
 		if volume == nil {
 			unstructured.RemoveNestedField(o.Object, "spec", "volumeName")
+		} else if err := s.unbind(ctx, volume, c.UID); err != nil {
+			return fmt.Errorf("free its volume %s: %w", name, err)
 		}
 	}
 	_, err := s.Client.Create(ctx, resource, ref.Namespace, o.Object, kube.MetadataOnly)
@@ -131,6 +135,23 @@ func (s Store) create(ctx context.Context, resource kube.Resource, ref object.Re
 	if namespace := object.MissingNamespace(err); namespace != "" {
 		return fmt.Errorf("its namespace has gone; run keelson undelete Namespace/%s first, or create it", namespace)
 	}
+	return err
+}
+
+// unbind lets a retained volume bind again to a claim of the name that its deleted claim had.
+func (s Store) unbind(ctx context.Context, live *kube.Object, claim types.UID) error {
+	var volume corev1.PersistentVolume
+	if err := live.Into(&volume); err != nil {
+		return err
+	}
+	retained := volume.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimRetain
+	if !retained || volume.Spec.ClaimRef == nil || volume.Spec.ClaimRef.UID != claim {
+		return nil
+	}
+	volumes := kube.Resource{Version: "v1", Kind: "PersistentVolume", Plural: "persistentvolumes"}
+	patch := json.RawMessage(fmt.Sprintf(`{"metadata":{"resourceVersion":%q},"spec":{"claimRef":{"uid":null,"resourceVersion":null}}}`,
+		live.ResourceVersion))
+	_, err := s.Client.Patch(ctx, volumes.Path("", live.Name), types.MergePatchType, patch, kube.MetadataOnly)
 	return err
 }
 

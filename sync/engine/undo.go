@@ -53,7 +53,9 @@ func (e *Engine) expireCopies(ctx context.Context, store undo.Store) {
 
 // trimCopies is for the end of a single sync. What it can't delete waits for the next.
 func (e *Engine) trimCopies(ctx context.Context, store undo.Store) {
-	if _, err := store.Trim(ctx); err != nil && store.Keep > 0 && ctx.Err() == nil {
+	keeps := store.Keep > 0
+	store.Keep = 0 // Each copy goes by its own expiry, as a daemon may keep copies for longer than this run would.
+	if _, err := store.Trim(ctx); err != nil && keeps && ctx.Err() == nil {
 		e.options.Log.Warn().Msg(err.Error())
 	}
 }

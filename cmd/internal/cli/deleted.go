@@ -101,7 +101,7 @@ func undeleteCommand(a *app) *cobra.Command {
 		Long: "Bring back deleted objects from their newest copies. " + objectsOnly + "\n\n" +
 			"A NAME is one object as Kind/namespace/name, or the UID of an older copy. " +
 			"A file's path, or a HelmChart as name or namespace/name, stands for all that went for it.\n\n" +
-			"Exit status: 0 restored, 1 something or everything was not.",
+			"Exit status: 0 restored, 1 something or everything was not, 2 it could not start.",
 		Args: cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, names []string) error {
 			return a.withCopies(cmd, func(ctx context.Context, store undo.Store, copies []undo.Copy) error {
@@ -109,7 +109,8 @@ func undeleteCommand(a *app) *cobra.Command {
 				for _, name := range names {
 					found, err := undo.Choose(copies, name)
 					if err != nil {
-						return err
+						a.printf("nothing is restored: %s\n", screen.Printable(err.Error()))
+						return exitStatus(exitFinding)
 					}
 					chosen = append(chosen, found...)
 				}
