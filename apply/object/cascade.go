@@ -13,6 +13,9 @@ import (
 
 var volumes = kube.Resource{Version: "v1", Kind: "PersistentVolume", Plural: "persistentvolumes"}
 
+// unknownOwner stands for whatever owns a resource that can't be read, as its conversion webhook fails.
+const unknownOwner types.UID = "unknown"
+
 // cascades finds, once per namespace, the objects whose deletion would reach
 // data through the garbage collector: a database's custom resource, or a Gateway.
 type cascades struct {
@@ -65,11 +68,15 @@ func climb(ctx context.Context, client *kube.Client, data casualty, refs []metav
 			continue
 		}
 		owner, err := client.Get(ctx, resource, data.Namespace, ref.Name, kube.MetadataOnly)
-		if err == nil && owner != nil {
-			err = climb(ctx, client, data, owner.OwnerReferences, owners)
-		}
-		if err != nil {
+		switch {
+		case kube.IsFromWebhook(err):
+			owners[unknownOwner] = append(owners[unknownOwner], data)
+		case err != nil:
 			return err
+		case owner != nil:
+			if err := climb(ctx, client, data, owner.OwnerReferences, owners); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

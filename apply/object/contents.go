@@ -15,6 +15,9 @@ import (
 // ephemeral kinds are kept up by the cluster itself.
 var ephemeral = []string{"Event", "Endpoints", "EndpointSlice", "Lease"}
 
+// unlistable says why a hold can't name the resources that are at stake.
+const unlistable = "which can't be listed as their conversion webhook fails"
+
 // contentsOf lists the objects that would be deleted with a Namespace or a CRD.
 func contentsOf(ctx context.Context, client *kube.Client, ref Ref, live *kube.Object) ([]casualty, error) {
 	var selections []kube.Selection
@@ -52,6 +55,10 @@ func listCasualties(ctx context.Context, client *kube.Client, s kube.Selection) 
 	// The kind has just gone, or Keelson runs with too few rights to see it.
 	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
 		return nil, nil
+	}
+	// Waiting would not help where the webhook has gone for good, so a person is asked.
+	if kube.IsFromWebhook(err) {
+		return []casualty{{detail: "every " + s.Resource.Kind + ", stated or not, " + unlistable}}, nil
 	}
 	return found, err
 }

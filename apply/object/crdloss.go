@@ -57,6 +57,11 @@ func definitionLoss(ctx context.Context, client *kube.Client, live *kube.Object,
 			}
 			return err
 		})
+		if kube.IsFromWebhook(err) {
+			// The digest binds a yes to this definition, as the fields that it drops are not known.
+			return loss{why: "the new definition may drop what live resources use, " + unlistable,
+				with: []casualty{{detail: "definition " + digest(string(nextJSON))}}}, nil
+		}
 		if err != nil {
 			return loss{}, fmt.Errorf("check what its resources would lose: %w", err)
 		}

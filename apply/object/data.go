@@ -1,6 +1,7 @@
 package object
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -8,6 +9,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
 	"keelson.io/keelson/apply/kube"
@@ -53,10 +55,18 @@ func dataLoss(ref Ref, live *kube.Object) string {
 func (a *Applier) deletionLoss(ctx context.Context, ref Ref, live *kube.Object) (loss, error) {
 	client := a.Client.As("")
 	owned, err := a.cascades.reach(ctx, client, ref.Namespace, live.UID)
+	mayLook := err == nil
 	var contents []casualty
 	// An object that is held anyway needs no right to look for what it owns.
 	if err == nil || apierrors.IsForbidden(err) && dataLoss(ref, live) != "" {
 		contents, err = contentsOf(ctx, client, ref, live)
+	}
+	if err == nil && mayLook && ref.Is(kube.CRDs) {
+		contents, err = a.withOwned(ctx, client, contents, owned)
+	}
+	var doubtful []casualty
+	if err == nil && mayLook {
+		doubtful, err = a.cascades.reach(ctx, client, ref.Namespace, unknownOwner)
 	}
 	if err != nil {
 		return loss{}, fmt.Errorf("check what would be deleted with it: %w", err)
@@ -68,5 +78,33 @@ func (a *Applier) deletionLoss(ctx context.Context, ref Ref, live *kube.Object) 
 	if l.why == "" && len(owned) > 0 {
 		l.why = "deleting it deletes " + owned[0].String() + ", which it owns"
 	}
-	return l, nil
+	return l.withDoubtful(doubtful, live.UID), nil
+}
+
+// withDoubtful adds the data whose owners are not all known, and which may therefore go with self.
+func (l loss) withDoubtful(doubtful []casualty, self types.UID) loss {
+	for _, c := range doubtful {
+		if c.uid != self && !slices.ContainsFunc(l.with, func(known casualty) bool { return known.uid == c.uid }) {
+			l.why = cmp.Or(l.why, "it may own data through a resource that can't be read, as its conversion webhook fails")
+			l.with = append(l.with, casualty{uid: c.uid, detail: "perhaps " + c.String()})
+		}
+	}
+	return l
+}
+
+// withOwned adds to a CRD's resources the data that they own, but for what is known already.
+func (a *Applier) withOwned(ctx context.Context, client *kube.Client, resources, known []casualty) ([]casualty, error) {
+	var owned []casualty
+	for _, resource := range resources {
+		reached, err := a.cascades.reach(ctx, client, "", resource.uid)
+		if err != nil {
+			return nil, err
+		}
+		for _, c := range reached {
+			if !slices.Contains(known, c) && !slices.Contains(owned, c) {
+				owned = append(owned, c)
+			}
+		}
+	}
+	return slices.Concat(resources, owned), nil
 }
