@@ -42,6 +42,8 @@ type Applier struct {
 	// Spares, if set, says why an object must not go with an approved Namespace
 	// or CRD, as in "which a.yaml states". data is true of one that needs a yes of its own.
 	Spares func(ref Ref, data bool) string
+	// WantedBy, if set, names another owner that wants a dropped object, or nobody. MakeWay leaves such an object.
+	WantedBy func(Ref) Owner
 	// RecordedKeep has the objects that a release's recorded manifest tells Helm to keep.
 	RecordedKeep map[Ref]bool
 	// KeepCopy, if set, is given each object before it is deleted or replaced. The step

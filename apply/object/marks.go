@@ -1,6 +1,7 @@
 package object
 
 import (
+	"context"
 	"slices"
 	"strings"
 
@@ -59,4 +60,19 @@ func argoOption(live *kube.Object, value string) string {
 		}
 	}
 	return ""
+}
+
+// MarkKept puts Helm's keep policy back on an object of the owner's that has lost it.
+func (a *Applier) MarkKept(ctx context.Context, ref Ref) error {
+	resource, err := a.Client.Kinds.Preferred(ref.Group, ref.Kind)
+	if err != nil || a.DryRun {
+		return err
+	}
+	live, err := a.Client.Get(ctx, resource, ref.Namespace, ref.Name, kube.MetadataOnly)
+	if err != nil || live == nil || OwnerOf(live) != a.Owner || HasKeepPolicy(live.Annotations) {
+		return err
+	}
+	keep := "keep"
+	_, err = a.patchMetadata(ctx, resource, live, metadataPatch{Annotations: map[string]*string{helmPolicy: &keep}})
+	return err
 }

@@ -40,6 +40,11 @@ func (a *Applier) MakeWay(ctx context.Context, item Item, refused Outcome, dropp
 		if old == nil || OwnerOf(old) != a.Owner || !isInTheWay(old, &item.Wanted, refused.Err) {
 			continue
 		}
+		if a.WantedBy != nil && a.WantedBy(ref) != (Owner{}) {
+			// It is a wait and no failure, as a release that has failed gives up nothing.
+			why := fmt.Sprintf("%s is in its way, and stays as %s wants it: %v", ref, a.WantedBy(ref), refused.Err)
+			return outcome.With(&WaitingError{For: why}), deletions
+		}
 		if a.optOut(ref, old) != "" {
 			return refused, nil
 		}

@@ -89,6 +89,8 @@ type Options struct {
 	Intact        []Entry `json:"intact,omitempty"`
 	// Offers may be taken over from other owners.
 	Offers []Offer `json:"offers,omitempty"`
+	// Wants are not deleted to make way for another object.
+	Wants []Want `json:"wants,omitempty"`
 	// Spared are not deleted, and stay among the leftovers, as another owner may want them.
 	Spared  []object.Ref   `json:"spared,omitempty"`
 	Removal object.Removal `json:"removal,omitzero"`
@@ -108,6 +110,8 @@ type Request struct {
 	Spares func(ref object.Ref, data bool) string
 	// Spare, if set, is asked just before objects are deleted, in place of Spared.
 	Spare func(ctx context.Context, unwanted []object.Ref) (spared []object.Ref)
+	// WantedBy, if set, is asked in place of Wants. It is as in object.Applier.
+	WantedBy func(object.Ref) object.Owner
 	// Ground, if set, caches the preflight checks of the installs on one cluster.
 	Ground *PreflightCache
 }
@@ -129,7 +133,7 @@ func (r *Request) owner() object.Owner { return object.Owner{Release: r.Key()} }
 
 func (r *Request) applier() *object.Applier {
 	applier := &object.Applier{Client: r.Client, Owner: r.owner(), Method: r.Method, DryRun: r.DryRun, Wrote: r.Applied,
-		Approved: func(ref object.Ref) bool { return ref.MatchesAny(r.Approved) }, Approvals: r.Approved}
+		Approved: func(ref object.Ref) bool { return ref.MatchesAny(r.Approved) }, Approvals: r.Approved, WantedBy: r.wantedBy}
 	applier.Spares = r.spares(func(ref object.Ref) bool {
 		return slices.ContainsFunc(r.Known.Objects, func(e Entry) bool { return e.Ref == ref })
 	})

@@ -64,8 +64,9 @@ type Worker struct {
 	OnRecord func(*kube.Object)
 	OnApply  func(kube.Resource, object.Ref, *kube.Object)
 	OnRender func(*release.Rendered)
-	// Spare is as in release.Request.
-	Spare func(context.Context, []object.Ref) []object.Ref
+	// Spare and WantedBy are as in release.Request.
+	Spare    func(context.Context, []object.Ref) []object.Ref
+	WantedBy func(object.Ref) object.Owner
 }
 
 // SpareAll is Worker.Spares outside the daemon. Only the daemon knows what the sources
@@ -81,7 +82,7 @@ func (w Worker) Store(target release.Target) *release.Store {
 func (w Worker) Request(task Task) *release.Request {
 	request := &release.Request{Store: *w.Store(task.Target), Options: task.Options, DryRun: w.DryRun, Applied: w.OnApply, Ground: w.Preflight}
 	request.Undo, request.Spares = cmp.Or(w.Undo, task.Options.Undo), w.Spares
-	request.Spare = w.Spare
+	request.Spare, request.WantedBy = w.Spare, w.WantedBy
 	return request
 }
 
