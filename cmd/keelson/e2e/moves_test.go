@@ -194,6 +194,14 @@ func TestASlipIsNotAnOrder(t *testing.T) {
 	}
 	s.WantField("cm", "by-hand", "{.data.k}", "1")
 
+	s.Write("new.yaml", cm("new", "1"))
+	s.Write("twice.yaml", cm("meant", "1"))
+	s.Keelson("sync", "--allow-delete", quickPrune).WantExit(1)
+	for _, name := range []string{"theirs", "raw", "new"} {
+		s.WantGone("cm", name)
+	}
+	s.Remove("new.yaml")
+
 	t.Log("a yes lets one file through for good, and the others wait until their control files return")
 	s.Keelson("approve", "theirs.yaml").WantExit(0)
 	s.Keelson("sync", quickPrune).WantExit(1)

@@ -12,12 +12,14 @@ import (
 
 	"keelson.io/keelson/apply/object"
 	"keelson.io/keelson/source/snapshot"
-	"keelson.io/keelson/source/targets"
 	"keelson.io/keelson/sync/api"
 )
 
 // forgetControlAfter is how long a control file is missed once all that it kept back has gone too.
 const forgetControlAfter = 24 * time.Hour
+
+// maxVanished bounds how many files that have gone a control file still lists, beside other control files.
+const maxVanished = 256
 
 // controls has, by path, what a directory's kustomizations and its keelson.yaml keep back.
 // One that vanishes or is emptied stays listed, as it may only be on its way.
@@ -27,14 +29,15 @@ type controls map[string]api.Control
 func (old controls) next(s *snapshot.Snapshot, now time.Time) controls {
 	next := controls{}
 	for name, paths := range s.KeptBack {
-		// An overlay's base may be missing for the moment too.
-		missing := slices.DeleteFunc(slices.Clone(old[name].KeptBack), func(p string) bool {
-			return lists(s, p) || old[p].Path == ""
-		})
-		if all := slices.Concat(paths, missing); len(all) > 0 {
-			slices.Sort(all)
-			next[name] = api.Control{Path: name, KeptBack: all}
+		// A file that has gone may return while the control file is missing in its turn.
+		all := slices.Clone(paths)
+		for _, p := range old[name].KeptBack {
+			if !lists(s, p) && (old[p].Path != "" || len(all) < len(paths)+maxVanished) {
+				all = append(all, p)
+			}
 		}
+		slices.Sort(all)
+		next[name] = api.Control{Path: name, KeptBack: slices.Compact(all)}
 	}
 	for name, control := range old {
 		if _, present := s.KeptBack[name]; present {
@@ -66,11 +69,11 @@ func (c controls) missingFor(name string) (missing string) {
 	return missing
 }
 
-// missingAbove names a missing kustomization in a folder above a file, which would have kept a new file back too.
+// missingAbove names a missing control file in a folder above a file, which might have kept a new file back too.
 func (c controls) missingAbove(name string) (missing string) {
 	for _, control := range c {
 		folder := path.Dir(control.Path)
-		above := control.Path != targets.FileName && control.Path != name && (folder == "." || strings.HasPrefix(name, folder+"/"))
+		above := control.Path != name && (folder == "." || strings.HasPrefix(name, folder+"/"))
 		if above && !control.Missing.IsZero() && (missing == "" || control.Path < missing) {
 			missing = control.Path
 		}
@@ -115,10 +118,11 @@ func inputsWithheld(c *Catalog, src *source, name string) bool {
 	return slices.ContainsFunc(src.controls[name].KeptBack, func(input string) bool { return missingControl(c, src, input) != "" })
 }
 
-// isWithheld reports whether the file waits for a control file, and has no yes.
+// isWithheld reports whether the file waits for a control file, and has no yes from approve.
+// A standing yes is one to delete, and none to apply what was kept back.
 func isWithheld(f *facts) bool {
 	return f.source.missingControl != "" && slices.ContainsFunc(f.objects.wanted, func(item object.Item) bool {
-		return !item.MatchesAny(f.approvals) && !object.Covers(f.approvals, item.ID(), "", withheldReason(f))
+		return !object.Covers(f.approvals, item.ID(), "", withheldReason(f))
 	})
 }
 
