@@ -25,6 +25,8 @@ type Removal struct {
 	// this owner deletes, unless they were deleted before Since.
 	After []Ref     `json:"after,omitempty"`
 	Since time.Time `json:"since,omitzero"`
+	// Staying has other owners' custom resources that were to go too, and are held or could not be deleted.
+	Staying []Ref `json:"staying,omitempty"`
 }
 
 // IsCustom reports whether the object is of a kind that an operator may look after.
@@ -59,6 +61,14 @@ func (a *Applier) Remove(ctx context.Context, refs []Ref, how Removal) (outcomes
 	if i := slices.IndexFunc(stuck, func(o Outcome) bool { return o.IsCustom() }); i >= 0 {
 		return waitInTurn(outcomes, slices.Concat(charts, upper, secrets, lower), stuck[i].Ref.String()+", as "+stuck[i].Err.Error())
 	}
+	if slices.ContainsFunc(refs, mayBeOperator) {
+		if ref, found := a.firstWithFinalizers(ctx, refsWith(outcomes, Failed)); found {
+			return waitInTurn(outcomes, slices.Concat(charts, upper, secrets, lower), ref.String()+", which could not be deleted")
+		}
+		if ref, found := a.firstWithFinalizers(ctx, slices.Concat(refsWith(outcomes, Held), how.Staying)); found {
+			plain.Hold = cmp.Or(how.Hold, operatorHoldPrefix+ref.String()+", and goes when that does")
+		}
+	}
 	// A release waits for others' resources as it is uninstalled. Its own may be among After.
 	outcomes = append(outcomes, a.DeleteAll(ctx, charts, plain)...)
 	rest := slices.Concat(upper, secrets, lower)
@@ -69,14 +79,55 @@ func (a *Applier) Remove(ctx context.Context, refs []Ref, how Removal) (outcomes
 		return waitInTurn(outcomes, rest, first)
 	}
 	deleted := a.DeleteAll(ctx, upper, plain)
-	deleted = append(deleted, a.DeleteAll(ctx, secrets, Deletion{Hold: cmp.Or(secretsHold(outcomes, deleted), how.Hold)})...)
+	deleted = append(deleted, a.DeleteAll(ctx, secrets, Deletion{Hold: cmp.Or(secretsHold(outcomes, deleted), plain.Hold)})...)
 	deleted = append(deleted, a.DeleteAll(ctx, lower, plain)...)
 	return slices.Concat(outcomes, deleted, a.stillTerminating(ctx, deleted, how.Patience)), false
 }
 
+// operatorHoldPrefix begins the reason to hold what may be an operator.
+const operatorHoldPrefix = "it may be needed to clear the finalizers of "
+
+// AwaitsResource reports whether the outcome is a hold that ends once a custom resource has gone.
+func (o Outcome) AwaitsResource() bool {
+	return o.Verb == Held && strings.HasPrefix(o.Err.Error(), operatorHoldPrefix)
+}
+
+// mayBeOperator is true of what runs a controller, or gives one its rights.
+func mayBeOperator(r Ref) bool {
+	return r.Group == "apps" || r.Group == "rbac.authorization.k8s.io" || r.Group == "" && r.Kind == "ServiceAccount" || isHelmChart(r)
+}
+
+func refsWith(outcomes []Outcome, verb Verb) (refs []Ref) {
+	for _, o := range outcomes {
+		if o.Verb == verb {
+			refs = append(refs, o.Ref)
+		}
+	}
+	return refs
+}
+
+// firstWithFinalizers finds a custom resource that will need its operator when it is deleted.
+func (a *Applier) firstWithFinalizers(ctx context.Context, refs []Ref) (Ref, bool) {
+	passed := func(*kube.Object) time.Time { return time.Unix(0, 0) }
+	for _, ref := range refs {
+		if ref.IsCustom() && a.awaitFinalizers(ctx, ref, passed) != nil {
+			return ref, true
+		}
+	}
+	return Ref{}, false
+}
+
+// inTurnPrefix begins the reason of a deletion that waits for another.
+const inTurnPrefix = "it is deleted after "
+
+// WaitsItsTurn reports whether the outcome is a deletion that has not been tried, as another must finish first.
+func (o Outcome) WaitsItsTurn() bool {
+	return o.Verb == Waiting && strings.HasPrefix(o.Err.Error(), inTurnPrefix)
+}
+
 func waitInTurn(outcomes []Outcome, refs []Ref, first string) (all []Outcome, blocked bool) {
 	for _, ref := range refs {
-		outcomes = append(outcomes, Outcome{Ref: ref}.With(&WaitingError{For: "it is deleted after " + first}))
+		outcomes = append(outcomes, Outcome{Ref: ref}.With(&WaitingError{For: inTurnPrefix + first}))
 	}
 	return outcomes, len(refs) > 0
 }

@@ -79,12 +79,12 @@ spec: {type: LoadBalancer, ports: [{port: 80}]}
 		"$NS, ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: operator, uid: "+s.UID("cm", "operator")+"}]}", 1))
 
 	s.Write("a.yaml", "")
-	s.Write("scaled.yaml", set("queue", "0", "whenScaled"))
 	waitFile(s, "a.yaml", "Held", "PersistentVolumeClaim/$NS/data", "Namespace/$NS-held",
 		"CustomResourceDefinition/", "Service/$NS/lb", "StatefulSet/$NS/db",
 		"PersistentVolumeClaim $NS/owned, which it owns", "keelson approve a.yaml")
-	waitFile(s, "scaled.yaml", "Held", "scaling from 1 to 0")
 	s.WantGone("cm", "plain")
+	s.Write("scaled.yaml", set("queue", "0", "whenScaled"))
+	waitFile(s, "scaled.yaml", "Held", "scaling from 1 to 0")
 	s.WantField("statefulset", "queue", "{.spec.replicas}", "1")
 	d.Stop()
 	s.WantNoWrites(func() { s.Keelson("sync", quickPrune).WantExit(1).WantOutput("held") })

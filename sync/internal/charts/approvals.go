@@ -8,6 +8,11 @@ import (
 	"keelson.io/keelson/sync/internal/reconcile"
 )
 
+// moveRef names a release's move in holds and approvals.
+func moveRef(from release.Target) object.Ref {
+	return object.Ref{Kind: "Release", Namespace: from.Namespace, Name: from.Name}
+}
+
 // moveStep binds a yes to this HelmChart's move between these two places.
 func moveStep(f *facts, from, to release.Target) string {
 	return object.Step(string(f.spec.Chart.UID) + " " + from.Key().String() + " " + to.Key().String())

@@ -123,7 +123,7 @@ func checkFields[S any](item *object.Item, d *definition) error {
 // Holds reports whether a release has an object that bears its marks. It
 // doesn't once the object has left its chart, or the release has gone.
 func (l *Loop) Holds(ctx context.Context, key kube.Key, ref object.Ref) (bool, error) {
-	if (moves{l}).isOffered(key, ref) {
+	if l.moves.isOffered(key, ref) {
 		return false, nil
 	}
 	for _, driver := range []string{"", "configmap"} {

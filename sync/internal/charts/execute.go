@@ -250,7 +250,7 @@ func (e executor) checkDrift(ctx context.Context, policy driftPolicy) {
 	f, newest := e.facts, e.facts.newest()
 	task := worker.Task{Target: f.status.Target, Options: release.Options{Approved: f.approvals}}
 	if policy.force || policy.mode == api.DriftCorrect {
-		task.Options.Offers = moves{e.loop}.offersOf(task.Target, refsOf(f.status.Contents.Objects))
+		task.Options.Offers = e.loop.moves.offersOf(task.Target, refsOf(f.status.Contents.Objects))
 	}
 	request := e.loop.workerFor(f, task.Target).Request(task)
 	wanted := func(ctx context.Context) (map[object.Ref]object.Item, error) {
@@ -278,7 +278,8 @@ func (e executor) sweep(ctx context.Context, s sweepPlan) {
 	if s.current {
 		task.Options.Known.Objects = f.status.Contents.Objects
 	}
-	task.Options.Removal = object.Removal{Hold: s.hold, Patience: e.loop.deps.Mode.Patience()}
+	task.Options.Removal = e.loop.moves.orderFor(f, s.target)
+	task.Options.Removal.Hold = s.hold
 	outcomes := release.Sweep(ctx, e.loop.workerFor(f, s.target).Request(task))
 	e.result.AddRemovals(outcomes)
 	e.result.Merge(s.result)

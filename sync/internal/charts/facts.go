@@ -66,8 +66,8 @@ type facts struct {
 	namespaceEnding bool
 	// remainsHistories has the history of each target in status.Remains that could be read.
 	remainsHistories map[release.Target]release.History
-	// fileClaims has the leftovers that another owner wants.
-	fileClaims map[object.Ref]fileClaim
+	// otherOwners has the leftovers that another owner wants.
+	otherOwners map[object.Ref]otherOwner
 	// arrivals came with the release's last change, and stillAt is when the prune delay after that is over.
 	arrivals owners.Arrivals
 	stillAt  time.Time
@@ -130,6 +130,8 @@ type history struct {
 	damaged bool
 	// rival is another HelmChart that has the release and still wants it.
 	rival kube.Key
+	// rivalLeaving says that the rival's file has dropped it.
+	rivalLeaving bool
 	// writer is gathered only if the newest revision is unfinished.
 	writer writer
 }
@@ -151,8 +153,8 @@ type deletion struct {
 	crdDeleting bool
 }
 
-// fileClaim is another owner that wants one of the release's leftovers.
-type fileClaim struct {
+// otherOwner is another owner that wants one of the release's leftovers.
+type otherOwner struct {
 	// recorded says that a file's record lists the object or a release has taken it, so that the release can forget it.
 	recorded bool
 }

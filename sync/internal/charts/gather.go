@@ -193,8 +193,10 @@ func (g gatherer) listHistory(ctx context.Context) error {
 func (g gatherer) setHistory(revisions release.History) {
 	f, newest := g.facts, revisions.Newest()
 	h := history{revisions: revisions, unread: newest.Version != f.status.RecordVersion}
-	if owner := parseKey(ownerOf(revisions)); owner != f.key && wantsRelease(g.view.catalog.chart(owner), f.status.Target) {
-		h.rival = owner
+	owner := parseKey(ownerOf(revisions))
+	if rival := g.view.catalog.chart(owner); owner != f.key && wantsRelease(rival, f.status.Target) {
+		file := rival.Annotations[object.FileAnnotation]
+		h.rival, h.rivalLeaving = owner, file != "" && g.loop.sources.Prunes(file, inputs.RefOf(api.HelmCharts, owner))
 	}
 	if newest.Unfinished() {
 		name := peer.Writer(newest.Writer)
@@ -321,10 +323,10 @@ func (g gatherer) readNamespace(ctx context.Context) error {
 // readLeftovers reports a history that can't be read, and goes on with the others.
 func (g gatherer) readLeftovers(ctx context.Context) {
 	f := g.facts
-	f.remainsHistories, f.fileClaims = map[release.Target]release.History{}, map[object.Ref]fileClaim{}
+	f.remainsHistories, f.otherOwners = map[release.Target]release.History{}, map[object.Ref]otherOwner{}
 	leftovers := slices.Clone(f.status.Contents.Leftovers)
-	// Before the claims, which an arrival makes before it counts as applied.
-	f.arrivals, f.stillAt = moves{g.loop}.arrivalsWith(f), moves{g.loop}.stillAt(f)
+	// Before the index is read, as an arrival says what it wants before it counts as applied.
+	f.arrivals, f.stillAt = g.loop.moves.arrivalsWith(f), g.loop.moves.stillAt(f)
 	for _, remains := range f.status.Remains {
 		leftovers = append(leftovers, remains.Objects...)
 		if mayReinstall(f, remains.Target) {
@@ -341,11 +343,11 @@ func (g gatherer) readLeftovers(ctx context.Context) {
 	for _, ref := range leftovers {
 		claims := g.loop.deps.Owners.Of(ref)
 		if i := slices.IndexFunc(claims.WantedBy, object.Owner.IsFile); i >= 0 {
-			f.fileClaims[ref] = fileClaim{recorded: slices.Contains(claims.RecordedBy, claims.WantedBy[i])}
+			f.otherOwners[ref] = otherOwner{recorded: slices.Contains(claims.RecordedBy, claims.WantedBy[i])}
 		}
 	}
-	g.readReleaseClaims(ctx, f.status.Target, f.status.Contents.Leftovers)
+	g.readOtherReleases(ctx, f.status.Target, f.status.Contents.Leftovers)
 	for _, remains := range f.status.Remains {
-		g.readReleaseClaims(ctx, remains.Target, remains.Objects)
+		g.readOtherReleases(ctx, remains.Target, remains.Objects)
 	}
 }

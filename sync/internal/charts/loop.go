@@ -86,6 +86,7 @@ type Loop struct {
 	secrets     *secrets
 	registry    *registry
 	inventory   *inventory
+	moves       moves
 	preflight   release.PreflightCache
 	started     time.Time
 	// deletions counts the times that a release has deleted objects, or given them up.
@@ -112,6 +113,7 @@ func NewLoop(ctx context.Context, deps *reconcile.Deps, detector *drift.Detector
 	l.histories = newHistories(ctx, deps.Client, l.LookAtRelease)
 	l.histories.cache("") // Nearly every release has this driver, so its cache fills beside the others.
 	l.Releases = records.Open(ctx, deps.Client, api.Releases, deps.Instance, l.recordChanged)
+	l.moves = moves{deps: deps, catalog: l.catalog, releases: l.Releases, sources: sources, claim: options.Claim, started: l.started}
 	l.definitions = watchDefinitions(ctx, deps.Client, options.OnDefinition)
 	l.catalog.watch(ctx, deps.Client, l.chartChanged, l.configChanged)
 	return l
@@ -129,7 +131,7 @@ func (l *Loop) Wait(ctx context.Context) error {
 		}
 	}
 	for _, h := range l.catalog.all() {
-		moves{l}.expect(h.Key(), l.started)
+		l.moves.expect(h.Key(), l.started)
 	}
 	if dryRun {
 		for _, h := range l.catalog.all() {
@@ -187,7 +189,7 @@ func (l *Loop) Tracks(release kube.Key) bool { return len(l.registry.chartsOf(re
 // SourcesChanged looks again at the charts that are kept on this server.
 func (l *Loop) SourcesChanged() {
 	for _, key := range l.registry.localKeys() {
-		moves{l}.expect(key, time.Now())
+		l.moves.expect(key, time.Now())
 		l.queue.AddSoon(key, sourcesDebounce)
 	}
 }

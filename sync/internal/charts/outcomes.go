@@ -49,7 +49,7 @@ func (f *facts) conclude(verdict plan) {
 	switch verdict.state {
 	case stateUpToDate, stateWaitingForWriter, stateStalled:
 		f.memory.attempt = attempt{} // No attempt is due, so the next one starts afresh.
-	case stateConflict, stateGone:
+	case stateConflict, stateWaitingForRival, stateGone:
 		f.history = history{} // The release is not this HelmChart's to maintain.
 	}
 }

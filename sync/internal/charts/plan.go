@@ -35,6 +35,8 @@ const (
 	stateConflict state = "Conflict"
 	stateMoveHeld state = "MoveHeld"
 	stateMoving   state = "Moving"
+	// stateWaitingForRival is a conflict that ends by itself, as when a HelmChart changes its own namespace.
+	stateWaitingForRival state = "WaitingForRival"
 
 	stateWaitingForSecret     state = "WaitingForSecret"
 	stateWaitingForDependency state = "WaitingForDependency"
@@ -249,6 +251,8 @@ func planObservation(f *facts) (p plan, pending bool) {
 		return needHistory(inputs.TargetOf(f.spec.Chart)), true
 	case !f.done[readHistory]:
 		return needHistory(f.status.Target), true
+	case f.history.rivalLeaving:
+		return waitFor(stateWaitingForRival, "it takes over the release once HelmChart "+f.history.rival.String()+" has been pruned"), true
 	case f.history.rival.Name != "":
 		return plan{state: stateConflict, err: conflictError(f.status.Target, f.history.rival)}, true
 	case f.history.unread:

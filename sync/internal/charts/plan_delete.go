@@ -5,7 +5,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"keelson.io/keelson/apply/object"
 	"keelson.io/keelson/apply/release"
 	"keelson.io/keelson/sync/api"
 	"keelson.io/keelson/sync/internal/inputs"
@@ -25,7 +24,7 @@ func planMove(f *facts, now time.Time) plan {
 	if f.done[purge] || f.uninstalled == nil && !f.hasRelease() {
 		return needHistory(to)
 	}
-	ref := object.Ref{Kind: "Release", Namespace: from.Namespace, Name: from.Name}
+	ref := moveRef(from)
 	move := &moveError{id: ref.ID(), step: moveStep(f, from, to), from: from, to: to}
 	if !ref.MatchesAny(f.approvals) && !move.hold().ApprovedBy(f.approvals) {
 		return plan{state: stateMoveHeld, err: move}

@@ -124,10 +124,10 @@ func (s *sweepPlan) awaitArrivals(f *facts, now time.Time) {
 func planSweep(f *facts, target release.Target, refs []object.Ref) sweepPlan {
 	s := sweepPlan{target: target}
 	for _, ref := range refs {
-		claim, wanted := f.fileClaims[ref]
+		other, wanted := f.otherOwners[ref]
 		if !wanted {
 			s.delete = append(s.delete, ref)
-		} else if claim.recorded {
+		} else if other.recorded {
 			s.forget = append(s.forget, ref)
 		}
 	}

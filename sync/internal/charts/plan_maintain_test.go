@@ -67,8 +67,8 @@ func TestPlanMaintenance(t *testing.T) {
 }
 
 func TestPlanSweeps(t *testing.T) {
-	wantedByFile := func(c fileClaim) change {
-		return func(f *facts) { f.fileClaims = map[object.Ref]fileClaim{claimRef: c} }
+	wantedByFile := func(o otherOwner) change {
+		return func(f *facts) { f.otherOwners = map[object.Ref]otherOwner{claimRef: o} }
 	}
 	claim, config := []object.Ref{claimRef}, []object.Ref{configRef}
 	for _, row := range []struct {
@@ -78,12 +78,12 @@ func TestPlanSweeps(t *testing.T) {
 	}{
 		{"nobody wants a leftover", leftOver(claimRef), []sweepPlan{{target: home, current: true, delete: claim}}},
 		{"a file wants one of two",
-			all(leftOver(claimRef, configRef), wantedByFile(fileClaim{})), []sweepPlan{{target: home, current: true, delete: config}}},
+			all(leftOver(claimRef, configRef), wantedByFile(otherOwner{})), []sweepPlan{{target: home, current: true, delete: config}}},
 		{"the file has it on record",
-			all(leftOver(claimRef), wantedByFile(fileClaim{recorded: true})), []sweepPlan{{target: home, current: true, forget: claim}}},
+			all(leftOver(claimRef), wantedByFile(otherOwner{recorded: true})), []sweepPlan{{target: home, current: true, forget: claim}}},
 		{"the newest revision has failed", all(upgradeFailed, leftOver(claimRef)), nil},
 		{"a move has left a claim", remainsAt(away), []sweepPlan{{target: away, delete: claim}}},
-		{"a file wants what a move has left", all(remainsAt(away), wantedByFile(fileClaim{})), []sweepPlan{{target: away}}},
+		{"a file wants what a move has left", all(remainsAt(away), wantedByFile(otherOwner{})), []sweepPlan{{target: away}}},
 		{"the old records are still to be purged", remainsAt(away, cliRevision(1, "uninstalling")), []sweepPlan{{target: away, delete: claim}}},
 		{"someone has installed a release there since", remainsAt(away, cliRevision(1, "deployed")), []sweepPlan{{target: away, forget: claim}}},
 		{"the history there can't be read", all(remainsAt(away), func(f *facts) { f.remainsHistories = nil }), nil},

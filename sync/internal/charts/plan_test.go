@@ -52,6 +52,8 @@ func TestPlanFindsTheRelease(t *testing.T) {
 		{"someone else has written a revision", func(f *facts) { f.history.unread = true }, gathers(readNewest)},
 		{"another HelmChart has the release", func(f *facts) { f.history.rival, f.history.unread = kube.Key{Namespace: "b", Name: "web"}, true },
 			outline{State: stateConflict, Text: "wanted by HelmChart b/web too"}},
+		{"that one is being pruned", func(f *facts) { f.history.rival, f.history.rivalLeaving = kube.Key{Namespace: "b", Name: "web"}, true },
+			outline{State: stateWaitingForRival, Text: "once HelmChart b/web has been pruned"}},
 		{"the history can't be read", stepFailed(readHistory, errOutage), outline{State: stateFailed, Text: "refused", When: "retry"}},
 	})
 }

@@ -67,12 +67,12 @@ func (r *reconciler) run(ctx context.Context) (plan, error) {
 	verdict, err := r.follow(ctx, planChart)
 	if err != nil {
 		if ctx.Err() == nil && !kube.IsTransient(err) && !reconcile.IsStale(err) && !errors.Is(err, release.ErrRaced) {
-			moves{r.executor.loop}.reportProgress(r.facts, owners.Failed)
+			r.executor.loop.moves.reportProgress(r.facts, owners.Failed)
 		}
 		return verdict, err
 	}
 	r.facts.conclude(verdict)
-	moves{r.executor.loop}.reportProgress(r.facts, progressOfVerdict(verdict))
+	r.executor.loop.moves.reportProgress(r.facts, progressOfVerdict(verdict))
 	return r.follow(ctx, planMaintenance)
 }
 

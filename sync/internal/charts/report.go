@@ -111,6 +111,9 @@ func (r reporter) save(ctx context.Context) error {
 		return r.helmChart.setConditions(ctx, conditionsFor(saved, f.status.ReleaseStatus))
 	}
 	err := r.record.Finish(ctx, ending)
+	if op := f.deployed; err == nil && op != nil && op.err == nil {
+		r.loop.deps.Owners.SetRendered(object.Owner{Release: op.target.Key()}, nil)
+	}
 	r.loop.deps.Graph.Set(depends.Chart(f.key), reconcile.ReadinessOf(&report, next))
 	return err
 }

@@ -193,7 +193,7 @@ func (s *status) concluded(f *facts) {
 	case stateGone:
 		// A release whose HelmChart vanished with no uninstall is left running.
 		s.Contents = release.State{}
-	case stateConflict:
+	case stateConflict, stateWaitingForRival:
 		s.located(release.Target{})
 	case stateStalled:
 		s.Inputs, s.Spec = f.inputsDigest(), f.specDigest()

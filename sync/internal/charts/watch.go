@@ -60,7 +60,7 @@ func (l *Loop) chartChanged(c kube.Change[*api.HelmChart]) {
 		l.registry.setQuietAt(c.Key, time.Now().Add(configWait))
 	}
 	if !c.Initial && (specChanged || !c.Had || interrupts(c.Old.Annotations, h.Annotations)) {
-		moves{l}.noteChange(h)
+		l.moves.noteChange(h)
 	}
 	claimLost := c.Had && c.Old.Annotations[api.ClaimAnnotation] == instance && !claimedBy(h, instance)
 	switch {
@@ -88,7 +88,7 @@ func (l *Loop) configChanged(c kube.Change[*api.HelmChartConfig]) {
 		if l.catalog.chart(key) != nil {
 			l.deps.Graph.MarkPending(depends.Chart(key))
 			if !c.Initial {
-				moves{l}.noteChange(l.catalog.chart(key))
+				l.moves.noteChange(l.catalog.chart(key))
 			}
 		}
 		if c.Has && !c.Initial && c.New.Annotations[object.FileAnnotation] == "" {

@@ -84,11 +84,16 @@ func (s *Step) Blocked() bool {
 
 // FailsToWrite reports whether something that is wanted would not be applied. What is only not deleted doesn't count.
 func (s *Step) FailsToWrite() bool {
-	if r := s.Release; r != nil && r.Action == Uninstall {
+	switch r := s.Release; {
+	case r == nil:
+	case r.Action == Uninstall:
 		return false
+	case len(r.Held) > 0:
+		return true
 	}
 	return len(s.Problems) > 0 && (s.Release != nil || len(s.Unwanted) == 0) || slices.ContainsFunc(s.Outcomes, func(o object.Outcome) bool {
-		return !o.Done() && o.Verb != object.Held && !slices.Contains(s.Unwanted, o.Ref)
+		heldRepair := o.Verb == object.Held && s.Drift[o.Ref] != ""
+		return !o.Done() && !heldRepair && !slices.Contains(s.Unwanted, o.Ref)
 	})
 }
 

@@ -15,6 +15,7 @@ import (
 	"keelson.io/keelson/sync/internal/depends"
 	"keelson.io/keelson/sync/internal/drift"
 	"keelson.io/keelson/sync/internal/owners"
+	"keelson.io/keelson/sync/internal/queue"
 	"keelson.io/keelson/sync/internal/reconcile"
 )
 
@@ -80,16 +81,22 @@ func (x *executor) converge(ctx context.Context) error {
 	outcomes := slices.Concat(written, objects.postponed)
 	slices.SortStableFunc(outcomes, func(a, b object.Outcome) int { return object.Compare(a.Ref, b.Ref) })
 	outcomes = append(outcomes, objects.blocked...)
-	x.result.Add(outcomes...)
 	x.releaseCharts(outcomes)
 	x.scheduleRetry(outcomes)
-	incomplete := slices.ContainsFunc(outcomes, func(o object.Outcome) bool { return o.Verb == object.Failed || o.Verb == object.Waiting })
+	if pause := handoverPause(x.facts, outcomes, time.Now()); pause > 0 {
+		x.result.Add(slices.DeleteFunc(outcomes, func(o object.Outcome) bool { return !o.Done() })...)
+		x.result.Merge(reconcile.Result{State: api.Applying, Note: handoverNote, Held: x.facts.status().Held, Next: queue.Soon(pause)})
+		return nil
+	}
+	x.result.Add(outcomes...)
+	// A held update counts, as the object that stays may still use what the file drops.
+	incomplete := slices.ContainsFunc(outcomes, func(o object.Outcome) bool { return !o.Done() })
 	if incomplete {
 		x.reportProgress(owners.Failed)
 	} else {
 		x.reportProgress(owners.Applied)
 	}
-	x.prune(ctx, incomplete)
+	x.prune(ctx, writeResult{incomplete: incomplete})
 	return nil
 }
 
@@ -211,7 +218,7 @@ func (x *executor) scheduleRetry(outcomes []object.Outcome) {
 }
 
 // prune plans for the dropped objects, now that the outcome of the writes is known, and deletes them.
-func (x *executor) prune(ctx context.Context, incomplete bool) {
+func (x *executor) prune(ctx context.Context, writes writeResult) {
 	graph, node, dropped := x.loop.deps.Graph, depends.File(x.facts.name), x.plan.objects.dropped
 	if x.facts.file == nil {
 		graph.Link(node, depends.Nodes(x.facts.status().DependsOn), nil)
@@ -221,7 +228,11 @@ func (x *executor) prune(ctx context.Context, incomplete bool) {
 		x.status.Pruning = api.Pruning{}
 		return
 	}
-	f := x.loop.gatherPrune(x.facts, x.plan, incomplete)
+	f := x.loop.gatherPrune(x.facts, x.plan, writes.incomplete)
+	if writes.unrecorded {
+		// The arrivals fail because of what is to be pruned, and a hold could be neither recorded nor approved.
+		f.arrivals = owners.Arrivals{}
+	}
 	p := planPrune(f, time.Now())
 	for _, ref := range dropped {
 		if p.state != orphaning && ref.Is(api.HelmCharts) {
@@ -255,14 +266,10 @@ func (x *executor) remove(ctx context.Context, f pruneFacts, p prunePlan) []obje
 	if len(p.delete) == 0 {
 		return nil
 	}
-	deps := x.loop.deps
-	outcomes, _ := x.applier.Remove(ctx, p.delete, object.Removal{
-		Hold:     p.hold,
-		Patience: deps.Mode.Patience(),
-		After:    x.loop.charts.LeavingResources(x.applier.Owner),
-		// Deletions bear the server's time, rounded down.
-		Since: deps.Client.Now().Add(-time.Since(f.since) - 2*time.Second),
-	})
+	before := x.facts.status().Report
+	how := x.loop.charts.RemovalOrder(x.applier.Owner, f.since, x.facts.source.PruneDelay, &before)
+	how.Hold = p.hold
+	outcomes, _ := x.applier.Remove(ctx, p.delete, how)
 	for i := range outcomes {
 		outcomes[i].Where = x.facts.path
 	}
@@ -306,4 +313,10 @@ func appliedObjects(items []object.Item, inventory []api.Entry, frozen bool) ([]
 		}
 	}
 	return entries, wanted
+}
+
+// writeResult is how the writes before a prune went.
+type writeResult struct {
+	// incomplete says that some objects have failed, wait or are held; unrecorded, that admission refuses the file's record.
+	incomplete, unrecorded bool
 }

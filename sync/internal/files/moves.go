@@ -1,6 +1,7 @@
 package files
 
 import (
+	"errors"
 	"slices"
 	"time"
 
@@ -40,7 +41,9 @@ func (c Moves) Prunes(name string, ref object.Ref) bool {
 	}
 	prunes := f.isParsed() || f.state() == snapshot.Disabled || f == nil && src.PruneRemoved
 	// A hold for want of its replacement must not keep that replacement from taking over.
-	held := slices.ContainsFunc(record.Status.Held, func(h api.Hold) bool { return h.ID == ref.ID() && !reconcile.AwaitsArrival(h) })
+	held := slices.ContainsFunc(record.Status.Held, func(h api.Hold) bool {
+		return h.ID == ref.ID() && !reconcile.AwaitsArrival(h) && !h.ApprovedBy(record.Spec.Approved)
+	})
 	_, listed := findEntry(record.Status.Inventory, ref)
 	return prunes && listed && !held
 }
@@ -68,10 +71,33 @@ func progressOf(f *facts, p *plan) owners.Progress {
 	switch {
 	case p.state == waitingForDependency && !f.needs.Stalled:
 		return owners.Underway
-	case p.state == waitingForDependency, p.state == broken:
+	case p.state == waitingForDependency, p.state == broken, p.state == withheld:
 		return owners.Failed
 	}
 	return owners.Applied
+}
+
+const handoverNote = "taking over from a release, if that lets go"
+
+// handoverPause says how much longer to keep quiet, if all that the file lacks are objects that a release
+// still has. The release may be dropping them in the same change, and does so after the prune delay.
+func handoverPause(f *facts, outcomes []object.Outcome, now time.Time) time.Duration {
+	awaited := false
+	for _, o := range outcomes {
+		var conflict *object.ConflictError
+		if errors.As(o.Err, &conflict) && f.objects.claims[o.Ref].releaseWants {
+			awaited = true
+		} else if !o.Done() {
+			return 0
+		}
+	}
+	switch {
+	case !awaited, f.mode == reconcile.DryRun, f.status().State == api.Failed:
+		return 0
+	case f.mode == reconcile.Daemon:
+		return f.source.PruneDelay + reconcile.QuietWait - f.sinceChange(now)
+	}
+	return reconcile.QuietWait - f.sinceChange(now)
 }
 
 // reportProgress is left to the rounds in a dry run, which see how each step ends.

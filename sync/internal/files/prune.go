@@ -45,7 +45,7 @@ type pruneFacts struct {
 	// former is the other location that the objects may have been applied from.
 	former    string
 	approvals []string
-	// incomplete says that some of the file's objects have failed or wait.
+	// incomplete says that some of the file's objects have failed, wait or are held.
 	incomplete bool
 	share      share
 	// since is when the objects were dropped, and arrivals what came with that change.

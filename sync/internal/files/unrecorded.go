@@ -13,9 +13,6 @@ import (
 	"keelson.io/keelson/apply/object"
 )
 
-// admissionGroup has the kinds that configure admission. No webhook is ever asked about them.
-const admissionGroup = "admissionregistration.k8s.io"
-
 // refusedByAdmission reports whether a webhook or a policy kept a write from happening.
 func refusedByAdmission(err error) bool {
 	text := err.Error()
@@ -33,19 +30,19 @@ func planUnrecorded(p objectPlan, recorded []object.Ref, written map[object.Ref]
 		listed[ref] = true
 	}
 	for _, item := range p.apply {
-		safe := listed[item.Ref] || item.Group == admissionGroup && item.Role == object.Patch
+		safe := listed[item.Ref] || item.Group == object.AdmissionGroup && item.Role == object.Patch
 		if safe && written[item.Ref] != item.Hash() {
 			apply = append(apply, item)
 		}
 	}
-	drop = slices.DeleteFunc(slices.Clone(p.dropped), func(ref object.Ref) bool { return ref.Group != admissionGroup })
+	drop = slices.DeleteFunc(slices.Clone(p.dropped), func(ref object.Ref) bool { return ref.Group != object.AdmissionGroup })
 	return apply, drop
 }
 
 // awaitsConfiguration reports whether the file has a new admission configuration, which can't be made without the record.
 func awaitsConfiguration(p objectPlan, recorded []object.Ref) bool {
 	return slices.ContainsFunc(p.apply, func(item object.Item) bool {
-		return item.Group == admissionGroup && item.Role != object.Patch && !slices.Contains(recorded, item.Ref)
+		return item.Group == object.AdmissionGroup && item.Role != object.Patch && !slices.Contains(recorded, item.Ref)
 	})
 }
 
@@ -87,14 +84,14 @@ func (x *executor) convergeUnrecorded(ctx context.Context, refusal error) {
 		drop = slices.DeleteFunc(drop, func(ref object.Ref) bool { return !isBlamed(ctx, x.loop.deps.Client, ref, refusal) })
 	}
 	// The configurations go first, as each other write may wait for the dead webhook's timeout.
-	configurations := slices.DeleteFunc(slices.Clone(apply), func(item object.Item) bool { return item.Group != admissionGroup })
+	configurations := slices.DeleteFunc(slices.Clone(apply), func(item object.Item) bool { return item.Group != object.AdmissionGroup })
 	if len(drop) > 0 {
 		x.plan.objects.dropped = drop
-		x.prune(ctx, false)
+		x.prune(ctx, writeResult{unrecorded: true})
 	}
 	x.writeUnrecorded(ctx, configurations)
 	if x.result.Changes() == "" {
-		x.writeUnrecorded(ctx, slices.DeleteFunc(apply, func(item object.Item) bool { return item.Group == admissionGroup }))
+		x.writeUnrecorded(ctx, slices.DeleteFunc(apply, func(item object.Item) bool { return item.Group == object.AdmissionGroup }))
 	}
 	if changes := x.result.Changes(); changes != "" {
 		x.loop.deps.Reporter.Info(x.record.Subject, changes+", although admission refuses the file's record")

@@ -9,7 +9,7 @@ import (
 )
 
 func TestWhatMayBeDoneWithoutTheRecord(t *testing.T) {
-	webhook := object.Ref{Group: admissionGroup, Kind: "ValidatingWebhookConfiguration", Name: "a"}
+	webhook := object.Ref{Group: object.AdmissionGroup, Kind: "ValidatingWebhookConfiguration", Name: "a"}
 	backend := object.Ref{Group: "apps", Kind: "Deployment", Namespace: "n", Name: "a"}
 	for name, c := range map[string]struct {
 		ref                             object.Ref
@@ -47,7 +47,7 @@ func TestWhatMayBeDoneWithoutTheRecord(t *testing.T) {
 }
 
 func TestARenamedConfigurationGoesOnlyIfItIsToBlame(t *testing.T) {
-	renamed := object.Ref{Group: admissionGroup, Kind: "ValidatingWebhookConfiguration", Name: "b"}
+	renamed := object.Ref{Group: object.AdmissionGroup, Kind: "ValidatingWebhookConfiguration", Name: "b"}
 	p := objectPlan{apply: []object.Item{{Wanted: object.Wanted{Ref: renamed}}}}
 	if !awaitsConfiguration(p, nil) || awaitsConfiguration(p, []object.Ref{renamed}) {
 		t.Error("a configuration is awaited unless the record lists it")

@@ -14,6 +14,8 @@ const (
 	minLead = 250 * time.Millisecond
 	// maxLag is how long after a removal another change may begin and still count.
 	maxLag = time.Minute
+	// maxUnderway is how long a change is waited for. After that it counts as failed, so that a prune can be approved.
+	maxUnderway = 10 * time.Minute
 )
 
 // Progress is how far a file or a HelmChart has got with what it now says.
@@ -64,6 +66,8 @@ type Changes struct {
 type change struct {
 	// changedAt is zero until a change is seen. expectedAt is when there was last reason to expect one.
 	changedAt, expectedAt time.Time
+	// underwayAt is when progress last became Underway.
+	underwayAt time.Time
 	// parts are a file's HelmCharts.
 	parts    []depends.Node
 	progress Progress
@@ -72,6 +76,13 @@ type change struct {
 	// serial tells the answer to the newest change from that to an older one.
 	serial  int
 	waiters map[depends.Node]bool
+}
+
+func (e *change) setProgress(progress Progress) {
+	if progress == Underway && e.progress != Underway {
+		e.underwayAt = time.Now()
+	}
+	e.progress = progress
 }
 
 // NewChanges calls wake, which must not block, for a node whose arrivals have made progress.
@@ -91,7 +102,7 @@ func (c *Changes) Changed(n depends.Node, at time.Time, parts ...depends.Node) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	e := c.entry(n)
-	e.changedAt, e.parts, e.progress, e.open = at, parts, Underway, true
+	e.changedAt, e.underwayAt, e.parts, e.progress, e.open = at, at, parts, Underway, true
 	e.serial++
 }
 
@@ -100,7 +111,7 @@ func (c *Changes) Expect(n depends.Node, at time.Time) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	e := c.entry(n)
-	e.progress = Underway
+	e.setProgress(Underway)
 	e.serial++
 	e.expectedAt = at
 }
@@ -114,7 +125,8 @@ func (c *Changes) Found(n depends.Node) {
 	case e.progress == Underway && !e.expectedAt.IsZero():
 		e.changedAt, e.open = e.expectedAt, true
 	default:
-		e.changedAt, e.open, e.progress = time.Now(), true, Underway
+		e.changedAt, e.open = time.Now(), true
+		e.setProgress(Underway)
 	}
 }
 
@@ -143,7 +155,8 @@ func (c *Changes) Report(n depends.Node, serial int, progress Progress) {
 	if e == nil || e.serial != serial || e.progress == progress {
 		return
 	}
-	e.progress, e.open = progress, e.open && progress == Underway
+	e.setProgress(progress)
+	e.open = e.open && progress == Underway
 	for waiter := range e.waiters {
 		c.wake(waiter)
 	}
@@ -160,14 +173,17 @@ func (c *Changes) Forget(n depends.Node, serial int) {
 	}
 }
 
+// Together reports whether a change at t is one with the removal at another time, or up to lead before it.
+func Together(t, removal time.Time, lead time.Duration) bool {
+	return !t.IsZero() && !t.Before(removal.Add(-max(lead, minLead))) && t.Before(removal.Add(maxLag))
+}
+
 // With finds what came with the change that self made at a time, or up to lead before
 // it, and adds those that are known to have. self is woken when one makes progress.
 func (c *Changes) With(self depends.Node, at time.Time, lead time.Duration, known []depends.Node) Arrivals {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	near := func(t time.Time) bool {
-		return !t.IsZero() && !t.Before(at.Add(-max(lead, minLead))) && t.Before(at.Add(maxLag))
-	}
+	near := func(t time.Time) bool { return Together(t, at, lead) }
 	// changed has the candidates, and says of each whether it is known to have changed.
 	changed := map[depends.Node]bool{}
 	for n, e := range c.nodes {
@@ -187,7 +203,7 @@ func (c *Changes) With(self depends.Node, at time.Time, lead time.Duration, know
 		switch {
 		case e == nil || e.progress == Applied:
 			continue
-		case e.progress == Underway:
+		case e.progress == Underway && time.Since(e.underwayAt) < maxUnderway:
 			a.Underway = append(a.Underway, n)
 		default:
 			a.Failed = append(a.Failed, n)

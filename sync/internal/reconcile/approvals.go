@@ -22,7 +22,7 @@ func isApprovedHold(o object.Outcome) bool {
 // Approvals joins the standing approvals, which are patterns, and the record's, each bound to one step.
 func (d *Deps) Approvals(spec api.Spec, held []api.Hold, fromSource []string) []string {
 	if d.AllowDeletion {
-		return []string{"*"}
+		fromSource = []string{"*"}
 	}
 	return slices.Concat(bind(spec.Approved, held), fromSource)
 }
@@ -54,7 +54,8 @@ func remainingApprovals(result *Result, before, report api.Report, seen, current
 	}
 	for _, o := range result.Outcomes {
 		done[o.ID()] = done[o.ID()] || o.Done()
-		ahead[o.ID()] = o.Verb == object.Failed && kube.IsTransient(o.Err)
+		waits := o.WaitsItsTurn() || o.Verb == object.Waiting && ahead[o.ID()]
+		ahead[o.ID()] = waits || o.Verb == object.Failed && kube.IsTransient(o.Err)
 	}
 	left := []string{}
 	for _, given := range current {

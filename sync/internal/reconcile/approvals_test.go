@@ -18,6 +18,7 @@ func TestRemainingApprovals(t *testing.T) {
 		return []object.Outcome{{Ref: claim, Verb: verb, Err: err}}
 	}
 	unreachable := &kube.UnreachableError{Err: errors.New("down")}
+	inTurn := &object.WaitingError{For: "it is deleted after Thing n/one"}
 	for name, row := range map[string]struct {
 		result        Result
 		held          []api.Hold
@@ -32,6 +33,8 @@ func TestRemainingApprovals(t *testing.T) {
 		"the server can't be reached":         {result: Result{Outcomes: became(object.Failed, unreachable)}, current: yes, want: yes},
 		"its step waits for what it spares":   {held: []api.Hold{hold}, current: yes, want: yes},
 		"its prune is delayed":                {result: Result{Pending: bare}, current: yes, want: yes},
+		"its deletion waits its turn":         {result: Result{Outcomes: became(object.Waiting, inTurn)}, current: yes, want: yes},
+		"its object is wanted, and waits":     {result: Result{Outcomes: became(object.Waiting, &object.WaitingError{})}, current: yes},
 		"the file is suspended":               {result: Result{Undecided: true}, current: yes, want: yes},
 		"it came after the plan":              {current: yes, unseen: true, want: yes},
 		"a bare ID is bound before it waits":  {result: Result{Undecided: true}, current: bare, want: yes},

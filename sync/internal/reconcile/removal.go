@@ -32,8 +32,25 @@ func (r *Result) AddRemovals(outcomes []object.Outcome) {
 			r.RetryLater(o.Err)
 		case object.Waiting:
 			r.Schedule(queue.Next{After: terminationPoll})
+		case object.Held:
+			if o.AwaitsResource() { // No watch tells of another owner's resource.
+				r.Schedule(queue.Next{After: approvedPoll, Blocked: true})
+			}
 		}
 	}
+}
+
+// IsHeld reports whether a record holds a step on the object that has no yes.
+func IsHeld(ref object.Ref, spec api.Spec, report *api.Report) bool {
+	return slices.ContainsFunc(report.Held, func(h api.Hold) bool { return h.ID == ref.ID() && !h.ApprovedBy(spec.Approved) })
+}
+
+// Blames reports whether one of a report's problems, or the reason of one of its holds, names the object.
+func Blames(report *api.Report, ref object.Ref) bool {
+	names := func(text string) bool {
+		return strings.Contains(text, ref.String()+",") || strings.Contains(text, ref.String()+":")
+	}
+	return slices.ContainsFunc(report.Problems, names) || slices.ContainsFunc(report.Held, func(h api.Hold) bool { return names(h.Reason) })
 }
 
 // AwaitsArrival reports whether a hold ends once something that came with the change is applied.
