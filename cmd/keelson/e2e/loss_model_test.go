@@ -200,6 +200,7 @@ func playHistory(t *testing.T, binary string, hasUndo bool, themes [][]change, s
 	if err != nil {
 		return fmt.Errorf("%w\nafter, with -loss.seed=%d:\n  %s", err, seed, strings.Join(h.steps, "\n  "))
 	}
+	t.Log(strings.Join(h.steps[1:], "; "))
 	return nil
 }
 
@@ -208,6 +209,17 @@ func (h *history) cleanUp() {
 	for _, o := range []modelObject{modelStatefulSet, modelService, modelCRD} {
 		if h.s.Exists(o.kindAndName()) {
 			h.s.Delete(o.kindAndName())
+		}
+	}
+	// Each later sync would list these, in all namespaces.
+	for _, chart := range h.s.List("helmchart", "") {
+		h.s.Patch("helmchart", chart.GetName(), "{metadata: {finalizers: null}}")
+	}
+	for _, kind := range []string{"helmchart", "secret", "pvc"} {
+		for _, left := range h.s.List(kind, "") {
+			if left.GetDeletionTimestamp() == nil {
+				h.s.Delete(kind, left.GetName())
+			}
 		}
 	}
 }
