@@ -82,6 +82,9 @@ func (s *Store) bundlePath(address kustomize.Address) string {
 	if s.options.StaticDir == "" {
 		return ""
 	}
+	if plumbing.IsHash(address.Ref) {
+		address.File = "" // As Admit does, so that a site with signers finds what was bundled without.
+	}
 	return filepath.Join(s.options.StaticDir, bundleFolder, digest(address.Identity())[:32]+".zip")
 }
 
@@ -125,8 +128,8 @@ func (s *Store) Fetch(ctx context.Context, request kustomize.Request) (*kustomiz
 	if request.Chart != "" {
 		return s.chart(ctx, request, cached)
 	}
-	if bundled, err := readCopy(s.bundlePath(request.Address)); !s.options.Bundle && (err != nil || bundled != nil) {
-		return bundled.fetched(), err
+	if bundled, err := s.bundled(request.Address); !s.options.Bundle && (err != nil || bundled != nil) {
+		return bundled, err
 	}
 	if cached != nil && cached.Pin == request.Pin {
 		return cached.fetched(), nil
@@ -138,29 +141,24 @@ func (s *Store) Fetch(ctx context.Context, request kustomize.Request) (*kustomiz
 	if err != nil {
 		return nil, err
 	}
+	if request.Pin != "" && fetched.Pin != request.Pin {
+		return nil, errors.Join(kustomize.ErrChanged, fetched.Release(false))
+	}
 	files, release := &recorder{FS: fetched.Files, read: map[string][]byte{}}, fetched.Release
 	fetched.Files, fetched.Fresh = files, true
 	fetched.Release = func(keep bool) error {
-		err := release(keep)
 		if keep {
-			err = errors.Join(err, s.keep(request, label{Entry: fetched.Entry, Pin: fetched.Pin}, files.read))
+			s.keep(request, label{Entry: fetched.Entry, Pin: fetched.Pin}, files.read)
 		}
-		return err
+		return release(keep)
 	}
 	return fetched, nil
 }
 
-// keep fails only if a bundle can't be written. The cache only saves time.
-func (s *Store) keep(request kustomize.Request, l label, files map[string][]byte) error {
-	l.Address = request.String()
-	if s.options.Bundle && request.Chart == "" {
-		if err := writeCopy(s.bundlePath(request.Address), l, files, 0o644); err != nil {
-			return fmt.Errorf("can't bundle %s: %w", l.Address, err)
-		}
-	}
-	l.Retry = request.Retry
+// keep writes to the cache. Without the copy, the next build fetches again.
+func (s *Store) keep(request kustomize.Request, l label, files map[string][]byte) {
+	l.Address, l.Retry = request.String(), request.Retry
 	_ = writeCopy(s.cachePath(request), l, files, 0o600)
-	return nil
 }
 
 // download tries an address as a file and then as a repository, as kustomize does.
@@ -170,10 +168,14 @@ func (s *Store) download(ctx context.Context, request kustomize.Request) (*kusto
 	}
 	data, fileErr := s.file(ctx, request.File)
 	if fileErr == nil && (request.Repository == "" || kustomize.HasObjects(data)) {
-		return &kustomize.Fetched{
+		fetched := &kustomize.Fetched{
 			Files: fstest.MapFS{fileEntry: {Data: data}}, Entry: fileEntry,
 			Pin: fmt.Sprintf("sha256:%x", sha256.Sum256(data)), Release: releaseNothing,
-		}, nil
+		}
+		if s.options.Bundle {
+			s.bundleOnRelease(request.Address, fetched, map[string][]byte{fileEntry: data})
+		}
+		return fetched, nil
 	}
 	if request.Repository == "" {
 		return nil, fileErr

@@ -21,10 +21,10 @@ func (s *Store) chart(ctx context.Context, request kustomize.Request, cached *ke
 	}
 	pin := archive.Version + "@" + archive.Digest
 	release := func(keep bool) error {
-		if !keep || cached != nil && cached.Pin == pin && cached.Retry == request.Retry {
-			return nil
+		if keep && (cached == nil || cached.Pin != pin || cached.Retry != request.Retry) {
+			s.keep(request, label{Pin: pin}, nil)
 		}
-		return s.keep(request, label{Pin: pin}, nil)
+		return nil
 	}
 	return &kustomize.Fetched{Archive: archive.Data, Pin: pin, Release: release}, nil
 }

@@ -43,7 +43,18 @@ func (s *Store) clone(ctx context.Context, request kustomize.Request) (*kustomiz
 		}
 		return nil, errors.New(message)
 	}
-	return &kustomize.Fetched{Files: commit.Files(), Entry: request.Folder, Pin: commit.Hash, Release: release}, nil
+	fetched := &kustomize.Fetched{Files: commit.Files(), Entry: request.Folder, Pin: commit.Hash, Release: release}
+	if !s.options.Bundle {
+		return fetched, nil
+	}
+	objects := map[string][]byte{}
+	fetched.Files, err = commit.Excerpt(revisionOf(request.Address, commit.Hash), objects)
+	if err != nil {
+		s.closeRepository(request.Repository)
+		return nil, err
+	}
+	s.bundleOnRelease(request.Address, fetched, objects)
+	return fetched, nil
 }
 
 func (s *Store) openRepository(address string) (*git.Source, error) {

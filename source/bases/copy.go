@@ -25,7 +25,7 @@ type label struct {
 	Retry   string `json:"retry,omitempty"`
 }
 
-// keptCopy holds the files that a build read from one remote, and no others.
+// keptCopy holds the files that a build read from one remote, and no others, or the git objects of those.
 type keptCopy struct {
 	label
 	files fs.FS
@@ -49,9 +49,13 @@ func readCopy(name string) (*keptCopy, error) {
 	}
 	c, err := parseCopy(data)
 	if err != nil {
-		return nil, fmt.Errorf("%s is damaged (%w); copy it again, or run `keelson bundle`", name, err)
+		return nil, damaged(name, err)
 	}
 	return c, nil
+}
+
+func damaged(name string, err error) error {
+	return fmt.Errorf("%s is damaged (%w); copy it again, or run `keelson bundle`", name, err)
 }
 
 func parseCopy(data []byte) (*keptCopy, error) {

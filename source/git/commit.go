@@ -55,32 +55,46 @@ var (
 	errSubmodule = errors.New("it is in a submodule, which is not supported")
 )
 
+// objectStore is where a walker reads.
+type objectStore interface {
+	store.Reader
+	Size(hash plumbing.Hash) (int64, error)
+}
+
 // walker finds paths in one commit. It is safe for concurrent use.
 type walker struct {
-	commit *Commit
-	mu     sync.Mutex
-	trees  map[plumbing.Hash][]object.TreeEntry
+	objects objectStore
+	top     plumbing.Hash
+	// damaged is called when an object is missing.
+	damaged func()
+
+	mu    sync.Mutex
+	trees map[plumbing.Hash][]object.TreeEntry
+}
+
+func newWalker(objects objectStore, top plumbing.Hash, damaged func()) *walker {
+	return &walker{objects: objects, top: top, damaged: damaged, trees: map[plumbing.Hash][]object.TreeEntry{}}
 }
 
 func (c *Commit) walker() *walker {
-	return &walker{commit: c, trees: map[plumbing.Hash][]object.TreeEntry{}}
+	return newWalker(c.source.cache.objects, c.top, func() { c.source.damaged.Store(c) })
 }
 
 // recordDamage has the next poll repair the commit if err is from damage.
 func (w *walker) recordDamage(err error) error {
 	if errors.Is(err, store.ErrMissing) {
-		w.commit.source.damaged.Store(w.commit)
+		w.damaged()
 	}
 	return err
 }
 
 func (w *walker) blob(hash plumbing.Hash) ([]byte, error) {
-	_, data, err := w.commit.source.cache.objects.Get(hash)
+	_, data, err := w.objects.Get(hash)
 	return data, w.recordDamage(err)
 }
 
 func (w *walker) size(hash plumbing.Hash) (int64, error) {
-	size, err := w.commit.source.cache.objects.Size(hash)
+	size, err := w.objects.Size(hash)
 	return size, w.recordDamage(err)
 }
 
@@ -91,7 +105,7 @@ func (w *walker) entries(hash plumbing.Hash) ([]object.TreeEntry, error) {
 		return entries, nil
 	}
 	var folder object.Tree
-	if err := store.Decode(w.commit.source.cache.objects, hash, &folder); err != nil {
+	if err := store.Decode(w.objects, hash, &folder); err != nil {
 		return nil, w.recordDamage(err)
 	}
 	for _, entry := range folder.Entries {
@@ -105,7 +119,7 @@ func (w *walker) entries(hash plumbing.Hash) ([]object.TreeEntry, error) {
 
 // find follows a path from the top of the repository as the kernel would.
 func (w *walker) find(name string) (node, error) {
-	trail := []node{{path: ".", mode: filemode.Dir, hash: w.commit.top}}
+	trail := []node{{path: ".", mode: filemode.Dir, hash: w.top}}
 	links := 0
 	for rest := strings.Split(name, "/"); len(rest) > 0; {
 		part, here := rest[0], trail[len(trail)-1]

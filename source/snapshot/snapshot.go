@@ -93,6 +93,8 @@ type File struct {
 	Pins Pins
 	// Text is what could be read of a Broken file, and the HelmChartConfigs of one that is Building.
 	Text []byte
+	// Opaque marks a Broken kustomization that may have any object, from a remote base or a chart.
+	Opaque bool
 	// Suspended and Retry come from keelson.yaml. A changed
 	// Retry asks for one more attempt.
 	Suspended bool
@@ -100,8 +102,11 @@ type File struct {
 }
 
 // Mentions reports whether a Broken file has the word in it, and so may state
-// an object of that kind or name.
+// an object of that kind or name. One that is Opaque may state any.
 func (f *File) Mentions(word string) bool {
+	if f.Opaque {
+		return true
+	}
 	isPart := func(i int) bool {
 		return i >= 0 && i < len(f.Text) &&
 			(f.Text[i] == '-' || f.Text[i] == '.' || unicode.IsLetter(rune(f.Text[i])) || unicode.IsDigit(rune(f.Text[i])))

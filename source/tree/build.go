@@ -208,6 +208,7 @@ func (p *pass) concludeBuild(name string, started *outcome) *outcome {
 	if made.file.State == snapshot.Parsed {
 		made.file.Pins, made.file.Checksum = output.Pins, withPins(made.file.Checksum, output.Pins)
 	}
+	made.file.Opaque = output.Opaque && made.file.State == snapshot.Broken
 	made.build.remote = len(output.Pins) > 0 || output.Transient || output.Unfetched
 	if output.Transient {
 		pause := min(firstRetry<<min(made.build.failures, 10), lastRetry)

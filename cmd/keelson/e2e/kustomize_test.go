@@ -39,6 +39,23 @@ func TestRemoteBasesArePinnedInTheClusterAndHoldUpNothing(t *testing.T) {
 	s.Keelson("sync", stateDir("second")).WantExit(0)
 	s.WantField("configmap", "far", "{.metadata.resourceVersion}", version)
 
+	t.Log("what moves into a base that can't be fetched is not pruned")
+	next := map[string]string{"next/kustomization.yaml": "resources: [a.yaml]", "next/a.yaml": s.Expand(cm("gone-far", "1"))}
+	_, err = repo.Commit("moved", next)
+	s.Must(err)
+	s.Write("plain.yaml", cm("plain", "1")+"\n---\n"+cm("moved", "1")+"\n---\n"+cm("gone-far", "1"))
+	s.Keelson("sync", stateDir("second")).WantExit(0)
+	farUID := s.UID("configmap", "gone-far")
+	server.SetDown(true)
+	s.Write("plain.yaml", cm("plain", "1")+"\n---\n"+cm("moved", "1"))
+	s.Write("next/kustomization.yaml", "resources: ['"+repo.URL+"//next']")
+	for range 2 {
+		s.Keelson("sync", stateDir("second"), "--prune-delay=1ms").WantExit(1).WantOutput("can't fetch")
+	}
+	server.SetDown(false)
+	s.Keelson("sync", stateDir("second")).WantExit(0)
+	s.WantField("configmap", "gone-far", "{.metadata.uid}", farUID)
+
 	t.Log("a build that waits holds up no edit, but does hold the prune of what has moved into it")
 	answer := make(chan struct{})
 	slow := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

@@ -153,6 +153,7 @@ func (g *gatherer) kustomization(s scope, data []byte) []byte {
 	root, faults := parseKustomization(data)
 	g.report(s, faults...)
 	if slices.ContainsFunc(faults, isError) {
+		g.Opaque = g.Opaque || remoteOrChart.Match(data)
 		return nil
 	}
 	root = new(unshared(*root))

@@ -33,6 +33,7 @@ func (g *gatherer) helmCharts(s scope, root *document.Value, made *generated) {
 	if len(entries) == 0 {
 		return
 	}
+	g.Opaque = true
 	var k types.Kustomization
 	if err := k.Unmarshal(root.AppendJSON(nil)); err != nil {
 		g.report(s, root.Fault("", "%.200s", err))
@@ -50,6 +51,7 @@ func (g *gatherer) helmCharts(s scope, root *document.Value, made *generated) {
 
 // helmGenerator inflates the chart of a HelmChartInflationGenerator.
 func (g *gatherer) helmGenerator(s scope, config *document.Value, made *generated) {
+	g.Opaque = true
 	c := helmChart{at: config.Position}
 	if err := json.Unmarshal(config.AppendJSON(nil), &c); err != nil {
 		g.report(s, config.Fault("check its dashes, quotes and indentation", "%.200s", err))

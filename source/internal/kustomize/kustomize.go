@@ -62,6 +62,8 @@ type Output struct {
 	Transient bool
 	// Unfetched says that there is no build only because the network was not to be used.
 	Unfetched bool
+	// Opaque says that the build takes, or may take, new objects from a remote or a chart, which no file of the source shows.
+	Opaque bool
 }
 
 // Failed reports whether the build met an error.
@@ -77,6 +79,9 @@ func Prepare(input Input) Prepared {
 	g.source.closed = true
 	return Prepared{g}
 }
+
+// SoFar gives what reading the source has shown, which is no objects.
+func (p Prepared) SoFar() Output { return p.first.Output }
 
 // Build fetches, renders and builds.
 func (p Prepared) Build(ctx context.Context) *Output {
@@ -113,17 +118,17 @@ func (g *gatherer) run(ctx context.Context) {
 		return
 	}
 	for _, warning := range result.Warnings {
-		g.reportOfBuild(advice(document.Position{}, "", "kustomize: %s", clean(warning, g.private)))
+		g.reportOfBuild(advice(document.Position{}, "", "kustomize: %s", Clean(warning, g.private)))
 	}
 	if result.Error != "" {
 		g.reportOfBuild(document.Position{}.Fault("run kustomize build on the folder for the full text",
-			"kustomize: %s", clean(result.Error, g.private)))
+			"kustomize: %s", Clean(result.Error, g.private)))
 	}
 	for _, json := range result.Objects {
 		object, err := document.ParseJSON(json)
 		if err != nil {
 			g.Objects = nil
-			g.reportOfBuild(document.Position{}.Fault("", "a built object can't be read: %s", clean(err.Error(), g.private)))
+			g.reportOfBuild(document.Position{}.Fault("", "a built object can't be read: %s", Clean(err.Error(), g.private)))
 			return
 		}
 		object.PlaceLike(nil)
@@ -131,8 +136,8 @@ func (g *gatherer) run(ctx context.Context) {
 	}
 }
 
-// clean keeps a message's cause and drops whatever could quote a Secret.
-func clean(message string, private []string) string {
+// Clean keeps a message's cause and drops whatever could quote a Secret.
+func Clean(message string, private []string) string {
 	text := redact.Text(message, private...)
 	for _, noise := range []*regexp.Regexp{wrapping, quotation, dump} {
 		text = noise.ReplaceAllString(text, "")

@@ -110,6 +110,8 @@ var (
 
 	// remote matches all that kustomize would fetch by HTTP or clone by git.
 	remote = regexp.MustCompile(`(?i)^(https?:|git::|github\.com[/:]|[a-z][a-z0-9-]*@)|://`)
+	// remoteOrChart finds either outside the comments of a kustomization that doesn't parse.
+	remoteOrChart = regexp.MustCompile(`(?im)^[^#\n]*(://|github\.com[/:]|git@|helmChart)`)
 )
 
 func references(root *document.Value, fields []pathField) []reference {

@@ -18,6 +18,9 @@ const maxRemotes = 200
 // ErrOffline is a Fetcher's answer when it would need the network, and is not to use it.
 var ErrOffline = errors.New("it has not been fetched")
 
+// ErrChanged is a Fetcher's answer when an address no longer gives what it was pinned to.
+var ErrChanged = errors.New("it has changed since it was pinned, and the cache has no copy")
+
 // Fetcher gets what a build needs from outside its source. It is safe for concurrent use.
 type Fetcher interface {
 	// Admit says why an address is refused, if it is, and otherwise which of its meanings may be fetched.
@@ -53,11 +56,15 @@ type Fetched struct {
 // fetch gives nil if the address can't be had, or not yet.
 func (g *gatherer) fetch(s scope, at document.Position, address Address) *Fetched {
 	if g.input.Fetcher == nil {
+		g.Opaque = true
 		g.report(s, at.Fault(`copy its files into the source, or start a local path with "./"`,
 			"this names a remote base, file or chart, and those are not fetched"))
 		return nil
 	}
 	address, err := g.input.Fetcher.Admit(address)
+	key := pinKey(address, g.input.Retry)
+	// What a pinned remote holds has been built before, so no object is on its way there.
+	g.Opaque = g.Opaque || g.input.Pins[key] == ""
 	if err != nil {
 		refusal := asFault(err)
 		g.report(s, at.Fault(refusal.Hint, "%s", refusal.Cause))
@@ -70,15 +77,18 @@ func (g *gatherer) fetch(s scope, at document.Position, address Address) *Fetche
 	if !g.mayWait() {
 		return nil
 	}
-	key := pinKey(address, g.input.Retry)
 	fetched, err := g.input.Fetcher.Fetch(g.ctx, Request{address, g.input.Name, g.input.Pins[key], g.input.Retry})
 	switch {
 	case errors.Is(err, ErrOffline):
 		g.Unfetched = true
 		g.report(s, advice(at, "add --fetch", "the kustomization is not checked, as %s needs the network", address))
 		return nil
-	case err != nil:
+	case errors.Is(err, ErrChanged):
 		g.Transient = true
+		g.report(s, at.Fault("to take it as it is now, give the kustomization a retry in keelson.yaml", "can't use %s: %s", address, err))
+		return nil
+	case err != nil:
+		g.Transient, g.Opaque = true, true
 		g.report(s, at.Fault("meanwhile the objects of the last good build stay", "can't fetch %s: %s", address, err))
 		return nil
 	}
@@ -86,6 +96,7 @@ func (g *gatherer) fetch(s scope, at document.Position, address Address) *Fetche
 		g.Pins = snapshot.Pins{}
 	}
 	g.Pins[key] = fetched.Pin
+	g.Opaque = g.Opaque || fetched.Pin != g.input.Pins[key]
 	g.fetched = append(g.fetched, fetched)
 	return fetched
 }
@@ -122,6 +133,7 @@ func (g *gatherer) releaseFetched() {
 func (g *gatherer) remote(s scope, ref reference) *origin {
 	address, err := parseAddress(ref.text, ref.role)
 	if err != nil {
+		g.Opaque = true
 		g.report(s, ref.Fault(`write it like https://host/owner/repository//folder?ref=v1, or start a local path with "./"`, "%s", err))
 		return nil
 	}

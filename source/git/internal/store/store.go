@@ -28,9 +28,14 @@ const syncSingly = 32
 // ErrMissing marks an object that is absent or does not match its hash.
 var ErrMissing = errors.New("is missing from the cache or damaged")
 
+// Reader gives objects by their hashes.
+type Reader interface {
+	Get(hash plumbing.Hash) (plumbing.ObjectType, []byte, error)
+}
+
 // Objects is where a fetch puts what it receives.
 type Objects interface {
-	Get(hash plumbing.Hash) (plumbing.ObjectType, []byte, error)
+	Reader
 	Put(kind plumbing.ObjectType, size int64, write func(io.Writer) error) (plumbing.Hash, error)
 }
 
@@ -184,7 +189,7 @@ func (d *Disk) flush(withFiles bool) (err error) {
 }
 
 // Decode reads an object into a go-git commit or tree.
-func Decode(from Objects, hash plumbing.Hash, into object.Object) error {
+func Decode(from Reader, hash plumbing.Hash, into object.Object) error {
 	kind, data, err := from.Get(hash)
 	if err != nil {
 		return err
