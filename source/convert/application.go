@@ -3,6 +3,7 @@ package convert
 import (
 	"cmp"
 	"path"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -80,20 +81,34 @@ func (c *cluster) buildApplication(u *unit) []*object {
 	} else {
 		u.noPrune = !app.SyncPolicy.Automated.Prune
 	}
-	if app.Source != nil && len(app.Sources) == 0 {
-		app.Sources = []applicationSource{*app.Source}
-	}
 	var objects []*object
-	for _, source := range app.Sources {
+	for _, source := range app.sources() {
 		objects = append(objects, c.buildSource(u, &app, source)...)
 	}
 	isChart := func(o *object) bool { return o.GetAPIVersion() == helmAPIVersion }
 	if app.createsNamespace() && slices.ContainsFunc(objects, func(o *object) bool { return !isChart(o) }) {
 		namespace := newObject("v1", "Namespace", "", app.Destination.Namespace)
-		namespace.file = o.file
+		namespace.file, namespace.implied = o.file, true
 		objects = append(objects, namespace)
 	}
 	return objects
+}
+
+func (app *application) sources() []applicationSource {
+	if app.Source != nil && len(app.Sources) == 0 {
+		return []applicationSource{*app.Source}
+	}
+	return app.Sources
+}
+
+// lenderOf gives the source and the path that the name of a values file means, if it is "$ref/path".
+func (app *application) lenderOf(name string) (lender applicationSource, file string, found bool) {
+	ref, file, _ := strings.Cut(name, "/")
+	i := slices.IndexFunc(app.Sources, func(s applicationSource) bool { return "$"+s.Ref == ref })
+	if i < 0 {
+		return lender, "", false
+	}
+	return app.Sources[i], file, true
 }
 
 func (app *application) createsNamespace() bool {
@@ -102,38 +117,59 @@ func (app *application) createsNamespace() bool {
 
 func (c *cluster) buildSource(u *unit, app *application, source applicationSource) []*object {
 	o, dir := u.owner, inRepository(source.Path)
+	own := source.Chart == "" && c.isOwnRepository(o, source)
+	var objects []*object
 	switch {
+	case source.Plugin != nil && own && c.repo.hasKustomization(dir):
+		// Most plugins only add helmCharts or ksops to kustomize.
+		u.suspended = true
+		c.lose(o, "its plugin is not run, and its folder is built as a kustomization", "check that the plugin does no more"+thenResume,
+			"spec", "source", "plugin")
+		objects = c.buildFolder(o, dir, false, types.Kustomization{}, nil)
 	case source.Plugin != nil:
 		c.lose(o, "it uses a plugin", "save what the plugin prints in the output", "spec", "source", "plugin")
-		return nil
-	case source.Chart != "" || source.Path != "" && c.repo.has(path.Join(dir, "Chart.yaml")):
+	case source.Chart != "" || own && source.Path != "" && c.repo.has(path.Join(dir, "Chart.yaml")):
 		return c.translateHelmSource(u, app, source)
-	case source.Path == "" && source.Ref != "":
-		return nil // It only lends its values files.
-	case !c.repo.has(dir):
-		return []*object{remoteBase(o, source.RepoURL, dir, cmp.Or(source.TargetRevision, "HEAD"), app.Destination.Namespace)}
+	case source.Path == "" && source.Ref != "": // It only lends its values files.
+	case own:
+		objects = c.buildFolder(o, dir, source.Directory.Recurse, source.kustomization(dir), func(name string) bool {
+			return name != dir && !source.includes(dir, name)
+		})
+	case !reflect.ValueOf(source.Helm).IsZero() || !reflect.ValueOf(source.Directory).IsZero() || strings.HasPrefix(source.RepoURL, "oci://"):
+		c.lose(o, "its chart or folder is in another repository, and is no kustomization",
+			"copy it into the input, name the input as its repoURL, and convert again", "spec", "source")
+	default:
+		objects = append(objects, c.remoteBase(o, source.RepoURL, dir, cmp.Or(source.TargetRevision, "HEAD"), source.kustomization(dir)))
 	}
-	k := source.Kustomize
-	objects := c.buildFolder(o, dir, source.Directory.Recurse, func(top *types.Kustomization) {
-		top.Resources = slices.DeleteFunc(top.Resources, func(name string) bool { return name != dir && !source.includes(dir, name) })
-		top.NamePrefix, top.NameSuffix, top.Namespace = k.NamePrefix, k.NameSuffix, k.Namespace
-		top.CommonAnnotations, top.Patches, top.Replicas = k.CommonAnnotations, k.Patches, k.Replicas
-		top.Labels = []types.Label{{Pairs: k.CommonLabels, IncludeSelectors: !k.LabelWithoutSelector}}
-		for _, image := range k.Images {
-			top.Images = append(top.Images, parseImage(image))
-		}
-		for _, component := range k.Components {
-			top.Components = append(top.Components, inRepository(path.Join(dir, component)))
-		}
-	})
 	for _, built := range objects {
 		// Keelson would put an object with no namespace in default.
 		stated := snapshot.Object{APIVersion: built.GetAPIVersion(), Kind: built.GetKind()}
-		if built.GetNamespace() == "" && manifest.Namespace(stated) != "" {
+		if built.deferred != nil {
+			built.deferred.defaultNamespace(app.Destination.Namespace)
+		} else if built.GetNamespace() == "" && manifest.Namespace(stated) != "" {
 			built.SetNamespace(app.Destination.Namespace)
 		}
 	}
 	return objects
+}
+
+// kustomization is what the source adds on top of its folder.
+func (s applicationSource) kustomization(dir string) types.Kustomization {
+	k := s.Kustomize
+	top := types.Kustomization{
+		NamePrefix: k.NamePrefix, NameSuffix: k.NameSuffix, Namespace: k.Namespace,
+		CommonAnnotations: k.CommonAnnotations, Patches: k.Patches, Replicas: k.Replicas,
+	}
+	if len(k.CommonLabels) > 0 {
+		top.Labels = []types.Label{{Pairs: k.CommonLabels, IncludeSelectors: !k.LabelWithoutSelector}}
+	}
+	for _, image := range k.Images {
+		top.Images = append(top.Images, parseImage(image))
+	}
+	for _, component := range k.Components {
+		top.Components = append(top.Components, inRepository(path.Join(dir, component)))
+	}
+	return top
 }
 
 // includes applies a directory's include and exclude, each a pattern or several in braces.
@@ -170,6 +206,9 @@ func parseImage(text string) types.Image {
 // translateHelmSource makes a release of what Argo CD only rendered, so the HelmChart takes its objects over.
 func (c *cluster) translateHelmSource(u *unit, app *application, source applicationSource) []*object {
 	o, helm := u.owner, source.Helm
+	if c.leavesOutController(o, source.Chart) {
+		return nil
+	}
 	h := newHelmChart(o, "kube-system", cmp.Or(helm.ReleaseName, o.GetName()))
 	lose := func(cause, hint string, keys ...string) {
 		h.incomplete = true
@@ -184,6 +223,9 @@ func (c *cluster) translateHelmSource(u *unit, app *application, source applicat
 		if err != nil {
 			lose("its chart can't be copied: "+err.Error(), "set spec.chart", "path")
 		}
+		if metadata, _ := c.repo.read(path.Join(inRepository(source.Path), "Chart.yaml")); controllerManifests.Match(metadata) {
+			lose("its chart would start Flux or Argo CD again", "take that out of the chart", "path")
+		}
 		h.spec.Chart, h.spec.Version = relative, ""
 	case strings.HasPrefix(source.RepoURL, "http"):
 		h.spec.Repo, h.spec.Chart = source.RepoURL, source.Chart
@@ -191,7 +233,7 @@ func (c *cluster) translateHelmSource(u *unit, app *application, source applicat
 		h.spec.Chart = "oci://" + path.Join(strings.TrimPrefix(source.RepoURL, "oci://"), source.Chart)
 	}
 	for _, name := range helm.ValueFiles {
-		if text, found := c.readValuesFile(source, name); found && h.addValuesText(text) == nil || !found && helm.IgnoreMissing {
+		if text, ignorable := c.readValuesFile(o, app, source, name); ignorable || text != nil && h.addValuesText(string(text)) == nil {
 			continue
 		}
 		lose("its values file "+name+" is not a YAML map in the input", "copy its values into valuesContent", "helm", "valueFiles")
@@ -215,16 +257,21 @@ func (c *cluster) translateHelmSource(u *unit, app *application, source applicat
 }
 
 // readValuesFile reads "$ref/path" from the root of the input, and any other name from a chart that is there.
-func (c *cluster) readValuesFile(source applicationSource, name string) (text string, found bool) {
+// It gives nil for a file that can't be had, which is ignorable only if Argo CD would not find it either.
+func (c *cluster) readValuesFile(o *object, app *application, source applicationSource, name string) (text []byte, ignorable bool) {
+	lender, file, isLent := app.lenderOf(name)
 	switch {
-	case strings.HasPrefix(name, "$"):
-		_, name, _ = strings.Cut(name, "/")
-	case source.Chart != "":
-		return "", false
+	case isLent && c.isOwnRepository(o, lender):
+		name = file
+	case isLent, source.Chart != "", strings.Contains(name, "://"):
+		return nil, false
 	case !path.IsAbs(name):
 		name = path.Join(source.Path, name)
 	}
 	data, err := c.repo.read(inRepository(name))
 	decoded, fault := document.Decode(data)
-	return string(decoded), err == nil && fault == nil
+	if err != nil || fault != nil {
+		return nil, source.Helm.IgnoreMissing && !c.repo.has(inRepository(name))
+	}
+	return append([]byte{}, decoded...), false
 }

@@ -12,11 +12,13 @@ import (
 	"strings"
 
 	"sigs.k8s.io/kustomize/api/krusty"
+	"sigs.k8s.io/kustomize/api/resmap"
 	"sigs.k8s.io/kustomize/api/types"
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 	"sigs.k8s.io/yaml"
 
 	"keelson.io/keelson/source/internal/document"
+	"keelson.io/keelson/source/internal/kustomize"
 )
 
 // remoteKind stands in for a remote base during a build, which uses no network.
@@ -78,7 +80,11 @@ func (r *repository) build(top types.Kustomization) ([]*object, error) {
 	}
 	options := krusty.MakeDefaultOptions()
 	options.LoadRestrictions = types.LoadRestrictionsNone // buildFiles keeps reads within the repository.
-	built, err := krusty.MakeKustomizer(options).Run(&buildFiles{FileSystem: filesys.MakeFsOnDisk(), repo: r, scratch: scratch}, scratch)
+	files := &buildFiles{FileSystem: filesys.MakeFsOnDisk(), repo: r, scratch: scratch}
+	built, err := runKustomize(options, files, scratch)
+	if files.refused != nil {
+		return nil, files.refused
+	}
 	if err != nil {
 		fromScratch, _ := filepath.Rel(scratch, r.root)
 		return nil, errors.New(lastCause(strings.NewReplacer(fromScratch+"/", "", r.root+"/", "").Replace(err.Error())))
@@ -97,18 +103,26 @@ func (r *repository) build(top types.Kustomization) ([]*object, error) {
 		}
 		if o.GetKind() == remoteKind {
 			o.file, _ = o.Object["file"].(string)
+			address, _ := o.Object["url"].(string)
+			o.deferred = &deferredBuild{kustomization: types.Kustomization{Namespace: o.GetNamespace(), Resources: []string{address}}}
 		}
 		objects = append(objects, o)
 	}
 	return objects, nil
 }
 
-// lastCause drops the chain of folders with which kustomize leads up to a cause.
+func runKustomize(options *krusty.Options, files filesys.FileSystem, dir string) (built resmap.ResMap, err error) {
+	defer func() {
+		if recover() != nil {
+			err = errors.New("kustomize crashed on a malformed name, object or patch")
+		}
+	}()
+	return krusty.MakeKustomizer(options).Run(files, dir)
+}
+
+// lastCause drops the chain of folders with which kustomize leads up to a cause, and any object that it quotes.
 func lastCause(message string) string {
-	if i := strings.LastIndex(message, "accumulating resources"); i > 0 {
-		return message[i:]
-	}
-	return message
+	return kustomize.Clean(message[max(0, strings.LastIndex(message, "accumulating resources")):], nil)
 }
 
 // buildFiles is the repository as kustomize reads it: decoded, and with no remote reference.
@@ -117,6 +131,8 @@ type buildFiles struct {
 	repo    *repository
 	scratch string
 	remotes int
+	// refused is why a kustomization was not handed over, which kustomize takes for its absence.
+	refused error
 }
 
 func (b *buildFiles) ReadFile(name string) ([]byte, error) {
@@ -126,6 +142,9 @@ func (b *buildFiles) ReadFile(name string) ([]byte, error) {
 	relative, inside := relativeTo(b.repo.root, name)
 	if !inside {
 		return nil, fmt.Errorf("%s is outside the repository; convert a whole checkout", name)
+	}
+	if b.IsDir(name) {
+		return nil, fmt.Errorf("'%s' is not a file", relative) // Clean knows these words.
 	}
 	data, err := b.repo.read(relative)
 	isKustomization := slices.Contains(kustomizationNames, path.Base(relative))
@@ -146,6 +165,10 @@ func (b *buildFiles) withoutRemotes(name string, text []byte) ([]byte, error) {
 		return text, nil //nolint:nilerr // Kustomize says what is wrong, before it reads anything.
 	}
 	k.FixKustomization()
+	if len(k.HelmCharts) > 0 {
+		b.refused = fmt.Errorf("%s has helmCharts, which can't be built together with what needs converting", name)
+		return nil, b.refused
+	}
 	for i, resource := range k.Resources {
 		if !remotePattern.MatchString(resource) {
 			continue
@@ -159,8 +182,9 @@ func (b *buildFiles) withoutRemotes(name string, text []byte) ([]byte, error) {
 			return nil, err
 		}
 	}
-	if i := slices.IndexFunc(otherPaths(&k), remotePattern.MatchString); i >= 0 {
-		return nil, fmt.Errorf("%s names %s, and only resources may be remote; copy that into the repository", name, otherPaths(&k)[i])
+	if slices.ContainsFunc(otherPaths(&k), remotePattern.MatchString) {
+		b.refused = fmt.Errorf("%s has a remote patch, component or other file, which can't be built together with what needs converting", name)
+		return nil, b.refused
 	}
 	return yaml.Marshal(k)
 }

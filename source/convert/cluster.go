@@ -1,13 +1,19 @@
 package convert
 
 import (
+	"cmp"
 	"maps"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
+
+	"sigs.k8s.io/kustomize/api/types"
+
+	"keelson.io/keelson/source/internal/document"
 )
 
-// unit is one Flux Kustomization or Argo CD Application. It becomes one file.
+// unit is one Flux Kustomization or Argo CD Application, which becomes one file, or an ApplicationSet.
 type unit struct {
 	// owner is nil for the input directory itself.
 	owner  *object
@@ -24,6 +30,8 @@ type unit struct {
 	substitutes bool
 	// files are the unit's paths in the output.
 	files []string
+	// apart has the kustomizations among those, by path.
+	apart map[string]types.Kustomization
 }
 
 // cluster is all that one cluster deploys.
@@ -33,31 +41,37 @@ type cluster struct {
 	name  string
 	start string
 	roots []*object
-	// ownSources are the keys of the GitRepositories that are the input itself.
-	ownSources map[string]bool
 
 	units     []*unit
 	variables variables
 }
 
+var unitGroup = regexp.MustCompile(`(?m)^apiVersion:\W*(kustomize\.toolkit\.fluxcd\.io|argoproj\.io)/`)
+
 func isUnit(o *object) bool {
-	return o.is(kustomizeGroup, "Kustomization") || o.is(argoGroup, "Application")
+	return o.is(kustomizeGroup, "Kustomization") || o.is(argoGroup, "Application") || o.is(argoGroup, "ApplicationSet")
 }
 
 // findClusters finds the Kustomizations and Applications that no other one deploys.
 // Where two of those have one name, each folder of them is a cluster of its own.
 func (c *conversion) findClusters(start string) ([]*cluster, error) {
 	var all []*object
-	err := c.repo.walk(start, func(name string, isDir bool) bool {
+	err := c.repo.walk(".", func(name string, isDir bool) bool {
 		if !isDir && isManifestName(name) {
-			all = append(all, slices.DeleteFunc(c.repo.objectsOf(name), func(o *object) bool { return !isUnit(o) })...)
+			all = append(all, slices.DeleteFunc(c.repo.objectsOf(name), func(o *object) bool {
+				return !isForController(o) && o.GetKind() != "ArtifactGenerator"
+			})...)
 		}
 		return true
 	})
 	if err != nil {
 		return nil, err
 	}
-	roots := c.rootsAmong(all)
+	c.findSources(all)
+	roots := c.rootsAmong(slices.DeleteFunc(all, func(o *object) bool {
+		return !isUnit(o) || start != "." && !strings.HasPrefix(o.file, start+"/")
+	}))
+	c.loseDamaged(start, roots)
 	byFolder, folderOf, collide := map[string][]*object{}, map[string]string{}, false
 	for _, o := range roots {
 		folder := strings.TrimSuffix(path.Dir(o.file), "/flux-system")
@@ -70,8 +84,9 @@ func (c *conversion) findClusters(start string) ([]*cluster, error) {
 		return []*cluster{{conversion: c, start: start, roots: roots}}, nil
 	}
 	var clusters []*cluster
-	for _, folder := range slices.Sorted(maps.Keys(byFolder)) {
-		name := path.Base(folder)
+	folders := slices.Sorted(maps.Keys(byFolder))
+	for _, folder := range folders {
+		name := distinctPart(folder, folders)
 		if slices.ContainsFunc(clusters, func(other *cluster) bool { return other.name == name }) {
 			name = strings.ReplaceAll(folder, "/", "-")
 		}
@@ -80,13 +95,42 @@ func (c *conversion) findClusters(start string) ([]*cluster, error) {
 	return clusters, nil
 }
 
+// distinctPart gives the last segment of a folder's path that not all the folders have.
+func distinctPart(folder string, folders []string) string {
+	for _, segment := range slices.Backward(strings.Split(folder, "/")) {
+		if slices.ContainsFunc(folders, func(other string) bool { return !slices.Contains(strings.Split(other, "/"), segment) }) {
+			return segment
+		}
+	}
+	return path.Base(folder)
+}
+
+// loseDamaged reports the manifests that don't parse and that no build may come upon: those that may be roots, or stand beside one.
+func (c *conversion) loseDamaged(start string, roots []*object) {
+	for name, fault := range c.repo.damaged {
+		data, _ := c.repo.read(name) // It has been read before.
+		text, _ := document.ToUTF8(data)
+		isBeside := slices.ContainsFunc(roots, func(o *object) bool { return path.Dir(o.file) == path.Dir(name) })
+		if (start == "." || strings.HasPrefix(name, start+"/")) && (isBeside && document.HasKind(text) || unitGroup.Match(text)) {
+			fault.File = name
+			c.findings = append(c.findings, fault)
+		}
+	}
+}
+
 // rootsAmong leaves out the objects in files that the build of another one reads.
 func (c *conversion) rootsAmong(all []*object) []*object {
 	deployed := map[string]bool{}
 	for _, o := range all {
 		// This build only finds files, so its findings are dropped.
-		probe := &cluster{conversion: &conversion{repo: c.repo, files: map[string][]byte{}}}
-		for _, built := range probe.buildUnit(&unit{owner: o}) {
+		probe := &cluster{conversion: &conversion{repo: c.repo, sources: c.sources, files: map[string][]byte{}}}
+		objects := probe.buildUnit(&unit{owner: o})
+		for _, app := range objects {
+			if app.madeBy != nil {
+				objects = append(objects, probe.buildUnit(&unit{owner: app})...)
+			}
+		}
+		for _, built := range objects {
 			if built.file != o.file && isUnit(built) {
 				deployed[built.file] = true
 			}
@@ -95,28 +139,30 @@ func (c *conversion) rootsAmong(all []*object) []*object {
 	// An object with no path is a patch on another.
 	return slices.DeleteFunc(all, func(o *object) bool {
 		spec := o.mapAt("spec")
-		return deployed[o.file] || spec["sourceRef"] == nil && spec["source"] == nil && spec["sources"] == nil
+		return deployed[o.file] || spec["sourceRef"] == nil && spec["source"] == nil && spec["sources"] == nil && spec["generators"] == nil
 	})
 }
 
 // build builds the roots, and then each Kustomization and Application that comes out.
 func (c *cluster) build() {
-	c.ownSources = map[string]bool{}
 	for _, o := range c.roots {
-		var spec fluxKustomization
-		if o.decodeSpec(&spec) == nil && c.repo.has(inRepository(spec.Path)) {
-			c.ownSources[spec.SourceRef.keyFrom(o)] = true
-		}
 		c.addUnit(o, nil)
 	}
-	for i := 0; i < len(c.units); i++ {
-		c.buildAndFollow(c.units[i])
+	for done := 0; done < len(c.units); {
+		// A unit's variables may come from any other of its round.
+		round := c.units[done:]
+		done = len(c.units)
+		for _, u := range round {
+			u.built = c.buildUnit(u)
+		}
+		for _, u := range round {
+			c.follow(u)
+		}
 	}
 	c.buildLooseFiles()
 }
 
-func (c *cluster) buildAndFollow(u *unit) {
-	u.built = c.buildUnit(u)
+func (c *cluster) follow(u *unit) {
 	for _, o := range u.built {
 		if isUnit(o) {
 			c.addUnit(c.filledIn(u, o), u)
@@ -125,7 +171,7 @@ func (c *cluster) buildAndFollow(u *unit) {
 }
 
 func (c *cluster) addUnit(owner *object, parent *unit) {
-	name := owner.GetName()
+	name := cmp.Or(owner.GetName(), "unnamed")
 	for _, other := range c.units {
 		if other.owner != nil && other.owner.String() == owner.String() {
 			return
@@ -133,6 +179,9 @@ func (c *cluster) addUnit(owner *object, parent *unit) {
 	}
 	if namespace := owner.GetNamespace(); namespace != "" && namespace != "flux-system" && namespace != "argocd" {
 		name = namespace + "/" + name
+	}
+	if owner.GetKind() == "ApplicationSet" {
+		name += "-set" // It has no file, so it leaves its name to an Application.
 	}
 	c.units = append(c.units, &unit{owner: owner, parent: parent, name: c.freeName(name)})
 }
@@ -147,7 +196,10 @@ func (c *cluster) freeName(name string) string {
 }
 
 func (c *cluster) buildUnit(u *unit) []*object {
-	if u.owner.group() == argoGroup {
+	switch u.owner.GetKind() {
+	case "ApplicationSet":
+		return c.buildApplicationSet(u.owner)
+	case "Application":
 		return c.buildApplication(u)
 	}
 	return c.buildKustomization(u)
@@ -158,12 +210,12 @@ func (c *cluster) buildUnit(u *unit) []*object {
 func (c *cluster) buildLooseFiles() {
 	loose := &unit{name: c.freeName("cluster")}
 	if len(c.roots) == 0 {
-		loose.built = c.buildFolder(&object{file: c.start}, c.start, true, nil)
+		loose.built = c.buildFolder(&object{file: c.start}, c.start, true, types.Kustomization{}, nil)
 	}
 	seen := map[string]bool{}
 	for _, u := range c.units {
 		for _, o := range u.built {
-			seen[o.file] = true
+			seen[o.file] = seen[o.file] || o.madeBy == nil
 		}
 	}
 	for _, root := range c.roots {
@@ -198,12 +250,22 @@ func (c *cluster) find(group, kind, key string) *object {
 
 // translate gives each unit the objects that Keelson is to apply.
 func (c *cluster) translate() {
-	for _, u := range c.units {
-		c.substitute(u)
-	}
+	c.substitute()
 	for _, u := range c.units {
 		for _, o := range u.built {
-			u.converted = append(u.converted, c.translateObject(u, o)...)
+			converted := c.translateObject(u, o)
+			u.converted = append(u.converted, converted...)
+			if len(converted) > 0 && o.GetKind() != remoteKind {
+				u.substitutes = u.substitutes || o.substitutes
+				// An Application's HelmChart has an annotation of its own for this.
+				u.suspended = u.suspended || o.incomplete && o.annotation(suspendAnnotation) == ""
+			}
+		}
+		for above := u; above != nil && above.owner != nil; above = above.parent {
+			if above.owner.incomplete {
+				u.suspended = true
+				c.lose(above.owner, "it has a variable whose value is not known", "write the value in what it deploys"+thenResume, "spec")
+			}
 		}
 	}
 }
@@ -215,8 +277,10 @@ func (c *cluster) translateObject(u *unit, o *object) []*object {
 		return c.translateRelease(u, o)
 	case isUnit(o), o.group() == sourceGroup, o.GetKind() == "ArtifactGenerator", o.is(argoGroup, "AppProject"):
 	case partOf == "flux" && o.GetKind() != "Namespace":
-	case o.is(argoGroup, "ApplicationSet"):
-		c.lose(o, "it is not converted", "save what argocd appset generate prints for it, and convert that")
+	case o.is("fluxcd.controlplane.io", "ResourceSet"):
+		c.lose(o, "what it generates is not converted", "save what flux-operator build resourceset prints for it, and convert that")
+	case o.group() == helmGroup, o.group() == kustomizeGroup:
+		c.lose(o, "Flux has no such kind", "write HelmRelease or Kustomization", "kind")
 	case strings.HasSuffix(o.group(), fluxSuffix), o.group() == "fluxcd.controlplane.io":
 		c.warn(o, "it is left out, as Keelson has no such kind", "see --notify-url-file for alerts, and Renovate for image updates")
 	default:

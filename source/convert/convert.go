@@ -55,6 +55,7 @@ func Directory(dir, out string) (*Report, error) {
 // conversion collects the output, which is saved only once it is whole.
 type conversion struct {
 	repo     *repository
+	sources  *sources
 	files    map[string][]byte
 	releases int
 	findings []snapshot.Fault
@@ -63,7 +64,7 @@ type conversion struct {
 // lose reports something that the output lacks. keys lead to its place in the object.
 func (c *conversion) lose(o *object, cause, hint string, keys ...string) {
 	file, line := c.repo.locate(o, keys...)
-	if o.GetKind() != "" {
+	if o.GetKind() != "" && o.GetKind() != remoteKind {
 		cause = o.String() + ": " + cause
 	}
 	c.findings = append(c.findings, snapshot.Fault{File: file, Line: line, Cause: cause, Hint: hint})

@@ -153,7 +153,9 @@ func TestAFluxRepositoryWithTwoClusters(t *testing.T) {
 	if output["prod/infra/private/secret.yaml"] != encrypted {
 		t.Errorf("the encrypted file has become %q", output["prod/infra/private/secret.yaml"])
 	}
-	want(t, findings, "${UNSET} is not set", "!lost")
+	want(t, findings, "${UNSET} is not set", "lost clusters/lab/all.yaml:10: Kustomization flux-system/apps: its variables are not filled",
+		"!lost clusters/prod", "!lost apps")
+	want(t, output["keelson.yaml"], "suspend:\n- paths:\n  - lab/apps/remote-1/kustomization.yaml\ntargets")
 
 	output, _ = converted(t, input, "clusters/prod")
 	want(t, output["apps.yaml"], "version: 2.x", "depends-on: infra.yaml")
@@ -167,7 +169,8 @@ func TestNestedKustomizations(t *testing.T) {
 		"flux/cut.yaml": doc(kustomizeGroup+"/v1", "Kustomization", "flux-system", "cut",
 			"spec: {path: ./to, sourceRef: {kind: ExternalArtifact, name: part}}") +
 			doc("source.extensions.fluxcd.io/v1beta1", "ArtifactGenerator", "flux-system", "g",
-				"spec: {artifacts: [{name: part, copy: [{from: '@repo/from/here/**', to: '@artifact/to/'}]}]}"),
+				"spec: {sources: [{alias: repo, kind: GitRepository, name: flux-system}], "+
+					"artifacts: [{name: part, copy: [{from: '@repo/from/here/**', to: '@artifact/to/'}]}]}"),
 		"from/here/b.yaml":          doc("v1", "ConfigMap", "a", "b", ""),
 		"apps/a.yaml":               doc("v1", "ConfigMap", "a", "a", ""),
 		"broken/kustomization.yaml": "resources: [missing.yaml]",

@@ -12,7 +12,10 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-const helmAPIVersion = "helm.cattle.io/v1"
+const (
+	helmAPIVersion    = "helm.cattle.io/v1"
+	suspendAnnotation = "keelson.io/suspend"
+)
 
 // helmChartSpec has the fields of a HelmChart that a conversion sets.
 type helmChartSpec struct {
@@ -54,8 +57,6 @@ type helmChart struct {
 	*object
 	spec   helmChartSpec
 	layers []valuesLayer
-	// incomplete says that something which decides what is deployed could not be carried over.
-	incomplete bool
 }
 
 func newHelmChart(from *object, namespace, name string) *helmChart {
@@ -123,7 +124,7 @@ func mergeValues(base, over map[string]any) map[string]any {
 func (h *helmChart) objects() []*object {
 	if h.incomplete {
 		// An upgrade with half of its values could delete what runs.
-		h.annotate("keelson.io/suspend", "true")
+		h.annotate(suspendAnnotation, "true")
 	}
 	var objects []*object
 	for i, layer := range h.layers {

@@ -2,9 +2,10 @@ package convert
 
 import (
 	"cmp"
-	"net/url"
+	"maps"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"sigs.k8s.io/kustomize/api/types"
@@ -74,24 +75,43 @@ func (c *cluster) buildKustomization(u *unit) []*object {
 	for _, needed := range spec.DependsOn {
 		u.dependsOn = append(u.dependsOn, needed.keyFrom(o))
 	}
-	dir := inRepository(spec.Path)
-	if origin, found := c.artifactOrigin(o, spec.SourceRef, dir); found {
-		dir = origin
-	} else if !c.isOwnSource(spec.SourceRef, o, dir) {
-		return c.remoteKustomization(o, spec, dir)
+	dir, own := c.folderOf(o, spec.SourceRef, inRepository(spec.Path))
+	top := types.Kustomization{
+		Namespace: spec.TargetNamespace, NamePrefix: spec.NamePrefix, NameSuffix: spec.NameSuffix, Patches: spec.Patches, Images: spec.Images,
 	}
-	return c.buildFolder(o, dir, true, func(k *types.Kustomization) {
-		k.Namespace, k.NamePrefix, k.NameSuffix = spec.TargetNamespace, spec.NamePrefix, spec.NameSuffix
-		k.Patches, k.Images = spec.Patches, spec.Images
-		for _, component := range spec.Components {
-			k.Components = append(k.Components, inRepository(path.Join(dir, component)))
+	for _, component := range spec.Components {
+		top.Components = append(top.Components, inRepository(path.Join(dir, component)))
+	}
+	if len(spec.CommonMetadata.Labels) > 0 {
+		top.Labels = []types.Label{{Pairs: spec.CommonMetadata.Labels}}
+	}
+	for _, key := range slices.Sorted(maps.Keys(spec.CommonMetadata.Annotations)) {
+		// commonAnnotations would reach pod templates, which Flux leaves alone.
+		top.Patches = append(top.Patches, annotationPatch(key, spec.CommonMetadata.Annotations[key]))
+	}
+	if !own {
+		return c.remoteKustomization(o, spec.SourceRef, dir, top)
+	}
+	return c.buildFolder(o, dir, true, top, nil)
+}
+
+// folderOf gives the folder of the input that a path in a Flux source is, if the source is the input.
+func (c *cluster) folderOf(o *object, ref reference, dir string) (folder string, own bool) {
+	if ref.Kind == "ExternalArtifact" {
+		ref, dir, own = c.artifactOrigin(ref, dir)
+	} else {
+		own = c.isOwnSource(ref, o)
+	}
+	if !own || ref.Kind == "GitRepository" {
+		return dir, own
+	}
+	// An artifact or a bucket is often made from one folder of the repository.
+	for above := path.Dir(o.file); !c.repo.has(dir) && above != "."; above = path.Dir(above) {
+		if c.repo.has(path.Join(above, dir)) {
+			return path.Join(above, dir), true
 		}
-		k.Labels = []types.Label{{Pairs: spec.CommonMetadata.Labels}}
-		for key, value := range spec.CommonMetadata.Annotations {
-			// commonAnnotations would reach pod templates, which Flux leaves alone.
-			k.Patches = append(k.Patches, annotationPatch(key, value))
-		}
-	})
+	}
+	return dir, true
 }
 
 func annotationPatch(key, value string) types.Patch {
@@ -101,79 +121,90 @@ func annotationPatch(key, value string) types.Patch {
 	return types.Patch{Patch: string(text), Target: &types.Selector{}}
 }
 
-// buildFolder builds a folder of the input for its owner, with what adjust adds to the kustomization on top.
-func (c *cluster) buildFolder(owner *object, dir string, recurse bool, adjust func(*types.Kustomization)) []*object {
+// buildFolder builds a folder of the input for its owner, under the kustomization top. leaveOut may be nil.
+func (c *cluster) buildFolder(owner *object, dir string, recurse bool, top types.Kustomization, leaveOut func(string) bool) []*object {
+	fail := func(cause string) []*object {
+		c.lose(owner, dir+" doesn't build: "+cause, "correct that, or copy the folder into the output by hand", "spec", "path")
+		return nil
+	}
+	if !c.repo.has(dir) {
+		return fail("the input has no such folder")
+	}
 	resources, err := c.repo.resourcesOf(dir, recurse)
-	top := types.Kustomization{Resources: resources}
-	if adjust != nil {
-		adjust(&top)
-	}
-	var objects []*object
-	if err == nil {
-		objects, err = c.repo.build(top)
-	}
 	if err != nil {
-		c.lose(owner, dir+" doesn't build: "+err.Error(), "correct that, or copy the folder into the output by hand", "spec", "path")
+		return fail(err.Error())
+	}
+	top.Resources = slices.DeleteFunc(resources, func(name string) bool { return leaveOut != nil && leaveOut(name) })
+	s := c.repo.survey(top)
+	if c.canDefer(s, owner.mapAt("spec", "postBuild") != nil) {
+		return []*object{deferBuild(owner, s.build)}
+	}
+	objects, err := c.repo.build(top)
+	if err != nil {
+		return fail(cmp.Or(s.firstError(), err.Error()))
+	}
+	for _, o := range objects {
+		if o.GetKind() == remoteKind && s.changesResources() {
+			o.incomplete = true
+			c.lose(o, "a remote base is kept without what its kustomizations change in it", "add that to its own kustomization"+thenResume)
+		}
 	}
 	return objects
 }
 
-// isOwnSource reports whether a reference means the input, whose URL is not known.
-func (c *cluster) isOwnSource(ref reference, from *object, dir string) bool {
-	key := ref.keyFrom(from)
-	return c.ownSources[key] || c.repo.has(dir) && (dir != "." || c.find(sourceGroup, ref.Kind, key) == nil)
-}
-
-// artifactGenerator is the spec of the object that cuts ExternalArtifacts out of a repository.
+// artifactGenerator is the spec of the object that cuts ExternalArtifacts out of repositories.
 type artifactGenerator struct {
+	Sources []struct {
+		reference
+		Alias string
+	}
 	Artifacts []struct {
 		Name string
 		Copy []struct{ From, To string }
 	}
 }
 
-// artifactOrigin finds the folder of the input that a path in an ExternalArtifact
-// is a copy of, by the ArtifactGenerators that stand beside the Kustomization.
-func (c *cluster) artifactOrigin(o *object, ref reference, dir string) (origin string, found bool) {
-	if ref.Kind != "ExternalArtifact" {
-		return "", false
+// artifactOrigin finds the source and the folder that a path in an ExternalArtifact is a copy of, if that source is the input.
+func (c *cluster) artifactOrigin(ref reference, dir string) (source reference, origin string, own bool) {
+	split := func(pattern string) (alias, name string) {
+		alias, name, _ = strings.Cut(strings.TrimSuffix(pattern, "**"), "/")
+		return strings.TrimPrefix(alias, "@"), inRepository(name)
 	}
-	withoutAlias := func(pattern string) string {
-		_, name, _ := strings.Cut(strings.TrimSuffix(pattern, "**"), "/")
-		return inRepository(name)
-	}
-	for _, neighbour := range c.repo.objectsIn(path.Dir(o.file)) {
+	for _, o := range c.sources.stated {
 		var generator artifactGenerator
-		if neighbour.GetKind() != "ArtifactGenerator" || neighbour.decodeSpec(&generator) != nil {
+		if o.GetKind() != "ArtifactGenerator" || o.decodeSpec(&generator) != nil {
 			continue
+		}
+		aliases := map[string]reference{}
+		for _, source := range generator.Sources {
+			aliases[source.Alias] = source.reference
 		}
 		for _, artifact := range generator.Artifacts {
 			for _, copied := range artifact.Copy {
-				rest, err := filepath.Rel(withoutAlias(copied.To), dir)
-				if artifact.Name == ref.Name && err == nil && filepath.IsLocal(rest) {
-					return path.Join(withoutAlias(copied.From), rest), true
+				alias, from := split(copied.From)
+				_, to := split(copied.To)
+				if rest, err := filepath.Rel(to, dir); artifact.Name == ref.Name && err == nil && filepath.IsLocal(rest) {
+					return aliases[alias], path.Join(from, rest), c.isOwnSource(aliases[alias], o)
 				}
 			}
 		}
 	}
-	return "", false
+	return ref, dir, false
 }
 
 // remoteKustomization makes a remote base of a path in another git repository.
-func (c *cluster) remoteKustomization(o *object, spec fluxKustomization, dir string) []*object {
+func (c *cluster) remoteKustomization(o *object, ref reference, dir string, top types.Kustomization) []*object {
 	var source fluxSource
-	found := c.find(sourceGroup, "GitRepository", spec.SourceRef.keyFrom(o))
-	if spec.SourceRef.Kind != "GitRepository" || found == nil || found.decodeSpec(&source) != nil || source.Ref.Semver != "" {
-		c.lose(o, "its path is neither in the input nor at a fixed reference of a GitRepository there",
+	found := cmp.Or(c.find(sourceGroup, ref.Kind, ref.keyFrom(o)), c.sources.find(ref, o))
+	isRead := found != nil && found.decodeSpec(&source) == nil
+	if c.leavesOutController(o, source.URL+"/"+dir) {
+		return nil
+	}
+	if ref.Kind != "GitRepository" || !isRead || source.Ref.Semver != "" {
+		c.lose(o, "its source is neither the input nor a GitRepository there with a fixed reference",
 			"convert the whole checkout, or copy the manifests into the output", "spec", "sourceRef")
 		return nil
 	}
-	ref := cmp.Or(source.Ref.Commit, source.Ref.Name, source.Ref.Tag, source.Ref.Branch, "master")
-	return []*object{remoteBase(o, source.URL, dir, ref, spec.TargetNamespace)}
-}
-
-func remoteBase(owner *object, repository, dir, ref, namespace string) *object {
-	base := newObject("keelson.io/v1", remoteKind, namespace, owner.GetName())
-	base.file, base.Object["url"] = owner.file, repository+"//"+dir+"?ref="+url.QueryEscape(ref)
-	return base
+	revision := cmp.Or(source.Ref.Commit, source.Ref.Name, source.Ref.Tag, source.Ref.Branch, "master")
+	return []*object{c.remoteBase(o, source.URL, dir, revision, top)}
 }

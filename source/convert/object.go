@@ -21,6 +21,14 @@ type object struct {
 	unstructured.Unstructured
 	// file is relative to the repository's root.
 	file string
+	// substitutes says that it has placeholders, and incomplete that something which decides what it deploys is lost.
+	substitutes, incomplete bool
+	// deferred is set if it only stands for a build.
+	deferred *deferredBuild
+	// implied marks the Namespace that stands for an Application's CreateNamespace.
+	implied bool
+	// madeBy is the ApplicationSet of an Application that no file states.
+	madeBy *object
 }
 
 func newObject(apiVersion, kind, namespace, name string) *object {

@@ -42,13 +42,15 @@ func (c *cluster) write(config *keelsonConfig) {
 	c.dropDuplicates()
 	copies := map[string]string{}
 	for _, u := range c.units {
-		u.converted = slices.DeleteFunc(u.converted, func(o *object) bool { return c.writeApart(u, o, copies) })
+		u.apart = map[string]types.Kustomization{}
+		u.converted = slices.DeleteFunc(u.converted, func(o *object) bool { return c.writeApart(u, o, copies, config) })
 		if len(u.converted) > 0 {
 			u.files = append(u.files, c.fileOf(u))
 		}
 	}
 	for _, u := range c.units {
 		c.writeUnit(u)
+		c.writeKustomizations(u)
 		if u.substitutes && len(u.converted) > 0 {
 			config.Substitute = append(config.Substitute, c.fileOf(u))
 		}
@@ -60,11 +62,11 @@ func (c *cluster) write(config *keelsonConfig) {
 		config.Clusters = append(config.Clusters, nameRef{c.name})
 		config.Targets = append(config.Targets, configEntry{Clusters: c.name, Paths: []string{c.name + "/"}})
 	}
-	if len(c.variables.values) > 0 {
-		config.Variables = append(config.Variables, configEntry{Clusters: c.name, Set: c.variables.values})
-	}
 	for _, secret := range c.variables.secrets {
 		config.Variables = append(config.Variables, configEntry{Clusters: c.name, From: copies[secret.file]})
+	}
+	if len(c.variables.values) > 0 {
+		config.Variables = append(config.Variables, configEntry{Clusters: c.name, Set: c.variables.values})
 	}
 }
 
@@ -73,6 +75,14 @@ func (c *cluster) fileOf(u *unit) string { return path.Join(c.name, u.name+".yam
 // dropDuplicates leaves each object to the first unit that has it, as Keelson allows one owner.
 func (c *cluster) dropDuplicates() {
 	first := map[string]*object{}
+	var deferredNamespaces []string
+	for _, u := range c.units {
+		for _, o := range u.converted {
+			if o.deferred != nil {
+				deferredNamespaces = append(deferredNamespaces, o.deferred.namespaces...)
+			}
+		}
+	}
 	for _, u := range c.units {
 		u.converted = slices.DeleteFunc(u.converted, func(o *object) bool {
 			id := o.group() + " " + o.String()
@@ -80,6 +90,8 @@ func (c *cluster) dropDuplicates() {
 			switch {
 			case o.GetKind() == remoteKind:
 				return false
+			case o.implied && slices.Contains(deferredNamespaces, o.GetName()):
+				return true
 			case earlier == nil:
 				first[id] = o
 			case o.GetKind() == "HelmChart":
@@ -94,19 +106,29 @@ func (c *cluster) dropDuplicates() {
 }
 
 // writeApart gives a folder of its own to what can't be written into the unit's
-// file: a remote base, and an encrypted file, which must stay as it is.
-func (c *cluster) writeApart(u *unit, o *object, copies map[string]string) (written bool) {
+// file: a deferred build, and an encrypted file, which must stay as it is.
+func (c *cluster) writeApart(u *unit, o *object, copies map[string]string, config *keelsonConfig) (written bool) {
 	folder := path.Join(c.name, u.name, inRepository(o.GetName()))
+	for slices.Contains(u.files, path.Join(folder, kustomizationNames[0])) {
+		folder += "-2"
+	}
+	name := path.Join(folder, kustomizationNames[0])
 	k := types.Kustomization{Namespace: o.GetNamespace()}
 	switch {
-	case o.GetKind() == remoteKind:
-		url, _ := o.Object["url"].(string)
-		k.Resources = []string{url}
-		c.warn(o, url+" stays a remote base, without any patches or variables", "if it had some, add them to "+folder+"/kustomization.yaml")
+	case o.deferred != nil:
+		k = o.deferred.kustomization
+		if o.deferred.holdsController() {
+			o.incomplete = true
+			c.lose(o, name+" would start Flux or Argo CD again", "take that out of it"+thenResume)
+		}
+		for file, data := range o.deferred.files {
+			c.files[path.Join(folder, file)] = data
+		}
 	case o.isEncrypted():
 		original := c.repo.objectsOf(o.file)
 		if !slices.ContainsFunc(original, func(written *object) bool { return written.GetName() == o.GetName() }) {
-			c.lose(o, "it is encrypted, and the build renames it", "give it its new name in "+folder+"/kustomization.yaml")
+			o.incomplete = true
+			c.lose(o, "it is encrypted, and the build renames it", "give it its new name in "+name+thenResume)
 		} else if original[0].GetName() != o.GetName() {
 			return true // The first object of its file brings it.
 		}
@@ -114,15 +136,30 @@ func (c *cluster) writeApart(u *unit, o *object, copies map[string]string) (writ
 		copies[o.file] = path.Join(folder, k.Resources[0])
 		c.files[copies[o.file]], _ = c.repo.read(o.file) // It has been read before.
 	case hasEncryptedData(o):
-		c.lose(o, "it is generated from an encrypted file", "copy its secretGenerator and that file into the output")
+		u.suspended = true
+		c.lose(o, "it is generated from an encrypted file", "copy its secretGenerator and that file into the output"+thenResume)
 		return true
 	default:
 		return false
 	}
-	name := path.Join(folder, kustomizationNames[0])
-	c.files[name], _ = yaml.Marshal(k) // It is plain data.
-	u.files = append(u.files, name)
+	u.files, u.apart[name] = append(u.files, name), k
+	if o.incomplete {
+		config.Suspend = append(config.Suspend, configEntry{Paths: []string{name}})
+	}
 	return true
+}
+
+// writeKustomizations gives what was set apart the annotations that the unit's other objects have.
+func (c *cluster) writeKustomizations(u *unit) {
+	for name, k := range u.apart {
+		if u.noPrune {
+			k.Patches = append(slices.Clip(k.Patches), annotationPatch("keelson.io/prune", "false"))
+		}
+		if needed := c.dependenciesOf(u); len(needed) > 0 {
+			k.Patches = append(slices.Clip(k.Patches), annotationPatch("keelson.io/depends-on", strings.Join(needed, ", ")))
+		}
+		c.files[name], _ = yaml.Marshal(k) // It is plain data.
+	}
 }
 
 func hasEncryptedData(o *object) bool {

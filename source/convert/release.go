@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"path"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -75,7 +74,7 @@ type fluxAction struct {
 // These fields are carried over, or say how to do what Keelson does anyway.
 var (
 	releaseFields = strings.Fields(`releaseName targetNamespace storageNamespace chart chartRef values valuesFrom postRenderers dependsOn
-		install upgrade rollback timeout maxHistory suspend serviceAccountName driftDetection interval`)
+		install upgrade rollback uninstall timeout maxHistory suspend serviceAccountName driftDetection interval`)
 	actionFields = strings.Fields(`createNamespace disableHooks disableWait disableWaitForJobs timeout crds remediation strategy
 		cleanupOnFail replace`)
 )
@@ -118,8 +117,7 @@ func (c *cluster) translateRelease(u *unit, o *object) []*object {
 	t.to = newHelmChart(o, cmp.Or(o.GetNamespace(), "default"), t.spec.releaseName(o))
 	t.carryPlace()
 	t.carryChart()
-	if slices.Contains([]string{"flux2", "flux-operator", "flux-instance"}, path.Base(t.to.spec.Chart)) {
-		c.warn(o, "it is left out, as it would start Flux again", "uninstall it once Keelson has taken over")
+	if c.leavesOutController(o, t.to.spec.Chart) {
 		return nil
 	}
 	t.carryValues()
@@ -129,6 +127,10 @@ func (c *cluster) translateRelease(u *unit, o *object) []*object {
 	c.loseOthers(o, releaseFields, "spec")
 	c.loseOthers(o, actionFields, "spec", "install")
 	c.loseOthers(o, actionFields, "spec", "upgrade")
+	if o.mapAt("spec", "uninstall")["keepHistory"] == false {
+		delete(o.mapAt("spec", "uninstall"), "keepHistory") // Keelson keeps none either.
+	}
+	c.loseOthers(o, nil, "spec", "uninstall")
 	c.loseOthers(o, []string{"mode"}, "spec", "driftDetection")
 	c.releases++
 	return t.to.objects()
@@ -168,7 +170,7 @@ func (t *releaseTranslation) carryChart() {
 		t.lose("valuesFiles picks files inside the chart", "copy their values into valuesContent", field, "spec", "valuesFiles")
 	}
 	ref := chart.SourceRef
-	if dir := inRepository(chart.Chart); ref.Kind == "GitRepository" && t.cluster.isOwnSource(ref, referrer, dir) {
+	if dir := inRepository(chart.Chart); ref.Kind == "GitRepository" && t.cluster.isOwnSource(ref, referrer) {
 		relative, err := t.cluster.copyChart(t.unit, dir)
 		if err != nil {
 			t.lose("its chart can't be copied: "+err.Error(), "set spec.chart", field)
@@ -224,6 +226,10 @@ func (t *releaseTranslation) carryRepository(chart fluxChart, found *object, sou
 func (t *releaseTranslation) carryValues() {
 	for _, from := range t.spec.ValuesFrom {
 		key, found := cmp.Or(from.ValuesKey, "values.yaml"), t.cluster.find("", from.Kind, from.keyFrom(t.from))
+		if found != nil && from.Kind != "Secret" {
+			// Its text is copied, so its placeholders and its gaps are too.
+			t.from.substitutes, t.from.incomplete = t.from.substitutes || found.substitutes, t.from.incomplete || found.incomplete
+		}
 		switch {
 		case from.Kind == "Secret" && from.TargetPath != "":
 			t.lose("it sets "+from.TargetPath+" from one key of Secret "+from.Name,
@@ -238,6 +244,8 @@ func (t *releaseTranslation) carryValues() {
 			t.warn("the optional ConfigMap "+from.Name+" is not in the input", "if it exists, copy its values to the HelmChart", "valuesFrom")
 		case found == nil:
 			t.lose("it takes values from ConfigMap "+from.Name+", which is not in the input", "copy them into valuesContent", "valuesFrom")
+		case found.isEncrypted() || found.mapAt("data")[key] == nil:
+			t.lose("key "+key+" of ConfigMap "+from.Name+" is missing or encrypted", "copy its values into valuesContent", "valuesFrom")
 		case from.TargetPath != "":
 			t.to.set(from.TargetPath, dataOf(found)[key], false)
 		default:
@@ -287,7 +295,7 @@ func (t *releaseTranslation) carryPolicy() {
 		t.warn("hooks are on or off for all actions alike, and will be as for an upgrade", "see keelson.io/skip-hooks", "upgrade")
 	}
 	for annotation, value := range map[string]string{
-		"keelson.io/suspend":         flag(spec.Suspend),
+		suspendAnnotation:            flag(spec.Suspend),
 		"keelson.io/skip-hooks":      flag(spec.Upgrade.DisableHooks),
 		"keelson.io/service-account": spec.ServiceAccountName,
 		"keelson.io/max-history":     strings.TrimPrefix(strconv.Itoa(spec.MaxHistory), "0"),

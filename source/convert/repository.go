@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"keelson.io/keelson/source/internal/document"
+	"keelson.io/keelson/source/snapshot"
 )
 
 // maxFileSize is that of a manifest in a source.
@@ -22,6 +23,8 @@ type repository struct {
 	files *os.Root
 	// documents caches each file's, as findings look up their lines there.
 	documents map[string][]*document.Value
+	// damaged has a fault of each of those files that has a part which doesn't parse.
+	damaged map[string]snapshot.Fault
 }
 
 // openRepository finds the checkout that dir is in, as Flux's and Argo CD's paths start there.
@@ -45,7 +48,7 @@ func openRepository(dir string) (repo *repository, start string, err error) {
 		return nil, "", err
 	}
 	start, _ = relativeTo(root, dir)
-	return &repository{root: root, files: files, documents: map[string][]*document.Value{}}, start, nil
+	return &repository{root: root, files: files, documents: map[string][]*document.Value{}, damaged: map[string]snapshot.Fault{}}, start, nil
 }
 
 func (r *repository) close() { _ = r.files.Close() }
@@ -109,8 +112,14 @@ func (r *repository) documentsOf(name string) []*document.Value {
 	if _, cached := r.documents[name]; !cached {
 		r.documents[name] = nil
 		data, _ := r.read(name) // A build that needs the file says why it can't be read.
-		text, _ := document.Decode(data)
+		text, fault := document.Decode(data)
+		if fault != nil {
+			r.damaged[name] = *fault
+		}
 		for d := range document.Read(text, false) {
+			if i := slices.IndexFunc(d.Faults, func(f snapshot.Fault) bool { return !f.Warning }); i >= 0 {
+				r.damaged[name] = d.Faults[i]
+			}
 			if d.Root != nil {
 				r.documents[name] = append(r.documents[name], d.Root)
 			}
@@ -145,6 +154,9 @@ func (r *repository) objectsIn(dir string) []*object {
 
 // locate gives the file and line of an object, or of as much of the keys as its own file has.
 func (r *repository) locate(o *object, keys ...string) (file string, line int) {
+	if o.madeBy != nil {
+		return r.locate(o.madeBy, slices.Concat([]string{"spec", "template"}, keys)...)
+	}
 	var found *document.Value
 	for _, d := range r.documentsOf(o.file) {
 		// A build may have added a prefix or a suffix to the name.

@@ -12,17 +12,14 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-const substituteMark = kustomizeGroup + "/substitute"
+const (
+	substituteMark = kustomizeGroup + "/substitute"
+	// thenResume ends the hint of a loss for which a file is suspended.
+	thenResume = ", then remove its file from suspend in keelson.yaml"
+)
 
 // expression matches ${NAME} with any function, and the escape $${.
 var expression = regexp.MustCompile(`\$\$\{|\$\{#?([_a-zA-Z][_a-zA-Z0-9]*)([^}]*)\}`)
-
-// variables are a cluster's, for keelson.yaml.
-type variables struct {
-	values map[string]string
-	// secrets are the encrypted Secrets that hold more of them.
-	secrets []*object
-}
 
 // variable is one of a Kustomization's.
 type variable struct {
@@ -31,13 +28,18 @@ type variable struct {
 	shared bool
 	// encrypted is the Secret that has the value, if that is not known.
 	encrypted *object
+	// missing names where the value may come from, if the input does not tell it.
+	missing string
 }
+
+func (v variable) isKnown() bool { return v.encrypted == nil && v.missing == "" }
 
 // substitution fills in the variables of one Kustomization.
 type substitution struct {
 	cluster   *cluster
-	unit      *unit
 	variables map[string]variable
+	// required and optional name the sources of variables that the input lacks.
+	required, optional []string
 	// object is the one being filled in; asText keeps placeholders out of it.
 	object *object
 	asText bool
@@ -49,11 +51,16 @@ func (c *cluster) substitutionOf(u *unit, report bool) *substitution {
 	if u.owner == nil || u.owner.decodeSpec(&spec) != nil || spec.PostBuild == nil {
 		return nil
 	}
-	s := &substitution{cluster: c, unit: u, variables: map[string]variable{}}
+	s := &substitution{cluster: c, variables: map[string]variable{}}
 	for _, from := range spec.PostBuild.SubstituteFrom {
 		source := c.find("", from.Kind, from.keyFrom(u.owner))
 		if source == nil {
-			if report && !from.Optional {
+			if from.Optional {
+				s.optional = append(s.optional, from.Kind+" "+from.keyFrom(u.owner))
+				continue
+			}
+			s.required = append(s.required, from.Kind+" "+from.keyFrom(u.owner))
+			if report {
 				c.lose(u.owner, fmt.Sprintf("its variables come from %s %s, which is not in the input", from.Kind, from.Name),
 					"add that to the input, and convert again", "spec", "postBuild", "substituteFrom")
 			}
@@ -64,6 +71,8 @@ func (c *cluster) substitutionOf(u *unit, report bool) *substitution {
 			v := variable{value: value, shared: from.Kind == "ConfigMap"}
 			if source.isEncrypted() {
 				v = variable{shared: true, encrypted: source}
+			} else if expression.MatchString(value) && c.isSubstituted(source) {
+				v = variable{shared: true, missing: "other variables, in " + source.String()}
 			}
 			s.variables[name] = v
 		}
@@ -72,6 +81,26 @@ func (c *cluster) substitutionOf(u *unit, report bool) *substitution {
 		s.variables[name] = variable{value: value}
 	}
 	return s
+}
+
+// isSubstituted reports whether the unit that deploys an object fills in its variables.
+func (c *cluster) isSubstituted(o *object) bool {
+	return slices.ContainsFunc(c.units, func(u *unit) bool {
+		return u.owner != nil && u.owner.mapAt("spec", "postBuild") != nil && slices.Contains(u.built, o)
+	})
+}
+
+// lookUp takes a variable that is not set to come from a source that the input lacks, if there is one.
+func (s *substitution) lookUp(name string, hasDefault bool) (v variable, set bool) {
+	v, set = s.variables[name]
+	missing := s.required
+	if !hasDefault {
+		missing = slices.Concat(missing, s.optional)
+	}
+	if set || len(missing) == 0 {
+		return v, set
+	}
+	return variable{shared: true, missing: strings.Join(missing, " or ") + ", which is not in the input"}, true
 }
 
 // dataOf gives the keys of a ConfigMap or a Secret, with their text.
@@ -91,7 +120,7 @@ func dataOf(o *object) map[string]string {
 
 // filledIn gives a nested Kustomization as its parent deploys it.
 func (c *cluster) filledIn(parent *unit, o *object) *object {
-	copied := &object{Unstructured: *o.DeepCopy(), file: o.file}
+	copied := &object{Unstructured: *o.DeepCopy(), file: o.file, madeBy: o.madeBy}
 	probe := *c
 	probe.conversion = &conversion{repo: c.repo} // substitute reports what is missing, once all is built.
 	if s := probe.substitutionOf(parent, false); s != nil {
@@ -100,11 +129,24 @@ func (c *cluster) filledIn(parent *unit, o *object) *object {
 	return copied
 }
 
-// substitute turns a unit's ${NAME} into placeholders, or into text where no placeholder can stand.
-func (c *cluster) substitute(u *unit) {
-	if s := c.substitutionOf(u, true); s != nil {
+// substitute turns each ${NAME} into a placeholder, or into text where no placeholder can stand.
+func (c *cluster) substitute() {
+	// All variables are read before the objects that hold them are filled in.
+	all := make([]*substitution, len(c.units))
+	for i, u := range c.units {
+		all[i] = c.substitutionOf(u, true)
+	}
+	for i, u := range c.units {
 		for _, o := range u.built {
-			s.fill(o)
+			switch {
+			case all[i] == nil:
+			case o.deferred != nil:
+				o.incomplete = true
+				c.lose(u.owner, "its variables are not filled into what is fetched or decrypted", "patch in any that are used"+thenResume,
+					"spec", "postBuild")
+			default:
+				all[i].fill(o)
+			}
 		}
 	}
 }
@@ -159,7 +201,7 @@ func (s *substitution) scalar(text string, keys []string) any {
 		return text
 	}
 	filled := s.text(text, keys)
-	if match[0] != text || match[1] == "" || s.variables[match[1]].encrypted != nil {
+	if v, _ := s.lookUp(match[1], isDefault(match[2])); match[0] != text || match[1] == "" || !v.isKnown() {
 		return filled
 	}
 	literal, _ := s.evaluate(text)
@@ -195,42 +237,45 @@ func (s *substitution) text(text string, keys []string) string {
 		if name == "" {
 			return "${"
 		}
-		v, set := s.variables[name]
-		isDefault := strings.HasPrefix(function, ":=") || strings.HasPrefix(function, ":-") || strings.HasPrefix(function, "=")
-		plain := !strings.HasPrefix(found, "${#") && (function == "" || isDefault && (v.value != "" || v.encrypted != nil))
-		if v.shared && plain && !s.asText && s.cluster.variables.add(name, v) {
-			s.unit.substitutes = true
+		v, set := s.lookUp(name, isDefault(function))
+		lose := func(cause, hint string) {
+			s.object.incomplete = true
+			s.cluster.lose(s.object, "${"+name+"} "+cause, hint+thenResume, keys...)
+		}
+		plain := !strings.HasPrefix(found, "${#") && (function == "" || isDefault(function) && (v.value != "" || !v.isKnown()))
+		canStand := v.shared && plain && !s.asText
+		if canStand && v.missing != "" {
+			placeholder := s.cluster.variables.addMissing(s.cluster.repo, name, v)
+			lose("may come from "+v.missing, "set "+placeholder+" under variables in keelson.yaml")
+			s.object.substitutes = true
+			return "$(vars." + placeholder + ")"
+		}
+		if canStand && s.cluster.variables.add(s.cluster.repo, name, v) {
+			s.object.substitutes = true
 			return "$(vars." + name + ")"
 		}
 		literal, err := s.evaluate(found)
 		switch {
+		case v.missing != "":
+			lose("may come from "+v.missing, "write its value in the output")
+		case v.encrypted != nil && canStand:
+			lose("is encrypted in "+v.encrypted.String()+", and has another source elsewhere in the cluster",
+				"give it a name of its own in that Secret, and write $(vars.NAME) for it")
 		case v.encrypted != nil:
-			s.cluster.lose(s.object, found+" is encrypted, and no placeholder can stand there", "write the value in the output", keys...)
-			return found
+			lose("is encrypted, and no placeholder can stand there", "write the value in the output")
 		case err != nil:
-			s.cluster.lose(s.object, found+" can't be evaluated", "write the value in the output", keys...)
-			return found
-		case !set && !isDefault:
+			lose("can't be evaluated", "write the value in the output")
+		case !set && !isDefault(function):
 			s.cluster.warn(s.object, found+" is not set, and is empty as in Flux", "if it should have a value, write that in the output", keys...)
+			return literal
+		default:
+			return literal
 		}
-		return literal
+		return found
 	})
 }
 
-// add reports whether the cluster has the variable with that value.
-func (vs *variables) add(name string, v variable) bool {
-	if v.encrypted != nil {
-		if !slices.ContainsFunc(vs.secrets, func(o *object) bool { return o.file == v.encrypted.file }) {
-			vs.secrets = append(vs.secrets, v.encrypted)
-		}
-		return true
-	}
-	if known, ok := vs.values[name]; ok {
-		return known == v.value
-	}
-	if vs.values == nil {
-		vs.values = map[string]string{}
-	}
-	vs.values[name] = v.value
-	return true
+// isDefault reports whether what follows a variable's name gives a value for when it has none.
+func isDefault(function string) bool {
+	return strings.HasPrefix(function, ":=") || strings.HasPrefix(function, ":-") || strings.HasPrefix(function, "=")
 }
