@@ -29,12 +29,16 @@ func (e *Engine) Preview(ctx context.Context) (*preview.Report, error) {
 	if err := l.awaitRecords(ctx); err != nil {
 		return nil, err
 	}
-	problems := l.reader.ReadOnce(ctx)
+	problems, warnings := l.reader.ReadOnce(ctx)
 	steps := l.dryRun(ctx)
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
-	return preview.Describe(steps, problems), nil
+	report := preview.Describe(steps, problems)
+	for _, warning := range warnings {
+		report.Notes = append(report.Notes, reconcile.CleanLine(warning))
+	}
+	return report, nil
 }
 
 // dryRun first takes every dependency for ready. Where one turns out to be

@@ -2,7 +2,6 @@ package preview
 
 import (
 	"fmt"
-	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -71,14 +70,15 @@ func (s *survey) renderedFieldFaults(kinds schema.Kinds, chart *stated, e expans
 // likelyValue gives the path of the value that a template has copied into a faulty field, or nil. It is the one
 // that equals the field and whose path ends most like the field's. Of two that are equally likely, neither is taken.
 func likelyValue(values any, p schema.Problem) (best []string) {
-	most := -1
+	// Values are compared as text, since a template's quotes change their type.
+	most, text := -1, fmt.Sprint(p.Value)
 	eachValue(values, nil, func(keys []string, value any) {
 		shared := 0
 		for shared < min(len(keys), len(p.Keys)) && keys[len(keys)-1-shared] == p.Keys[len(p.Keys)-1-shared] {
 			shared++
 		}
 		switch {
-		case len(keys) == 0 || p.Unknown && shared == 0 || !sameValue(value, p.Value):
+		case len(keys) == 0 || p.Unknown && shared == 0 || fmt.Sprint(value) != text:
 		case shared > most:
 			best, most = slices.Clone(keys), shared
 		case shared == most:
@@ -86,15 +86,6 @@ func likelyValue(values any, p schema.Problem) (best []string) {
 		}
 	})
 	return best
-}
-
-// sameValue ignores the type of a scalar, which a template changes by its quotes.
-func sameValue(a, b any) bool {
-	switch a.(type) {
-	case map[string]any, []any:
-		return reflect.DeepEqual(a, b)
-	}
-	return fmt.Sprint(a) == fmt.Sprint(b)
 }
 
 func eachValue(value any, keys []string, visit func(keys []string, value any)) {

@@ -18,8 +18,9 @@ import (
 type Report struct {
 	Files  []File  `json:"files"`
 	Charts []Chart `json:"charts"`
-	// Problems are those of whole sources.
+	// Problems and Notes are those of whole sources.
 	Problems []string `json:"problems,omitempty"`
+	Notes    []string `json:"notes,omitempty"`
 }
 
 // Effects are what files and charts have in common.

@@ -77,7 +77,7 @@ func (a *app) newController(client *kube.Client, mode mode) (*controller, error)
 
 // setUp makes what the engine needs, then the engine, and then what needs the engine.
 func (c *controller) setUp() (err error) {
-	c.app.builds = builds{wait: c.buildWait()}
+	c.app.builds = builds{wait: c.buildWait(), advise: c.mode == modeDiff}
 	c.sources, err = c.app.openCached(c.store, c.mode != modeDiff)
 	if err != nil {
 		return err
@@ -132,6 +132,7 @@ func (c *controller) engineOptions(jobs engine.JobOptions) engine.Options {
 		Jobs:              jobs,
 		ReadyWithin:       a.ReadyWithin,
 		RollbackOnFailure: a.RollbackOnFailure,
+		APIVersions:       a.apiVersions,
 	}
 	for _, s := range c.sources {
 		options.Sources = append(options.Sources, s.Source)

@@ -23,6 +23,7 @@ func diffCommand(a *app) *cobra.Command {
 		},
 	}
 	format.flag(cmd.Flags())
+	apiVersionsFlag(cmd.Flags(), &a.apiVersions)
 	return cmd
 }
 

@@ -49,6 +49,8 @@ type app struct {
 	// flags holds the settings.
 	flags  *pflag.FlagSet
 	builds builds
+	// apiVersions is diff's --api-versions.
+	apiVersions []string
 }
 
 // Main runs the command line and returns the exit status.

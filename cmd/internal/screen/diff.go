@@ -29,6 +29,9 @@ func (s *Screen) Diff(r *preview.Report) {
 	for _, problem := range r.Problems {
 		s.diffLine(0, red, "error: "+problem)
 	}
+	for _, note := range r.Notes {
+		s.diffLine(0, plain, "note: "+note)
+	}
 	s.diffLine(0, bold, diffSummary(r.Totals()))
 }
 

@@ -100,6 +100,7 @@ func TestChartsSeeTheSourcesCRDs(t *testing.T) {
 	s.Keelson("validate").WantExit(1).WantOutput("no kilns", "the chart asked about a."+group+"/v1; name with --api-versions")
 	s.Keelson("validate", "--api-versions", "a."+group+"/v1").WantExit(0)
 	s.Keelson("diff").WantExit(2).WantOutput("no kilns")
+	s.Keelson("diff", "--api-versions", "a."+group+"/v1").WantExit(1).WantNoOutput("no kilns")
 
 	s.Write("kind.yaml", kilnDefinition("a."+group))
 	s.Keelson("validate").WantExit(0).WantNoOutput("warning:")
@@ -110,6 +111,14 @@ func TestChartsSeeTheSourcesCRDs(t *testing.T) {
 	s.Write("kilns.yaml", fmt.Sprintf("{apiVersion: a.%s/v1, kind: Kiln, metadata: {name: a},\n haet: 1}\n---\n"+
 		"{apiVersion: b.%[1]s/v1, kind: Kiln, metadata: {name: b},\n haet: 1}\n", group))
 	s.Keelson("validate").WantExit(1).WantOutput("kilns.yaml:2:2: Kiln has no field haet", "kilns.yaml:5:2: warning: Kiln has no field haet")
+}
+
+func TestEachPreviewSaysWhyASourceYieldsNothing(t *testing.T) {
+	s := harness.New(t)
+	s.Write("a.yaml.txt", diffedObject("ConfigMap", "a", ""))
+	for _, command := range []string{"validate", "render", "bundle", "diff"} {
+		s.Keelson(command).WantExit(0).WantOutput("yields no objects, as it has only 1 file (a.yaml.txt) not named .yaml")
+	}
 }
 
 var strictChart = harness.Files{
@@ -123,6 +132,32 @@ var strictChart = harness.Files{
 		  replicas: {{ .Values.replicas }}
 		  template: {spec: {containers: [{image: "a:{{ .Values.image.tag }}", resources: {{ toJson .Values.resources }}}]}}
 		{{ if eq .Values.colour "bad" }}{{ fail "that colour won't do" }}{{ end }}`,
+}
+
+func TestABadValueIsBlamedOnTheFileThatSetIt(t *testing.T) {
+	s := harness.New(t)
+	url := s.Chart("app", "1.0.0", strictChart).Publish()
+	cases := []struct{ name, values, want string }{
+		{"schema", "size: big", ":7:5: the values don't fit the schema"},
+		{"template", "image: b", ":7:5: "},
+		{"mistyped", "replicas: two", ":7:5: in Deployment mistyped of app/templates/a.yaml, spec.replicas must be a whole number"},
+		{"misspelt", "resources: {limit: {cpu: 1}}", ":7:17: warning: in Deployment misspelt"},
+		{"refused", "colour: bad", ":4:1: with this config, "},
+	}
+	var want []string
+	for _, c := range cases {
+		s.Write(c.name+".yaml", diffedHelmChart(c.name, url, "valuesContent: 'size: 2'"))
+		s.Write(c.name+"-config.yaml", "apiVersion: helm.cattle.io/v1\nkind: HelmChartConfig\nmetadata: {name: "+c.name+
+			", namespace: $NS}\nspec:\n  valuesContent: |\n    token: x\n    "+c.values+"\n")
+		want = append(want, c.name+"-config.yaml"+c.want)
+	}
+	s.Write("filed.yaml", "apiVersion: helm.cattle.io/v1\nkind: HelmChart\n"+
+		"metadata: {name: filed, annotations: {keelson.io/values-files: 'values/a.yaml, values/b.yaml'}}\nspec:\n  chart: "+url+"\n")
+	s.Write("values/a.yaml", "token: x\nreplicas: two\n")
+	s.Write("values/b.yaml", "token: z\n")
+	s.Write("own.yaml", "apiVersion: v1\nkind: Pod\nmetadata: {name: a}\nspec:\n  containers:\n  - name: a\n  - name: b\n    stdin: sure\n")
+	s.Keelson("validate").WantExit(1).WantOutput(want...).WantOutput("6 faults, 1 warning").
+		WantOutput("values/a.yaml:2:1: in Deployment filed", "own.yaml:8:5: spec.containers[1].stdin must be true or false")
 }
 
 func TestNoDecryptNeedsNoKey(t *testing.T) {
@@ -152,4 +187,19 @@ func TestNoDecryptNeedsNoKey(t *testing.T) {
 	s.Keelson("validate", "--no-decrypt").WantExit(0).WantOutput("warning: the values don't fit the schema")
 	encrypt("c.yaml", "^colour$", diffedHelmChart("c", url, "values: {colour: red, size: big}"))
 	s.Keelson("validate", "--no-decrypt").WantExit(1).WantOutput("the values don't fit the schema")
+
+	// The Secret's hidden values may be what this chart requires.
+	archive := s.Chart("needy", "1.0.0", harness.Files{"templates/a.yaml": `{{ required "give a word" .Values.word }}`}).Archive
+	var sawCredentials atomic.Bool
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		sawCredentials.CompareAndSwap(false, r.Header.Get("Authorization") != "")
+		_, _ = w.Write(archive)
+	}))
+	defer server.Close()
+	encrypt("login.yaml", "^stringData$", diffedObject("Secret", "login", "stringData: {username: me, password: letmein}"))
+	s.Write("c.yaml", diffedHelmChart("c", server.URL+"/needy.tgz", "authSecret: {name: login}\n  valuesSecrets: [{name: values, keys: [v]}]"))
+	s.Keelson("validate", "--no-decrypt", "--fetch").WantExit(0).WantOutput("give a word; its encrypted values were left out")
+	if sawCredentials.Load() {
+		t.Error("a stand-in was sent as a password")
+	}
 }

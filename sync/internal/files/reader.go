@@ -75,8 +75,8 @@ func (r *Reader) follow(ctx context.Context, src *source) {
 	}
 }
 
-// ReadOnce reads every source, in place of Follow, and returns the errors that belong to no file.
-func (r *Reader) ReadOnce(ctx context.Context) (problems []string) {
+// ReadOnce reads every source, in place of Follow, and returns the errors and warnings that belong to no file.
+func (r *Reader) ReadOnce(ctx context.Context) (problems, warnings []string) {
 	for _, name := range slices.Sorted(maps.Keys(r.catalog.sources)) {
 		src := r.catalog.sources[name]
 		r.recorder.loadCopies(src)
@@ -87,12 +87,14 @@ func (r *Reader) ReadOnce(ctx context.Context) (problems []string) {
 			continue
 		}
 		for _, fault := range src.snapshot.Faults {
-			if !fault.Warning {
-				problems = append(problems, "source "+name+": "+fault.Error())
+			if text := "source " + name + ": " + fault.Error(); fault.Warning {
+				warnings = append(warnings, text)
+			} else {
+				problems = append(problems, text)
 			}
 		}
 	}
-	return problems
+	return problems, warnings
 }
 
 // ReadAgain brings every source that has been tried up to date.
