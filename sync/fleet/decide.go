@@ -100,6 +100,9 @@ func decide(s situation) decision {
 		newer = at
 		if at == 0 {
 			d.waiting = fmt.Sprintf("commit %.12s failed here and was rolled back, so a newer commit is awaited", s.record.Rejected)
+			if s.record.RejectedFor != "" {
+				d.waiting += "; the cause: " + s.record.RejectedFor
+			}
 		}
 	}
 	ran := s.ranByWaveBefore()

@@ -131,6 +131,8 @@ func TestDecide(t *testing.T) {
 		{name: "no rollback with nowhere to go", policy: waves, cluster: "c1", life: new(life{}.took(3, 60))},
 		{name: "rolled back stays back", policy: waves, cluster: "c1", life: new(life{old.took(3, 60).rollBack(ago(50))}),
 			waiting: "was rolled back"},
+		{name: "a rollback says why", policy: waves, cluster: "c1", life: new(life{old.took(3, 60).rollBack(ago(50))}),
+			change: func(s *situation) { s.record.RejectedFor = "a pod crashes" }, waiting: "the cause: a pod crashes"},
 		{name: "until a fix", policy: waves, cluster: "c1", life: new(life{old.took(2, 60).rollBack(ago(50))}), take: 3},
 	} {
 		t.Run(tt.name, func(t *testing.T) {

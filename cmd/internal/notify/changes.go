@@ -50,6 +50,10 @@ func subjectsOf(r *status.Report) map[string]subject {
 		all["file "+f.Name] = subject{f.Health, f.Label, f.Message}
 	}
 	for _, release := range r.Releases {
+		if release.Label == "applying" {
+			// Its pods may still fail, but the step's outcome is the news.
+			release.Health = status.Progressing
+		}
 		all["HelmChart "+release.Name] = subject{release.Health, release.Label, release.Message}
 	}
 	return all

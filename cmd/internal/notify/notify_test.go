@@ -138,3 +138,11 @@ func TestOnlyAPassingRefusalIsTriedAgain(t *testing.T) {
 		}
 	}
 }
+
+func TestAStepUnderWayIsNoNews(t *testing.T) {
+	item := status.Item{Name: "a", Label: "applying", Health: status.Failing, Message: "rollback under way"}
+	report := &status.Report{Releases: []status.Release{{Item: item}}}
+	if lines, _ := changes(announced{"HelmChart a": "failing"}, subjectsOf(report)); len(lines) > 0 {
+		t.Errorf("announced %q", lines)
+	}
+}

@@ -112,6 +112,7 @@ func TestLoneClusterRollsACommitBack(t *testing.T) {
 			s.waitSource(good, "")
 			s.waitValue("a", "good")
 			s.Keelson("status").WantOutput("failed here and was rolled back")
+			s.Keelson("history").WantOutput("went back to this commit from " + bad[:12])
 			s.push(harness.Files{"a.yaml": plainConfigMap("a", "mended")})
 			s.waitValue("a", "mended")
 		})

@@ -52,6 +52,9 @@ func (r *recorder) sourceHistory(src *source, old, next api.SourceStatus) []api.
 		return old.History
 	}
 	event := api.Event{Time: next.Changed, Revision: api.Short(next.Revision), Message: "came to this commit"}
+	if slices.ContainsFunc(old.History, func(e api.Event) bool { return e.Revision == event.Revision }) {
+		event.Message = "went back to this commit from " + api.Short(old.Revision)
+	}
 	r.catalog.mu.Lock()
 	defer r.catalog.mu.Unlock()
 	if src.snapshot != nil {
