@@ -68,10 +68,13 @@ func TestKindsThatKstatusTakesForReady(t *testing.T) {
 		resource     kube.Resource
 		object, want string
 	}{
-		"a new APIService":  {apiService, `{}`, "not available"},
-		"one that is down":  {apiService, `status: {conditions: [{type: Available, status: "False", message: m}]}`, "not available: m"},
-		"one that is up":    {apiService, `status: {conditions: [{type: Available, status: "True"}]}`, ""},
-		"updated on delete": {statefulSet, `spec: {replicas: 1, updateStrategy: {type: OnDelete}}`, "Ready: 0/1"},
+		"a new APIService":        {apiService, `{}`, "not available"},
+		"one that is down":        {apiService, `status: {conditions: [{type: Available, status: "False", message: m}]}`, "not available: m"},
+		"one that is up":          {apiService, `status: {conditions: [{type: Available, status: "True"}]}`, ""},
+		"updated on delete":       {statefulSet, `spec: {replicas: 1, updateStrategy: {type: OnDelete}}`, "Ready: 0/1"},
+		"a ReplicationController": {kube.Resource{Version: "v1", Kind: "ReplicationController"}, `spec: {replicas: 1}`, "Ready: 0/1"},
+		"a new pod that is not ready": {kube.Resource{Group: "apps", Version: "v1", Kind: "Deployment"},
+			`{spec: {replicas: 1}, status: {replicas: 2, updatedReplicas: 1, unavailableReplicas: 1}}`, "Unavailable: 1, so old pods still run"},
 	} {
 		if got := healthOf(c.resource, parsed(t, c.object)); got.Why != c.want || (got.Condition == Ready) != (c.want == "") {
 			t.Errorf("%s: got %+v, want %q", name, got, c.want)

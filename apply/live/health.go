@@ -99,17 +99,32 @@ func healthOf(resource kube.Resource, o *kube.Object) Health {
 	u.SetKind(resource.Kind)
 	result, err := status.Compute(u)
 	switch {
-	case err == nil && result.Status == status.CurrentStatus && resource.Group == "apps" && resource.Kind == "StatefulSet":
+	case err == nil && result.Status == status.CurrentStatus && (isApp(resource, "StatefulSet") || isReplicationController(resource)):
 		return replicasHealth(u)
 	case err != nil || result.Status == status.CurrentStatus || state.has("Suspended"):
 		return Health{}
 	case result.Status == status.FailedStatus:
 		return Health{Failing, result.Message}
 	}
+	// kstatus blames the old pods of a rolling update, which only wait for the new ones.
+	if isApp(resource, "Deployment") && strings.HasPrefix(result.Message, "Pending termination") {
+		if unavailable, _, _ := unstructured.NestedInt64(tree, "status", "unavailableReplicas"); unavailable > 0 {
+			return Health{Progressing, fmt.Sprintf("Unavailable: %d, so old pods still run", unavailable)}
+		}
+	}
 	return Health{Progressing, result.Message}
 }
 
-// replicasHealth is for a StatefulSet, which kstatus takes for ready whatever its pods do if it updates on delete.
+func isApp(resource kube.Resource, kind string) bool {
+	return resource.Group == "apps" && resource.Kind == kind
+}
+
+func isReplicationController(resource kube.Resource) bool {
+	return resource.Group == "" && resource.Kind == "ReplicationController"
+}
+
+// replicasHealth is for what kstatus takes for ready whatever its pods do: a ReplicationController,
+// and a StatefulSet that updates on delete.
 func replicasHealth(u *unstructured.Unstructured) Health {
 	wanted, _, _ := unstructured.NestedInt64(u.Object, "spec", "replicas")
 	ready, _, _ := unstructured.NestedInt64(u.Object, "status", "readyReplicas")

@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
 	"keelson.io/keelson/apply/kube"
@@ -43,6 +44,14 @@ func workloadOf(resource kube.Resource, o *kube.Object, health Health) workload 
 	ref := object.Ref{Group: resource.Group, Kind: resource.Kind}
 	if ref.Is(kube.Pods) {
 		w.fields = "metadata.name=" + o.Name
+		return w
+	}
+	if isReplicationController(resource) {
+		var controller corev1.ReplicationController
+		if o.Into(&controller) != nil || controller.Status.ObservedGeneration < o.Generation {
+			return workload{}
+		}
+		w.labels = labels.FormatLabels(controller.Spec.Selector)
 		return w
 	}
 	var content struct {
