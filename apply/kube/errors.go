@@ -30,7 +30,7 @@ func IsTransient(err error) bool {
 	case http.StatusConflict:
 		return !apierrors.HasStatusCause(err, metav1.CauseTypeFieldManagerConflict)
 	case http.StatusInternalServerError:
-		return s.Reason != metav1.StatusReasonBadRequest && !opensWith(s, unfitBody...)
+		return s.Reason != metav1.StatusReasonBadRequest && !opensWith(s, unfitBody...) && !IsHealthCheckPortTaken(err)
 	}
 	return s.Code == http.StatusTooManyRequests || s.Code == http.StatusUnauthorized || s.Code > http.StatusInternalServerError
 }
@@ -43,6 +43,12 @@ func IsFromWebhook(err error) bool {
 // IsWebhookDown reports whether a write was refused because an admission webhook did not answer.
 func IsWebhookDown(err error) bool {
 	return apierrors.IsInternalError(err) && opensWith(statusOf(err), `failed calling webhook "`)
+}
+
+// IsHealthCheckPortTaken reports whether a Service was refused the healthCheckNodePort that it states.
+// The server answers that with a 500, unlike the same fault in any other port.
+func IsHealthCheckPortTaken(err error) bool {
+	return opensWith(statusOf(err), "failed to allocate requested HealthCheck NodePort ")
 }
 
 // unfitBody opens the answers to a body that breaks the schema, or is too large to store.

@@ -28,6 +28,7 @@ func TestErrorsAreJudgedByTypeAndNotByWhatTheyQuote(t *testing.T) {
 		{"an outage that says too large", apierrors.NewInternalError(errors.New("the backlog is too large")), true, false},
 		{"a record past the storage's limit", bare(500, "etcdserver: request is too large"), false, false},
 		{"a field of another type", bare(500, "failed to create typed patch object (a/b; /v1, Kind=Pod): .spec"), false, false},
+		{"a port that is taken", bare(500, "Internal error occurred: failed to allocate requested HealthCheck NodePort 1"), false, false},
 		{"a webhook that is down", apierrors.NewInternalError(errors.New(`failed calling webhook "a": refused`)), true, true},
 		{"a webhook's denial", bare(400, `admission webhook "a" denied the request: no`), false, true},
 		{"a new namespace", forbidden(`error looking up service account a/default: serviceaccount "default" not found`), true, false},

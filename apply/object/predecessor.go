@@ -89,7 +89,7 @@ func (a *Applier) assumeApplied(ctx context.Context, resource kube.Resource, ite
 }
 
 func isAllocation(ref Ref, refusal error) bool {
-	return ref.Is(kube.Services) && apierrors.IsInvalid(refusal)
+	return ref.Is(kube.Services) && (apierrors.IsInvalid(refusal) || kube.IsHealthCheckPortTaken(refusal))
 }
 
 // isAdmission is true of a webhook's denial, and of the refusal of a second default PriorityClass.
@@ -123,6 +123,9 @@ func namesObject(message, kind, namespace, name string) bool {
 // holdsAllocation reports whether the server refused a node port or a cluster IP that old has.
 func holdsAllocation(old, wanted *corev1.ServiceSpec, refusal error) bool {
 	held := nodePorts(old)
+	if kube.IsHealthCheckPortTaken(refusal) {
+		return slices.Contains(held, wanted.HealthCheckNodePort)
+	}
 	sharesPort := slices.ContainsFunc(nodePorts(wanted), func(port int32) bool { return port != 0 && slices.Contains(held, port) })
 	sharesIP := slices.ContainsFunc(old.ClusterIPs, func(ip string) bool {
 		return ip != corev1.ClusterIPNone && (ip == wanted.ClusterIP || slices.Contains(wanted.ClusterIPs, ip))

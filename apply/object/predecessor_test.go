@@ -1,6 +1,24 @@
 package object
 
-import "testing"
+import (
+	"errors"
+	"testing"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"keelson.io/keelson/apply/kube"
+)
+
+func TestAPredecessorHoldsAHealthCheckPort(t *testing.T) {
+	refusal := apierrors.NewInternalError(errors.New("failed to allocate requested HealthCheck NodePort 31000: already allocated"))
+	wanted := &Wanted{Ref: Ref{Kind: "Service", Name: "new"}, JSON: []byte(`{"spec":{"healthCheckNodePort":31000}}`)}
+	for port, want := range map[string]bool{"31000": true, "31001": false} {
+		old := &kube.Object{JSON: []byte(`{"spec":{"healthCheckNodePort":` + port + `}}`)}
+		if got := isInTheWay(old, wanted, refusal); got != want {
+			t.Errorf("a Service with port %s: got %t", port, got)
+		}
+	}
+}
 
 func TestARefusalNamesAnObjectByItsKindOrNamespace(t *testing.T) {
 	for message, want := range map[string]bool{

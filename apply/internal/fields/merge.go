@@ -118,6 +118,7 @@ func (m *merging) object(p place, live, wanted map[string]any) map[string]any {
 	}
 	if m.Schema != nil {
 		m.alignAccount(merged, live, wanted)
+		m.alignPolicyTypes(p, merged, live, wanted)
 	}
 	return merged
 }
@@ -135,6 +136,21 @@ func (m *merging) alignAccount(merged, live, wanted map[string]any) {
 	if wanted[oldName] == nil {
 		delete(merged, oldName)
 	}
+	m.BeyondApply = true
+}
+
+// alignPolicyTypes has the server work out a NetworkPolicy's default types anew when its egress rules come or go.
+// Under the old types, new rules would be ignored, and dropped ones would leave all egress denied.
+func (m *merging) alignPolicyTypes(p place, merged, live, wanted map[string]any) {
+	const name = "policyTypes"
+	hasEgress := func(spec map[string]any) bool {
+		rules, _ := spec["egress"].([]any)
+		return len(rules) > 0
+	}
+	if merged[name] == nil || wanted[name] != nil || hasEgress(merged) == hasEgress(live) || len(p.others.naming("f:"+name)) > 0 {
+		return
+	}
+	delete(merged, name)
 	m.BeyondApply = true
 }
 

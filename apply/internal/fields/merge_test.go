@@ -66,6 +66,12 @@ func TestMerge(t *testing.T) {
 			live: `{"a":1,"b":3}`, previous: `{"a":1,"b":2}`, wanted: `{}`, want: `{"b":3}`, beyondApply: true},
 		"a null says nothing in an apply": {live: `{"a":1}`, wanted: `{"a":null}`, want: `{"a":1}`},
 		"a null deletes in a patch":       {live: `{"a":1}`, wanted: `{"a":null}`, want: `{}`, nullDeletes: true},
+		"default policy types go with the egress rules": {
+			managers: map[string]string{"us!": `{"f:egress":{}}`},
+			live:     `{"egress":[{}],"policyTypes":["Egress"]}`, wanted: `{}`, want: `{}`, beyondApply: true},
+		"policy types that a person chose stay": {
+			managers: map[string]string{"us!": `{"f:egress":{}}`, "person": `{"f:policyTypes":{}}`},
+			live:     `{"egress":[{}],"policyTypes":["Egress"]}`, wanted: `{}`, want: `{"policyTypes":["Egress"]}`},
 		"a dropped account goes under both of its names": {
 			managers: map[string]string{"us!": `{"f:serviceAccountName":{}}`},
 			live:     `{"serviceAccountName":"a","serviceAccount":"a"}`, wanted: `{}`, want: `{}`, beyondApply: true},
@@ -129,4 +135,28 @@ func TestClearTakesOutOnlyWhatIsInTheWay(t *testing.T) {
 		}
 		wantJSON(t, situation, cleared, row.want)
 	}
+}
+
+func TestClearKeepsTheHarmlessEntriesOfAMap(t *testing.T) {
+	judge := func(object map[string]any) (Verdict, []string, error) {
+		if requests, _ := object["requests"].(map[string]any); requests["memory"] != nil {
+			return Invalid, []string{"requests"}, nil
+		}
+		return Valid, nil, nil
+	}
+	for merged, want := range map[string]string{
+		`{"requests":{"cpu":1,"memory":2}}`: `{"requests":{"cpu":1}}`,
+		`{"requests":{"memory":2}}`:         `{}`,
+	} {
+		cleared, _, err := Clear(decode(t, merged), decode(t, `{}`), judge)
+		if err != nil {
+			t.Fatal(err)
+		}
+		wantJSON(t, merged, cleared, want)
+	}
+}
+
+func TestRenewTakesAWholeListForOneOfItsItems(t *testing.T) {
+	renewed, _ := Renew(decode(t, `{"families":[4,6]}`), decode(t, `{}`), decode(t, `{"families":[4]}`), []string{"families[1]"})
+	wantJSON(t, "renewed", renewed, `{"families":[4]}`)
 }

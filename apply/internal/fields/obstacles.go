@@ -69,18 +69,49 @@ func Clear(merged, wanted map[string]any, judge Judge) (cleared map[string]any, 
 	if trials+len(aside) > maxTrials {
 		return merged, nil, nil
 	}
-	for _, n := range aside {
-		n.aside = false
+	harmless := func() (bool, error) {
 		with, _, err := judge(build())
+		fits := with <= verdict
+		verdict = min(with, verdict)
+		return fits, err
+	}
+	spare := maxTrials - trials - len(aside)
+	for _, n := range aside {
+		left, err := n.putBack(harmless, &spare)
 		if err != nil {
 			return nil, nil, err
 		}
-		n.aside, verdict = with > verdict, min(with, verdict)
-		if n.aside {
-			paths = append(paths, n.path)
-		}
+		paths = append(paths, left...)
 	}
 	return build(), paths, nil
+}
+
+// putBack restores as much of a value as does no harm, and returns the paths of the rest.
+// Trying a map's entries one by one takes from spare, the trials that are left.
+func (n *node) putBack(harmless func() (bool, error), spare *int) (left []string, err error) {
+	n.aside = false
+	if fits, err := harmless(); fits || err != nil {
+		return nil, err
+	}
+	entries := n.present()
+	if _, isMap := n.value.(map[string]any); isMap && len(entries) < *spare {
+		for _, entry := range entries {
+			entry.aside = true
+		}
+		*spare--
+		fitsEmpty, err := harmless()
+		for i := 0; fitsEmpty && err == nil && i < len(entries); i++ {
+			var more []string
+			*spare--
+			more, err = entries[i].putBack(harmless, spare)
+			left = append(left, more...)
+		}
+		if err != nil || len(n.present()) > 0 {
+			return left, err
+		}
+	}
+	n.aside = true
+	return []string{n.path}, nil
 }
 
 // Renew returns merged with the values that a fresh object has at the paths.
@@ -88,7 +119,8 @@ func Clear(merged, wanted map[string]any, judge Judge) (cleared map[string]any, 
 func Renew(merged, wanted, fresh map[string]any, paths []string) (renewed map[string]any, ok bool) {
 	renewed = merged
 	for _, path := range paths {
-		names := strings.Split(path, ".")
+		list, _, _ := strings.Cut(path, "[") // A complaint about an item renews its whole list.
+		names := strings.Split(list, ".")
 		stated, _, _ := unstructured.NestedFieldNoCopy(wanted, names...)
 		value, _, _ := unstructured.NestedFieldNoCopy(fresh, names...)
 		if stated != nil || value == nil || names[0] == "metadata" {

@@ -147,6 +147,11 @@ func TestEditsThatHelmGetsWrong(t *testing.T) {
 		}
 		return text
 	}
+	policy := func(name, rules string) string {
+		return fmt.Sprintf("---\n{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: %s, namespace: $NS}, "+
+			"spec: {podSelector: {}, %s}}\n", name, rules)
+	}
+	s.Write("policies.yaml", policy("gains", "")+policy("drops", "egress: [{}]"))
 	s.Apply(service("spare", ""))
 	address := s.Field("service", "spare", "{.spec.clusterIP}")
 	s.Delete("service", "spare")
@@ -157,6 +162,7 @@ func TestEditsThatHelmGetsWrong(t *testing.T) {
 	s.Keelson("sync").WantExit(0)
 
 	s.Apply(scaler("by-hand"))
+	s.Write("policies.yaml", policy("gains", "egress: [{}]")+policy("drops", ""))
 	// With no selector the Service became dual-stack by default, which this cluster refuses of one that has a selector.
 	selecting := s.Field("service", "selecting", "{.metadata.uid}")
 	s.Write("null.yaml", deployments("replicas: null", "by-null")+scaler("by-null")+service("selecting", "clusterIP: None, selector: {a: b}"))
@@ -169,6 +175,8 @@ func TestEditsThatHelmGetsWrong(t *testing.T) {
 		t.Error("the Service is still headless")
 	}
 	s.WantField("deployment", "unscaled", "{.spec.replicas}", "1")
+	s.WantField("networkpolicy", "gains", "{.spec.policyTypes[*]}", "Ingress Egress")
+	s.WantField("networkpolicy", "drops", "{.spec.policyTypes[*]}", "Ingress")
 	s.WantField("service", "selecting", "{.spec.selector.a} {.metadata.uid}", "b "+selecting)
 
 	// The count outlasts the next edit too.
