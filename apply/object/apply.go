@@ -44,7 +44,7 @@ func (a *Applier) Apply(ctx context.Context, item Item) Outcome {
 		err = w.run(kube.WithWarnings(ctx, w.warn))
 	}
 	if err != nil {
-		w.outcome = w.outcome.With(withoutSecrets(&item.Wanted, err))
+		w.outcome = w.outcome.With(withoutSecrets(&item.Wanted, withUndecodableField(&item.Wanted, err)))
 	}
 	if a.DryRun && w.outcome.Verb == Waiting {
 		w.outcome.After = &kube.Object{JSON: item.JSON}
@@ -182,6 +182,7 @@ func (w *write) update(ctx context.Context, live *kube.Object) error {
 	}
 	w.warnOfIgnored(ctx, w.edit, result)
 	w.finish(verb, live, result)
+	w.deleteStuckPods(ctx, result)
 	return nil
 }
 

@@ -65,3 +65,19 @@ func TestSingleSyncStaysForTheReadyCheck(t *testing.T) {
 	r.WantHistory("web", "superseded", "failed", "deployed")
 	r.wantWord("web", "succeed")
 }
+
+func TestARollbackReachesAStatefulSetsBrokenPod(t *testing.T) {
+	r := newReleaseScene(t)
+	const behaves = `{.metadata.labels.throwaway\.keelson\.io/behave}`
+	write := func(behave string) {
+		r.writeCharts(helmChartFields{name: "db", values: releaseObjects(releaseWorkload("StatefulSet", "db", "db", behave, ""))})
+	}
+	write("succeed")
+	r.Keelson("sync", "--wait").WantExit(0)
+	write("fail")
+	r.Keelson("sync").WantExit(0)
+	r.WaitField("pod", "db-0", behaves+" {.status.containerStatuses[0].state.waiting.reason}", "fail CrashLoopBackOff")
+	r.WaitField("statefulset", "db", "{.status.updatedReplicas} {.status.availableReplicas}", "1 0")
+	r.Keelson("rollback", "db").WantExit(0)
+	r.WaitField("pod", "db-0", behaves+" "+harness.Condition("Ready", "status"), "succeed True")
+}
