@@ -30,6 +30,7 @@ func TestANewFileCostsOneRequestForEachObject(t *testing.T) {
 // A patch's answer comes as JSON and its watch as protobuf, which escape differently.
 func TestARestartReadsNoObjectThatIsIntact(t *testing.T) {
 	s := harness.New(t)
+	s.NeedsKubernetes("1.32", "an env name with < and & in it")
 	s.Apply(workload("Deployment", "web", "web", "replicas: 1"))
 	s.Write("a.yaml", cm("a", "1")+`---
 apiVersion: apps/v1
