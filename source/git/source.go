@@ -81,6 +81,9 @@ func (s *Source) Close() error {
 // String gives the repository's address, with no credentials.
 func (s *Source) String() string { return s.name }
 
+// Ref gives what the source follows, which is HEAD for the default branch.
+func (s *Source) Ref() string { return s.options.Ref }
+
 // Interval gives the time between polls.
 func (s *Source) Interval() time.Duration { return s.options.Interval }
 

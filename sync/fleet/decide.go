@@ -69,6 +69,8 @@ type decision struct {
 	// waiting says why the tip is not taken, in words that last as long as the
 	// reason does.
 	waiting string
+	// refused means that the tip may never be taken.
+	refused bool
 	// again is when time alone may change the decision.
 	again time.Time
 	// needsReports means that the decision rests on the reports.
@@ -115,7 +117,7 @@ func decide(s situation) decision {
 				return d
 			}
 			if i == 0 {
-				d.waiting = fmt.Sprintf("commit %.12s %s", c.hash, why)
+				d.waiting, d.refused = fmt.Sprintf("commit %.12s %s", c.hash, why), c.refused != ""
 			}
 		}
 		for _, match := range revertMark.FindAllStringSubmatch(c.message, -1) {

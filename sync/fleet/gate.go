@@ -14,7 +14,6 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"keelson.io/keelson/apply/redact"
 	"keelson.io/keelson/apply/wakeup"
 	"keelson.io/keelson/source/git"
 	"keelson.io/keelson/source/snapshot"
@@ -33,6 +32,8 @@ type Health struct {
 	Intervened bool
 	// Unchecked says that contact with the cluster broke, and that it has not been read again since.
 	Unchecked bool
+	// Detail is passed on to the fleet. With none, the last one for the revision stands.
+	Detail *Detail
 }
 
 // Memory keeps a few kilobytes for a Gate where they outlive its cache.
@@ -187,7 +188,7 @@ func (g *Gate) faults(v *view) []snapshot.Fault {
 
 // Report tells the gate how the cluster fares. It never blocks.
 func (g *Gate) Report(health Health) {
-	health.FirstError = plain(redact.New().Message(health.FirstError), maxError)
+	health.FirstError, health.Detail = plainMessage(health.FirstError), health.Detail.bounded()
 	g.inbox.add(timedHealth{health, g.now()})
 	wakeup.Send(g.wakeStepper)
 }

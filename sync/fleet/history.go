@@ -3,6 +3,7 @@ package fleet
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"keelson.io/keelson/source/git"
@@ -96,6 +97,15 @@ func (c *historyCache) readHistory(ctx context.Context, s situation, head *git.C
 	}
 	c.head, c.current, c.nextRead = head.Hash, s.record.Commit, time.Time{}
 	return nil
+}
+
+// lag says how far a commit is below the last head that was seen, given the decision that keeps the cluster on it.
+func (c *historyCache) lag(commit string, d decision) lag {
+	if c.head == commit || c.head == "" {
+		return lag{}
+	}
+	behind := slices.IndexFunc(c.commits, func(other candidate) bool { return other.hash == commit })
+	return lag{Tip: c.head, Behind: max(behind, 0), Waiting: plainMessage(d.waiting), Refused: d.refused}
 }
 
 // refuse rules a commit out, until the history is next read.

@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"context"
+	"reflect"
 	"sync"
 	"time"
 
@@ -168,7 +169,7 @@ func (s *LeaderSource) report(ctx context.Context, gate *Gate, cluster Cluster, 
 		var health Health
 		var busy bool
 		pace = api.Pace(func() { health, busy = cluster.Health() })
-		if health != last {
+		if !reflect.DeepEqual(health, last) {
 			last, pause = health, minHealthPoll
 			gate.Report(health)
 		}

@@ -85,10 +85,14 @@ func (p *publisher) publish(ctx context.Context) (time.Time, error) {
 	if behind || v.report == nil {
 		return time.Time{}, nil
 	}
-	if due := p.last.due(p.name, v.soak); p.last.sameAs(*v.report) && now.Before(due) && !now.Before(p.last.Time) {
+	next := *v.report
+	if next.Detail == nil && next.Commit == p.last.Commit && next.State == p.last.State {
+		next.Detail = p.last.Detail // After a restart, the engine has yet to give one.
+		next = next.fitted()
+	}
+	if due := p.last.due(p.name, v.soak); p.last.sameAs(next) && now.Before(due) && !now.Before(p.last.Time) {
 		return due, nil
 	}
-	next := *v.report
 	next.Time = now
 	note, err := json.Marshal(next)
 	if err == nil {

@@ -3,6 +3,7 @@ package fleet
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -36,28 +37,21 @@ type StatusOptions struct {
 
 // Status gives every cluster's last report, by wave and then by name.
 func Status(ctx context.Context, options StatusOptions) ([]Row, error) {
-	statusRepo, err := git.NewStatusRepo(options.URL, options.Auth)
+	reader, err := NewReader(options)
 	if err != nil {
 		return nil, err
 	}
-	defer statusRepo.Close()
-	var policy *targets.Config
-	if options.Source != nil {
-		head, err := options.Source.Head(ctx)
-		if head == nil {
-			return nil, err
-		}
-		// A tip that breaks keelson.yaml is when the status is most wanted.
-		policy, err = readSoundPolicy(head)
-		if err != nil {
-			return nil, err
-		}
-	}
-	notes, err := statusRepo.Read(ctx, refPrefix)
+	defer reader.Close()
+	return reader.Rows(ctx)
+}
+
+// Rows is Status for a reader that is open.
+func (r *Reader) Rows(ctx context.Context) ([]Row, error) {
+	read, err := r.read(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return rows(parseReports(notes), cmp.Or(policy, &targets.Config{}), time.Now()), nil
+	return rows(read.reports, read.policy, read.now), nil
 }
 
 func rows(reports map[string]report, policy *targets.Config, now time.Time) []Row {
@@ -79,11 +73,27 @@ func rows(reports map[string]report, policy *targets.Config, now time.Time) []Ro
 			rows[i].Wave = plain(policy.Waves[wave].Name, maxName)
 		}
 	}
-	order := func(row Row) int {
-		return slices.IndexFunc(policy.Waves, func(w targets.Wave) bool { return w.Name == row.Wave })
-	}
+	rules := waveRules(reports, policy)
 	slices.SortFunc(rows, func(a, b Row) int {
-		return cmp.Or(cmp.Compare(order(a), order(b)), cmp.Compare(a.Wave, b.Wave), cmp.Compare(a.Cluster, b.Cluster))
+		return cmp.Or(rules[a.Wave].compare(rules[b.Wave]), cmp.Compare(a.Wave, b.Wave), cmp.Compare(a.Cluster, b.Cluster))
 	})
 	return rows
+}
+
+// waveRules are by the wave's name. The policy has the last word, and then the latest report of each wave.
+func waveRules(reports map[string]report, policy *targets.Config) map[string]waveRule {
+	rules, reported := map[string]waveRule{}, map[string]time.Time{}
+	for _, name := range slices.Sorted(maps.Keys(reports)) {
+		if r := reports[name]; r.Wave != "" && r.Rule.Number > 0 && r.Time.After(reported[r.Wave]) {
+			rules[r.Wave], reported[r.Wave] = r.Rule, r.Time
+		}
+	}
+	for i, wave := range policy.Waves {
+		rules[plain(wave.Name, maxName)] = ruleOf(policy, i)
+	}
+	return rules
+}
+
+func ruleOf(policy *targets.Config, wave int) waveRule {
+	return waveRule{Number: wave + 1, Soak: policy.Waves[wave].Soak, Threshold: policy.Waves[wave].Threshold}
 }

@@ -8,7 +8,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"keelson.io/keelson/apply/redact"
 	"keelson.io/keelson/apply/wakeup"
 	"keelson.io/keelson/source/git"
 	"keelson.io/keelson/source/snapshot"
@@ -48,6 +47,10 @@ type stepper struct {
 	latest Health
 	// rechecked is as in situation.
 	rechecked time.Time
+	// detailed is the engine's newest report that had a Detail.
+	detailed Health
+	// lag is from the last decision.
+	lag lag
 
 	history historyCache
 }
@@ -69,6 +72,9 @@ func (s *stepper) step(ctx context.Context) (*view, time.Time) {
 	}
 	if d.waiting != "" {
 		v.faults = append(v.faults, snapshot.Fault{Cause: d.waiting, Warning: true})
+	}
+	if !s.frozen.Load() {
+		s.lag = s.history.lag(s.record.Commit, d)
 	}
 	v.unsaved = s.unsaved
 	v.commit = s.current
@@ -215,6 +221,9 @@ func (s *stepper) observeReport(h timedHealth) {
 		s.rechecked = h.at
 	}
 	s.latest = h.Health
+	if h.Detail != nil {
+		s.detailed = h.Health
+	}
 	if h.Revision != s.record.Commit || h.Revision == "" {
 		return
 	}
@@ -260,9 +269,12 @@ func (s *stepper) describe(problem error) *report {
 		return nil
 	}
 	status := r.report(s.policy, s.name, s.labels)
-	status.Heartbeat = s.options.Heartbeat
-	if status.Error == "" && problem != nil {
-		status.Error = plain(redact.New().Message(problem.Error()), maxError)
+	status.Heartbeat, status.Ref, status.lag = s.options.Heartbeat, plain(s.source.Ref(), maxName), s.lag
+	if s.detailed.Revision == r.Commit {
+		status.Detail = s.detailed.Detail
 	}
-	return &status
+	if status.Error == "" && problem != nil {
+		status.Error = plainMessage(problem.Error())
+	}
+	return new(status.fitted())
 }

@@ -18,7 +18,7 @@ import (
 
 const progressPause = 200 * time.Millisecond
 
-// progress is the line that shows how far a sync has got.
+// progress is the line that shows how far a sync or a rollout has got.
 type progress struct {
 	footer   *logging.Footer
 	terminal int
@@ -39,15 +39,19 @@ func (p *progress) follow(ctx context.Context, e *engine.Engine) {
 	defer p.footer.Set("")
 	var pace time.Duration
 	for began := time.Now(); kube.Sleep(ctx, max(progressPause, pace)) == nil; {
-		width, _, err := term.GetSize(p.terminal)
-		if err != nil || width < 2 {
-			width = 80
-		}
 		var doing string
 		pace = api.Pace(func() { doing = p.describe(status.Facts{View: e.View()}.Report()) })
-		line := fmt.Sprintf("[%s] %s", time.Since(began).Truncate(time.Second), doing)
-		p.footer.Set(clip(screen.Printable(line), width-1))
+		p.show(began, doing)
 	}
+}
+
+func (p *progress) show(began time.Time, doing string) {
+	width, _, err := term.GetSize(p.terminal)
+	if err != nil || width < 2 {
+		width = 80
+	}
+	line := fmt.Sprintf("[%s] %s", time.Since(began).Truncate(time.Second), doing)
+	p.footer.Set(clip(screen.Printable(line), width-1))
 }
 
 func (p *progress) describe(report *status.Report) string {

@@ -10,6 +10,7 @@ import (
 	"keelson.io/keelson/sync/api"
 	"keelson.io/keelson/sync/engine"
 	"keelson.io/keelson/sync/fleet"
+	"keelson.io/keelson/sync/status"
 )
 
 // gateSources puts each repository behind its waves and windows.
@@ -67,7 +68,7 @@ func (unwatchedGate) Watch(context.Context, func()) {}
 // connectGates lets each gate ask the engine what the cluster runs, and how that fares.
 func (c *controller) connectGates() error {
 	for _, s := range c.sources {
-		inCluster := sourceInCluster{c.engine, s.Source}
+		inCluster := c.inCluster(s)
 		switch {
 		case s.gate != nil:
 			s.gate.SetInForce(inCluster.commit)
@@ -114,7 +115,7 @@ func (c *controller) reportToFleets(ctx context.Context) (problems []string) {
 		if s.gate == nil {
 			continue
 		}
-		health, _ := sourceInCluster{c.engine, s.Source}.Health()
+		health, _ := c.inCluster(s).Health()
 		s.gate.Report(health)
 		if err := s.gate.Flush(ctx); err != nil {
 			problems = append(problems, fmt.Sprintf("source %s: %v", s.Name, err))
@@ -127,6 +128,12 @@ func (c *controller) reportToFleets(ctx context.Context) (problems []string) {
 type sourceInCluster struct {
 	engine *engine.Engine
 	source engine.Source
+	// reports says that the source has a status repository.
+	reports bool
+}
+
+func (c *controller) inCluster(s *source) sourceInCluster {
+	return sourceInCluster{engine: c.engine, source: s.Source, reports: s.config.Git.StatusURL != ""}
 }
 
 func (s sourceInCluster) commit() string { return s.engine.Recorded(s.source) }
@@ -135,6 +142,11 @@ func (s sourceInCluster) Changes() <-chan struct{} { return s.engine.Changes() }
 
 func (s sourceInCluster) Health() (health fleet.Health, busy bool) {
 	h := s.engine.Health(s.source.Name)
-	return fleet.Health{Revision: h.Revision, Settled: h.Settled, Healthy: h.Healthy, FirstError: h.FirstError,
-		Intervened: h.Intervened, Unchecked: h.Unchecked}, h.Busy
+	health = fleet.Health{Revision: h.Revision, Settled: h.Settled, Healthy: h.Healthy, FirstError: h.FirstError,
+		Intervened: h.Intervened, Unchecked: h.Unchecked}
+	// Records change fast while work is under way, and each change of the detail costs a push.
+	if s.reports && !h.Busy && h.Revision != "" {
+		health.Detail = fleet.NewDetail(status.Facts{View: s.engine.SourceView(s.source.Name)}.Report())
+	}
+	return health, h.Busy
 }

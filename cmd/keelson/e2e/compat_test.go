@@ -170,6 +170,7 @@ func TestCompatTakeoverOfARollout(t *testing.T) {
 	s.waitValue("shop", "2")
 	fleetWait(t, s.Scene, status.URL, "shop", second, fleet.Healthy, "")
 	s.Exec(released, "fleet", "status").WantExit(0).WantOutput("2 clusters: 2 Healthy")
+	s.Keelson("fleet", "wait", second).WantExit(0).WantOutput("is healthy on 2 of 2 clusters")
 	daemon.Stop()
 	s.WantHistory("web", "deployed")
 }

@@ -77,7 +77,8 @@ func TestFleetExample(t *testing.T) {
 	shell(good).WantExit(0).
 		WantOutput("Changed ConfigMap/shop in all/shop.yaml on lab, store-001, store-002", "+  release: two", "on 3 clusters")
 	second := output("git rev-parse HEAD")
-	fleetWait(t, s, statusURL, "store-002", second, fleet.Healthy, "")
+	const wait = "keelson fleet wait --git-interval 200ms --timeout 2m "
+	shell(wait+second[:7]).WantExit(0).WantOutput("canary 1/1 > early 1/1 > rest 1/1", "commit "+second[:12]+" is healthy on 3 of 3 clusters")
 	var before time.Time
 	versions := map[string]string{}
 	for _, name := range clusters {
@@ -91,7 +92,7 @@ func TestFleetExample(t *testing.T) {
 	t.Log("a bad one stops at the first, which rolls back")
 	shell(bad).WantExit(0)
 	third := output("git rev-parse HEAD")
-	fleetWait(t, s, statusURL, "lab", third, fleet.Failed, "80800")
+	shell(wait+third).WantExit(1).WantOutput("has failed on 1 cluster", "failed  lab  canary", "80800")
 	demo.WaitLog("store-001", "is stopped, as it failed in wave")
 	fleetWait(t, s, statusURL, "lab", second, fleet.RolledBack, third[:12])
 	for _, name := range clusters {
@@ -100,6 +101,8 @@ func TestFleetExample(t *testing.T) {
 			t.Errorf("%s has %v, and was touched: %t", name, shop.Data, touched)
 		}
 	}
+	shell(status+" store-001").WantExit(0).WantOutput("1 commit; the newest is "+third[:12], `is stopped, as it failed in wave "canary"`)
+	shell(status + " nowhere").WantExit(2).WantOutput(`no cluster named "nowhere"`)
 	var rows []fleet.Row
 	shell(status + " -o json").WantExit(1).JSON(&rows)
 	if len(rows) != 3 || rows[0].Wave != "canary" || rows[0].Health != fleet.RolledBack ||
@@ -166,7 +169,17 @@ func TestFleetHealthIsTheCommitsOwn(t *testing.T) {
 
 	t.Log("a hold is a failure until it is approved")
 	reports(s.push(harness.Files{"data.yaml": ""}), fleet.Failed, "is held")
-	reports(s.push(harness.Files{"keelson.yaml": fleetWaves + "approve: [{objects: PersistentVolumeClaim/*/data}]"}), fleet.Healthy, "")
+	var lab fleet.ClusterDetail
+	s.Eventually(func() error {
+		s.Keelson("fleet", "status", "lab", "--git-status-url", status.URL, "-o", "json").JSON(&lab)
+		if lab.Approval == "" {
+			return fmt.Errorf("nothing is held in %+v", lab)
+		}
+		return nil
+	})
+	s.Keelson("fleet", "status", "lab", "--git-status-url", status.URL).WantExit(1).
+		WantOutput("Cluster lab: Failed", "held  data.yaml", lab.Approval, "/web  web  0.1.0").WantNoOutput("broken.yaml")
+	reports(s.push(harness.Files{"keelson.yaml": fleetWaves + lab.Approval}), fleet.Healthy, "")
 
 	t.Log("a suspension counts if it was not the repository's")
 	commit = s.push(harness.Files{"keelson.yaml": fleetWaves + "suspend: [{paths: web.yaml}]"})
