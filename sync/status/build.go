@@ -39,6 +39,7 @@ func (f Facts) Report() *Report {
 			Warnings:       allRedacted(s.Warnings),
 			Changed:        s.Changed.UTC(),
 			Record:         record.Name,
+			History:        eventsOf(s.History),
 		})
 	}
 	for _, record := range f.View.Manifests {
@@ -86,16 +87,26 @@ func itemOf(name string, r *api.Report, objects int) Item {
 	for _, h := range r.Held {
 		item.Held = append(item.Held, Hold{Object: h.ID, Reason: h.Reason})
 	}
-	for _, e := range r.History {
-		item.Changed = e.Time.UTC()
-		item.History = append(item.History, Event{
-			Time:     item.Changed,
-			Revision: e.Revision,
-			State:    stateName(e.State),
-			Message:  redacted(e.Message),
-		})
+	item.History = eventsOf(r.History)
+	if last := len(item.History) - 1; last >= 0 {
+		item.Changed = item.History[last].Time
 	}
 	return item
+}
+
+func eventsOf(history []api.Event) []Event {
+	var events []Event
+	for _, e := range history {
+		events = append(events, Event{
+			Time:     e.Time.UTC(),
+			Revision: e.Revision,
+			State:    strings.ToLower(string(e.State)),
+			Message:  redacted(e.Message),
+			Author:   e.Author,
+			Subject:  e.Subject,
+		})
+	}
+	return events
 }
 
 // stateName takes a record that has no state yet for one being applied.

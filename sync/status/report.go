@@ -65,6 +65,8 @@ type Source struct {
 	Changed        time.Time `json:"changed,omitzero"`
 	// Record is the name of its sources.keelson.io object.
 	Record string `json:"record"`
+	// History is the last few commits of a repository, oldest first.
+	History []Event `json:"history,omitempty"`
 }
 
 // Item is what files and releases have in common.
@@ -143,6 +145,9 @@ type Event struct {
 	Revision string    `json:"revision,omitempty"`
 	State    string    `json:"state"`
 	Message  string    `json:"message"`
+	// Author and Subject are set if Revision is a commit.
+	Author  string `json:"author,omitempty"`
+	Subject string `json:"subject,omitempty"`
 }
 
 // Disagreement is a file of which servers have different copies.

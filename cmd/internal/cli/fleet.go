@@ -27,7 +27,7 @@ func fleetCommand(a *app) *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
 	cmd.PersistentFlags().StringVar(&f.source, "source", "", "which repository is meant, if there are several")
 	f.format.flag(cmd.PersistentFlags())
-	cmd.AddCommand(f.waitCommand())
+	cmd.AddCommand(f.waitCommand(), f.serveCommand())
 	cmd.AddCommand(&cobra.Command{
 		Use:   "status [NAME]",
 		Short: "Show each cluster's commit, health, first error and last contact",

@@ -35,6 +35,11 @@ var settingsByCommand = map[string]listedSettings{
 	"validate": {groups: []config.Group{config.Sources}, flags: []string{"require-service-account", "trusted-namespaces"}},
 	"render":   {groups: []config.Group{config.Sources}},
 	"bundle":   {groups: []config.Group{config.Sources}},
+	"fleet serve": {
+		groups: []config.Group{config.GitAccess},
+		flags: []string{"git-url", "git-ref", "git-interval", "git-status-url", "git-status-token-file", "git-status-ssh-key-file",
+			"status-listen", "status-token-file"},
+	},
 	"fleet wait": {
 		groups: []config.Group{config.GitAccess},
 		flags:  []string{"git-url", "git-ref", "git-interval", "git-status-url", "git-status-token-file", "git-status-ssh-key-file"},

@@ -85,6 +85,7 @@ func (c *controller) serveStatus(reporter *statusReporter, metrics []prometheus.
 		TokenFile: a.StatusTokenFile,
 		Version:   a.version,
 		Log:       a.logs.Logger,
+		Cluster:   a.displayName(),
 		Report:    reporter.report,
 		Liveness:  c.engine.Liveness,
 	})
@@ -122,10 +123,15 @@ func (c *controller) processMetrics() []prometheus.Collector {
 	return []prometheus.Collector{dropped, expiry}
 }
 
+// displayName is what the page and notifications call the cluster.
+func (a *app) displayName() string {
+	host, _ := os.Hostname() // They do without the host's name.
+	return cmp.Or(a.ClusterName, a.ServerName, host, "an unnamed host")
+}
+
 func (c *controller) newNotifier(reporter *statusReporter) (*notify.Notifier, error) {
 	a := c.app
-	host, _ := os.Hostname() // A message does without the host's name.
-	sender := cmp.Or(a.ClusterName, a.ServerName, host, "an unnamed host")
+	sender := a.displayName()
 	if a.Instance != api.DefaultInstance {
 		sender += " (" + a.Instance + ")"
 	}

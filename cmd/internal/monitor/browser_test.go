@@ -134,3 +134,34 @@ func (b *browser) wait(expression, want string) {
 		}
 	}
 }
+
+// texts is an expression for the text of each element that fits a selector.
+func texts(selector string) string {
+	return "[...document.querySelectorAll(`" + selector + "`)].map((n) => n.textContent)"
+}
+
+// click uses the mouse, so it misses an element that is hidden or covered.
+func (b *browser) click(selector string) {
+	b.t.Helper()
+	node := "document.querySelector(`" + selector + "`)"
+	b.wait("void "+node+`.scrollIntoView({block: "center"})`, "undefined")
+	var box struct{ X, Y, Width, Height float64 }
+	b.must(json.Unmarshal([]byte(b.eval("JSON.stringify("+node+".getBoundingClientRect())")), &box))
+	for _, kind := range []string{"mousePressed", "mouseReleased"} {
+		b.call("Input.dispatchMouseEvent",
+			params{"type": kind, "x": box.X + box.Width/2, "y": box.Y + box.Height/2, "button": "left", "clickCount": 1}, nil)
+	}
+}
+
+// wantOnlyRequestsTo also fails if the browser has complained.
+func (b *browser) wantOnlyRequestsTo(server string) {
+	b.t.Helper()
+	if len(b.requested) == 0 || len(b.complaints) > 0 {
+		b.t.Errorf("after %d requests the browser said %q", len(b.requested), b.complaints)
+	}
+	for _, address := range b.requested {
+		if !strings.HasPrefix(strings.Replace(address, "me:sesame@", "", 1), "http://"+server+"/") {
+			b.t.Errorf("the page asked for %s", address)
+		}
+	}
+}

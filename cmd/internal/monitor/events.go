@@ -68,10 +68,10 @@ func (s *Server) serveEvents(w http.ResponseWriter, r *http.Request) {
 	control := http.NewResponseController(w)
 	var sent []byte
 	// A token that is replaced ends the streams that it opened.
-	for s.options.TokenFile == "" || s.showsToken(r) {
+	for s.tokenFile == "" || s.showsToken(r) {
 		var report []byte
 		var err error
-		pace := api.Pace(func() { report, err = json.Marshal(s.options.Report()) })
+		pace := api.Pace(func() { report, err = json.Marshal(s.event()) })
 		if err != nil || control.SetWriteDeadline(time.Now().Add(clientTimeout)) != nil {
 			return
 		}

@@ -3,26 +3,18 @@ package monitor
 import (
 	"slices"
 
-	"github.com/prometheus/client_golang/prometheus"
-
+	"keelson.io/keelson/sync/engine"
 	"keelson.io/keelson/sync/status"
 )
 
-// gauge is a metric that is read from the status report.
-type gauge struct {
-	name, help string
-	labels     []string
-	read       func(scrape, setSeries)
+// scrape is the state from which all of a daemon's gauges are read for one request.
+type scrape struct {
+	*status.Report
+	liveness engine.Liveness
+	version  string
 }
 
-// setSeries sets one series of a gauge, given the values of its labels.
-type setSeries func(value float64, labels ...string)
-
-func (g gauge) vector() *prometheus.GaugeVec {
-	return prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: g.name, Help: g.help}, g.labels)
-}
-
-var gauges = []gauge{
+var gauges = []gauge[scrape]{
 	{"keelson_build_info", "Keelson's version.", []string{"version"},
 		func(s scrape, set setSeries) { set(1, s.version) }},
 	{"keelson_healthy", "Whether keelson status would exit with 0.", nil,
@@ -80,8 +72,8 @@ var gauges = []gauge{
 }
 
 // itemGauge has a series for each file and each release.
-func itemGauge(name, help string, value func(*status.Item) float64) gauge {
-	return gauge{name, help, []string{"kind", "name"}, func(s scrape, set setSeries) {
+func itemGauge(name, help string, value func(*status.Item) float64) gauge[scrape] {
+	return gauge[scrape]{name, help, []string{"kind", "name"}, func(s scrape, set setSeries) {
 		for i := range s.Files {
 			set(value(&s.Files[i].Item), "file", s.Files[i].Name)
 		}

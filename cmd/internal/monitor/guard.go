@@ -24,9 +24,9 @@ func isLoopback(host string) bool {
 func (s *Server) guard(next http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		switch {
-		case s.options.TokenFile == "" && !isLoopback((&url.URL{Host: r.Host}).Hostname()):
+		case s.tokenFile == "" && !isLoopback((&url.URL{Host: r.Host}).Hostname()):
 			http.Error(w, "use localhost or 127.0.0.1 in the address; other names need --status-token-file", http.StatusForbidden)
-		case s.options.TokenFile != "" && !s.showsToken(r):
+		case s.tokenFile != "" && !s.showsToken(r):
 			w.Header().Set("WWW-Authenticate", `Basic realm="Keelson", charset="UTF-8"`)
 			http.Error(w, "give the token in --status-token-file as a bearer token, or as the password of any user",
 				http.StatusUnauthorized)
@@ -45,7 +45,7 @@ func (s *Server) showsToken(r *http.Request) bool {
 	if !ok {
 		return false
 	}
-	token, err := readToken(s.options.TokenFile)
+	token, err := readToken(s.tokenFile)
 	got, want := sha256.Sum256([]byte(shown)), sha256.Sum256([]byte(token))
 	return err == nil && subtle.ConstantTimeCompare(got[:], want[:]) == 1
 }

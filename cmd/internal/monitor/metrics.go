@@ -12,16 +12,13 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	dto "github.com/prometheus/client_model/go"
 	"github.com/prometheus/common/expfmt"
-
-	"keelson.io/keelson/sync/engine"
-	"keelson.io/keelson/sync/status"
 )
 
-// newRegistry has the metrics of the report, the Go runtime and the process.
-func newRegistry(o Options) *prometheus.Registry {
+// newRegistry has the gauges, and the metrics of the Go runtime and the process.
+func newRegistry(gauges prometheus.Collector) *prometheus.Registry {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(
-		reportCollector{o},
+		gauges,
 		collectors.NewGoCollector(),
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 	)
@@ -43,39 +40,54 @@ func (s *Server) serveMetrics(w http.ResponseWriter, _ *http.Request) {
 	for _, family := range families {
 		_ = encoder.Encode(family) // The client has gone.
 	}
-	declareEmptyGauges(w, families)
+	s.metrics.declareEmpty(w, families)
 }
 
-// declareEmptyGauges keeps the list of metrics the same with no file or release as
+// gauge is a metric that is read from a state.
+type gauge[State any] struct {
+	name, help string
+	labels     []string
+	read       func(State, setSeries)
+}
+
+// setSeries sets one series of a gauge, given the values of its labels.
+type setSeries func(value float64, labels ...string)
+
+func (g gauge[State]) vector() *prometheus.GaugeVec {
+	return prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: g.name, Help: g.help}, g.labels)
+}
+
+// gaugeCollector is a collector of any state.
+type gaugeCollector interface {
+	prometheus.Collector
+	declareEmpty(w io.Writer, served []*dto.MetricFamily)
+}
+
+// collector makes the gauges anew at each scrape, so that the series of a file, release or cluster go when it does.
+type collector[State any] struct {
+	gauges []gauge[State]
+	state  func() State
+}
+
+// declareEmpty keeps the list of metrics the same with no file or release as
 // with many. The library leaves out a metric that has no series.
-func declareEmptyGauges(w io.Writer, served []*dto.MetricFamily) {
-	for _, g := range gauges {
+func (c collector[State]) declareEmpty(w io.Writer, served []*dto.MetricFamily) {
+	for _, g := range c.gauges {
 		if !slices.ContainsFunc(served, func(family *dto.MetricFamily) bool { return family.GetName() == g.name }) {
 			_, _ = fmt.Fprintf(w, "# HELP %s %s\n# TYPE %s gauge\n", g.name, g.help, g.name)
 		}
 	}
 }
 
-// scrape is the state from which all gauges of one request are read.
-type scrape struct {
-	*status.Report
-	liveness engine.Liveness
-	version  string
-}
-
-// reportCollector makes the gauges anew at each scrape, so that the series of a
-// file or release go when it does.
-type reportCollector struct{ options Options }
-
-func (reportCollector) Describe(descriptions chan<- *prometheus.Desc) {
-	for _, g := range gauges {
+func (c collector[State]) Describe(descriptions chan<- *prometheus.Desc) {
+	for _, g := range c.gauges {
 		g.vector().Describe(descriptions)
 	}
 }
 
-func (c reportCollector) Collect(metrics chan<- prometheus.Metric) {
-	state := scrape{Report: c.options.Report(), liveness: c.options.Liveness(), version: c.options.Version}
-	for _, g := range gauges {
+func (c collector[State]) Collect(metrics chan<- prometheus.Metric) {
+	state := c.state()
+	for _, g := range c.gauges {
 		vector := g.vector()
 		g.read(state, func(value float64, labels ...string) {
 			// A file's name need not be UTF-8, and a label must.

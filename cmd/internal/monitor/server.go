@@ -1,5 +1,4 @@
-// Package monitor serves the status page, the metrics and the probes. It only
-// reads what the daemon already holds, and asks nothing of the cluster.
+// Package monitor serves the page, the metrics and the probes of a daemon or of a fleet.
 package monitor
 
 import (
@@ -15,9 +14,6 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/rs/zerolog"
-
-	"keelson.io/keelson/sync/engine"
-	"keelson.io/keelson/sync/status"
 )
 
 //go:embed page
@@ -29,40 +25,48 @@ const (
 		"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
 )
 
-// Options configure a Server.
-type Options struct {
-	// Listen must be a loopback address unless there is a TokenFile.
-	Listen, TokenFile string
-	Version           string
-	Log               zerolog.Logger
+// access says where a Server listens, and whom it lets in.
+type access struct {
+	address, tokenFile string
+	log                zerolog.Logger
+}
 
-	Report   func() *status.Report
-	Liveness func() engine.Liveness
+// content is what a Server serves.
+type content struct {
+	// page is the file at /, and event gives what it draws, to be sent as JSON.
+	page    string
+	event   func() any
+	metrics gaugeCollector
+	// routes are guarded, as is all but the probes.
+	routes      map[string]http.HandlerFunc
+	live, ready func() bool
+	// unready is what /readyz says when it fails.
+	unready string
 }
 
 // Server is the status server.
 type Server struct {
-	options  Options
+	access
+	content
 	listener net.Listener
 	registry *prometheus.Registry
 	viewers  viewers
 }
 
-// New binds the address, which is held until Close.
-func New(o Options) (*Server, error) {
-	host, _, err := net.SplitHostPort(o.Listen)
+func listen(a access, c content) (*Server, error) {
+	host, _, err := net.SplitHostPort(a.address)
 	if err != nil {
-		return nil, fmt.Errorf("--status-listen %q is not host:port; write it as 127.0.0.1:9090", o.Listen)
+		return nil, fmt.Errorf("--status-listen %q is not host:port; write it as 127.0.0.1:9090", a.address)
 	}
-	if o.TokenFile == "" && !isLoopback(host) {
+	if a.tokenFile == "" && !isLoopback(host) {
 		return nil, fmt.Errorf("--status-listen %s can be reached from other hosts, so it needs --status-token-file; "+
-			"set that, or listen on 127.0.0.1", o.Listen)
+			"set that, or listen on 127.0.0.1", a.address)
 	}
-	listener, err := net.Listen("tcp", o.Listen)
+	listener, err := net.Listen("tcp", a.address)
 	if err != nil {
 		return nil, fmt.Errorf("--status-listen: %w; choose another address", err)
 	}
-	return &Server{options: o, listener: listener, registry: newRegistry(o)}, nil
+	return &Server{access: a, content: c, listener: listener, registry: newRegistry(c.metrics)}, nil
 }
 
 // Close gives up the address.
@@ -73,9 +77,9 @@ func (s *Server) Changed() { s.viewers.wake() }
 
 // Serve answers requests until ctx ends.
 func (s *Server) Serve(ctx context.Context) error {
-	if s.options.TokenFile != "" {
-		if _, err := readToken(s.options.TokenFile); err != nil {
-			s.options.Log.Warn().Msg("only /healthz and /readyz are served until --status-token-file can be used: " + err.Error())
+	if s.tokenFile != "" {
+		if _, err := readToken(s.tokenFile); err != nil {
+			s.log.Warn().Msg("only /healthz and /readyz are served until --status-token-file can be used: " + err.Error())
 		}
 	}
 	handler, err := s.handler()
@@ -90,7 +94,7 @@ func (s *Server) Serve(ctx context.Context) error {
 		MaxHeaderBytes:    32 << 10,
 	}
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
-	s.options.Log.Info().Msg("the status page is at http://" + s.listener.Addr().String())
+	s.log.Info().Msg("the status page is at http://" + s.listener.Addr().String())
 	if err := server.Serve(s.listener); !errors.Is(err, http.ErrServerClosed) {
 		return err
 	}
@@ -98,24 +102,20 @@ func (s *Server) Serve(ctx context.Context) error {
 }
 
 func (s *Server) handler() (http.Handler, error) {
-	page, err := fs.Sub(embedded, "page")
+	files, err := fs.Sub(embedded, "page")
 	if err != nil {
 		return nil, err
 	}
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
-		probe(w, !s.options.Liveness().Stalled, "work has stalled")
-	})
-	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		probe(w, s.options.Liveness().Waiting == nil, "waiting for the cluster")
-	})
-	mux.Handle("GET /", s.guard(http.FileServerFS(page).ServeHTTP))
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { probe(w, s.live(), "work has stalled") })
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) { probe(w, s.ready(), s.unready) })
+	mux.Handle("GET /", s.guard(http.FileServerFS(files).ServeHTTP))
+	mux.Handle("GET /{$}", s.guard(func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, files, s.page) }))
 	mux.Handle("GET /metrics", s.guard(s.serveMetrics))
 	mux.Handle("GET /events", s.guard(s.serveEvents))
-	mux.Handle("GET /status.json", s.guard(func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(s.options.Report()) // The client has gone.
-	}))
+	for pattern, handler := range s.routes {
+		mux.Handle(pattern, s.guard(handler))
+	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		h := w.Header()
 		h.Set("Content-Security-Policy", policy)
@@ -125,6 +125,11 @@ func (s *Server) handler() (http.Handler, error) {
 		h.Set("Cache-Control", "no-store")
 		mux.ServeHTTP(w, r)
 	}), nil
+}
+
+func serveJSON(w http.ResponseWriter, value any) {
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(w).Encode(value) // The client has gone.
 }
 
 // probe answers anyone, so it gives no detail.

@@ -50,23 +50,27 @@ func serve(t *testing.T, address, tokenFile string) *served {
 	s.report.Store(hostileReport())
 	s.liveness.Store(&engine.Liveness{})
 	var err error
-	s.Server, err = New(Options{Listen: address, TokenFile: tokenFile, Version: "1.2.3", Report: s.report.Load,
+	s.Server, err = New(Options{Listen: address, TokenFile: tokenFile, Version: "1.2.3", Cluster: "edge-7", Report: s.report.Load,
 		Liveness: func() engine.Liveness { return *s.liveness.Load() }})
 	if err != nil {
 		t.Fatal(err)
 	}
+	s.start(t, s.Serve)
+	return s
+}
+
+func (s *served) start(t *testing.T, run func(context.Context) error) {
 	s.address = s.listener.Addr().String()
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		if err := s.Serve(ctx); err != nil {
+		if err := run(ctx); err != nil {
 			t.Error(err)
 		}
 	}()
 	s.stop = func() { cancel(); <-done }
 	t.Cleanup(s.stop)
-	return s
 }
 
 func (s *served) ask(t *testing.T, method, path string, edit func(*http.Request)) (int, string) {

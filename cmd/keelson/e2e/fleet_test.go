@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -240,6 +241,15 @@ func TestFleetBySinglePasses(t *testing.T) {
 	sync("shop").WantExit(0)
 	s.WantField("configmap", "lab", "{.data.k}", "2")
 	s.WantField("configmap", "shop", "{.data.k}", "1")
+
+	t.Log("fleet serve needs only the status repository")
+	page := s.Start(harness.Binary(t), "fleet", "serve", "--status-listen", "127.0.0.1:0", "--git-url=")
+	page.WaitLog("the status page is at")
+	address := regexp.MustCompile(`127\.0\.0\.1:\d+`).FindString(page.Log())
+	monitoringWait(s.Scene, address, "/fleet.json", `"commit":"`+bad+`","waves":`, `"counts":{"failed":1}`)
+	monitoringWait(s.Scene, address, "/clusters/lab", `"problems":[{"name":"b.yaml","label":"failed"`)
+	monitoringWait(s.Scene, address, "/metrics", `keelson_fleet_cluster_commits_behind{cluster="shop"} 1`)
+	page.Stop().WantExit(0)
 
 	t.Log("fleet diff")
 	s.Keelson("fleet", "diff", "main").WantExit(0).WantOutput("0 changes")
