@@ -134,7 +134,7 @@ func TestKustomizeFaults(t *testing.T) {
 		{"outside the source", "resources: [../x.yaml]", "", `"../x.yaml" is outside the source`},
 		{"absolute path", "resources: [/x.yaml]", "", "outside the source"},
 		{"plugin", "generators: [x.yaml]", "apiVersion: x.io/v1\nkind: Vault\nmetadata: {name: k}", `x.yaml:1:1: "Vault" is a plugin`},
-		{"ksops with no files", "generators: [x.yaml]", "apiVersion: viaduct.ai/v1\nkind: ksops\nmetadata: {name: k}", "neither files nor"},
+		{"ksops with no files", "generators: [x.yaml]", "apiVersion: viaduct.ai/v2\nkind: ksops\nmetadata: {name: k}", "neither files nor"},
 		{"chart that is nowhere", "helmCharts: [{name: a}]", "", `kustomization.yaml:1:14: "charts/a" is no chart in the source`},
 		{"values file that is nowhere", "helmCharts: [{name: a, valuesFile: v.yaml}]", "", `"v.yaml" is not a file`},
 		{"aliases in an inline patch", "patches:\n- patch: '" + aliases + "'", "", "kustomization.yaml:2:10: line 1 of this patch: aliases"},

@@ -27,7 +27,7 @@ func (s *survey) foreignFaults() (faults []snapshot.Fault) {
 		if tool := foreignKinds[o.Kind+"."+o.Group]; tool != "" {
 			faults = append(faults, s.at(o, snapshot.Fault{
 				Warning: true,
-				Cause:   "a " + o.Kind + " does nothing unless " + tool + " runs in the cluster",
+				Cause:   "this " + o.Kind + " does nothing unless " + tool + " runs in the cluster",
 				Hint:    "to have Keelson do its work, use keelson convert",
 			}, "kind"))
 			continue

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"errors"
+	"os"
 
 	"github.com/spf13/cobra"
 
@@ -23,7 +24,10 @@ func convertCommand(a *app) *cobra.Command {
 			if out == "" {
 				return errors.New("there is no directory to write to; give --out")
 			}
+			stderr := os.Stderr
+			os.Stderr = nil // Kustomize prints notes there, with no file, on fields that the output does not have.
 			report, err := convert.Directory(args[0], out)
+			os.Stderr = stderr
 			if err == nil && format == reportJSON {
 				err = a.printJSON(report)
 			} else if err == nil {

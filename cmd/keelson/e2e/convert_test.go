@@ -59,7 +59,7 @@ func TestAConvertedReleaseIsAdoptedInPlace(t *testing.T) {
 		spec:
 		  chart: {spec: {chart: shop, sourceRef: {kind: HelmRepository, name: ours}}}
 		  values: {replicas: "${REPLICAS}"}`)
-	s.Keelson("validate", flux).WantExit(0).WantOutput("a HelmRelease does nothing unless Flux", "keelson convert", "${DOMAIN} is applied as")
+	s.Keelson("validate", flux).WantExit(0).WantOutput("HelmRelease does nothing unless Flux", "keelson convert", "${DOMAIN} is applied as")
 
 	s.Keelson("convert", flux, "--out", s.ManifestsDir).WantExit(0).WantOutput("1 release")
 	s.Keelson("validate").WantExit(0).WantNoOutput("convert")

@@ -36,7 +36,7 @@ func (g *gatherer) plugins(s scope, ref reference, made *generated) {
 		switch {
 		case len(doc.Faults) > 0:
 			g.report(in, root.Fault("give each key once", "the configuration is ambiguous"))
-		case ref.role == generator && strings.HasPrefix(kind, "ksops") && root.Get("apiVersion").Str() == "viaduct.ai/v1":
+		case ref.role == generator && strings.HasPrefix(kind, "ksops") && strings.HasPrefix(root.Get("apiVersion").Str(), "viaduct.ai/"):
 			g.ksops(s, root, made)
 		case root.Get("apiVersion").Str() != "builtin" || strings.HasSuffix(kind, "List"):
 			g.report(in, root.Fault("use kustomize's built-in fields, and list a SOPS file under resources",
