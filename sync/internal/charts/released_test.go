@@ -47,7 +47,9 @@ func TestStoredFormsAreAsReleased(t *testing.T) {
 			must(t, err)
 			f.status.located(inputs.TargetOf(row.Chart))
 			f.status.resolvedLocally("sha256:abc", "")
-			task, err := json.Marshal(taskFor(f, release.Decide(release.Situation{}), f.inputs.values.Secrets))
+			asReleased := taskFor(f, release.Decide(release.Situation{}), f.inputs.values.Secrets)
+			asReleased.Options.ServerSide = false // That release had no such field, and its pods ignore it.
+			task, err := json.Marshal(asReleased)
 			must(t, err)
 			wantEqual(t, row.Want, storedForms{
 				Inputs:     f.inputsDigest(),
