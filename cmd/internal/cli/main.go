@@ -51,6 +51,8 @@ type app struct {
 	builds builds
 	// apiVersions is diff's --api-versions.
 	apiVersions []string
+	// push is nil unless diff shows one.
+	push *push
 }
 
 // Main runs the command line and returns the exit status.

@@ -43,6 +43,8 @@ func (a *app) openCached(store *chart.Store, keep bool) (all sources, err error)
 	for _, c := range a.Sources() {
 		var s *source
 		switch {
+		case a.push != nil && a.push.source.Name == c.Name:
+			s = a.push.asSource(c, store)
 		case c.Dir != "":
 			s, err = a.openDir(c, store)
 		case keep:

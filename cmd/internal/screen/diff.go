@@ -1,6 +1,7 @@
 package screen
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -48,13 +49,7 @@ func (s *Screen) hunks(diff string) {
 func (s *Screen) chart(c preview.Chart) {
 	s.diffLine(0, bold, "HelmChart "+c.Name+inBrackets(c.Where))
 	if c.Action != "" {
-		version := c.To
-		if c.To == "" {
-			version = c.From
-		} else if c.From != "" && c.From != c.To {
-			version = c.From + " -> " + c.To
-		}
-		s.diffLine(1, cyan, fmt.Sprintf("%s release %s%s: %s", c.Action, c.Release, inBrackets(version), c.Reason))
+		s.diffLine(1, cyan, releaseLine(c))
 	}
 	if c.Values != "" {
 		s.diffLine(1, yellow, "values")
@@ -66,6 +61,28 @@ func (s *Screen) chart(c preview.Chart) {
 	s.effects(c.Effects)
 }
 
+func releaseLine(c preview.Chart) string {
+	return fmt.Sprintf("%s release %s%s: %s", c.Action, c.Release, inBrackets(versionChange(c)), c.Reason)
+}
+
+func versionChange(c preview.Chart) string {
+	if c.From != "" && c.To != "" && c.From != c.To {
+		return c.From + " -> " + c.To
+	}
+	return cmp.Or(c.To, c.From)
+}
+
+func changeLine(c preview.Change) string {
+	text := fmt.Sprintf("%s %s%s", c.Action, c.Ref, inBrackets(c.Where))
+	if c.Drift != "" {
+		text += ": to put back drift: " + c.Drift
+	}
+	if c.Reason != "" {
+		text += ": " + c.Reason
+	}
+	return text
+}
+
 func inBrackets(text string) string {
 	if text == "" {
 		return ""
@@ -75,14 +92,7 @@ func inBrackets(text string) string {
 
 func (s *Screen) effects(e preview.Effects) {
 	for _, c := range e.Changes {
-		text := fmt.Sprintf("%s %s%s", c.Action, c.Ref, inBrackets(c.Where))
-		if c.Drift != "" {
-			text += ": to put back drift: " + c.Drift
-		}
-		if c.Reason != "" {
-			text += ": " + c.Reason
-		}
-		s.diffLine(1, actionColours[c.Action], text)
+		s.diffLine(1, actionColours[c.Action], changeLine(c))
 		s.hunks(c.Diff)
 	}
 	for _, problem := range e.Problems {

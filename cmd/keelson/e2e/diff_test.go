@@ -80,7 +80,7 @@ func changesMadeBy(s *harness.Scene, do func()) (changes []string) {
 	look := func() map[string]state {
 		all := map[string]state{}
 		for _, kind := range []string{"ConfigMap", "Secret", "PersistentVolumeClaim", "HelmChart", "HelmChartConfig"} {
-			for _, o := range s.List(kind, "owner!=helm") {
+			for _, o := range s.List(kind, "owner!=helm,!keelson.io/deleted-by") {
 				if o.GetName() != "kube-root-ca.crt" {
 					all[kind+" "+o.GetName()] = state{
 						string(o.GetUID()), fmt.Sprint(o.Object["data"], o.Object["spec"], o.GetAnnotations()["keelson.io/file"]),

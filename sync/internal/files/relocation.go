@@ -2,8 +2,9 @@ package files
 
 import (
 	"context"
-	"strings"
 	"time"
+
+	"keelson.io/keelson/sync/api"
 )
 
 const relocationTimeout = 30 * time.Second
@@ -21,16 +22,10 @@ func isRelocated(ctx context.Context, f *facts) bool {
 		return false
 	}
 	recorded := f.record.Status
-	if recorded.Location == f.source.Location || rootOf(recorded.Location) != rootOf(f.source.Location) {
+	if recorded.Location == f.source.Location || api.RootOf(recorded.Location) != api.RootOf(f.source.Location) {
 		return false
 	}
 	ctx, cancel := context.WithTimeout(ctx, relocationTimeout)
 	defer cancel()
 	return f.source.Repository.Has(ctx, recorded.Revision)
-}
-
-// rootOf gives the folder of the repository that a location names after "//".
-func rootOf(location string) string {
-	_, root, _ := strings.Cut(strings.Replace(location, "://", ":", 1), "//")
-	return strings.Trim(root, "/")
 }

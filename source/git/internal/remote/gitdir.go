@@ -23,18 +23,24 @@ const maxAlternateDepth = 5
 
 var errNoRepository = errors.New("it is not the top folder of a git repository, nor a git bundle; check the path")
 
-// openFolder opens a working copy, a linked worktree or a bare repository.
-func openFolder(path string) (*gogit.Repository, error) {
-	own := path
+// gitFolders gives the folder with a working copy's HEAD and index, and the one that it shares with linked worktrees.
+func gitFolders(path string) (own, common string) {
+	own = path
 	if info, err := os.Stat(filepath.Join(path, ".git")); err == nil && info.IsDir() {
 		own = filepath.Join(path, ".git")
 	} else if linked := pathsIn(path, ".git"); len(linked) > 0 {
 		own = linked[0]
 	}
-	common := own
+	common = own
 	if linked := pathsIn(own, "commondir"); len(linked) > 0 {
 		common = linked[0]
 	}
+	return own, common
+}
+
+// openFolder opens a working copy, a linked worktree or a bare repository.
+func openFolder(path string) (*gogit.Repository, error) {
+	own, common := gitFolders(path)
 	shared := cache.NewObjectLRUDefault()
 	files := dotgit.NewRepositoryFilesystem(osfs.New(own), objectsFS{osfs.New(common)})
 	s := &storage{Storage: filesystem.NewStorage(files, shared)}
