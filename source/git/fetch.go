@@ -172,10 +172,17 @@ func (s *Source) lookUp(ctx context.Context, revision string) (plumbing.Hash, er
 			return hashes[0], nil
 		}
 	}
-	if local, ok := s.remote.(*remote.Local); ok {
+	local, isLocal := s.remote.(*remote.Local)
+	if isLocal {
 		if hash, ok := local.Resolve(ctx, revision); ok {
 			return hash, nil
 		}
+	}
+	switch {
+	case !isLocal && errors.Is(err, errShortHash):
+		return s.search(ctx, revision)
+	case isLocal && (errors.Is(err, errShortHash) || strings.IndexAny(revision, "~^") > 0):
+		err = fmt.Errorf("no commit is named %q; if the clone is shallow, fetch more of its history", revision)
 	}
 	return plumbing.ZeroHash, err
 }
