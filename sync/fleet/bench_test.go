@@ -61,7 +61,7 @@ func BenchmarkFleet(b *testing.B) {
 	}
 	files := []string{"keelson.yaml", policy}
 	for i := range 20 {
-		files = append(files, fmt.Sprintf("apps/%d.yaml", i), object("ConfigMap", fmt.Sprint("app", i), "version: one"))
+		files = append(files, fmt.Sprintf("apps/%d.yaml", i), manifestOf("ConfigMap", fmt.Sprint("app", i), "version: one"))
 	}
 	tip := f.commit(files...)
 
@@ -100,7 +100,7 @@ func BenchmarkFleet(b *testing.B) {
 	f.now = f.now.Add(time.Hour)
 	heartbeat := round("poll and heartbeat", (*cluster).tick).plus(-1, poll)
 
-	tip = f.commit("apps/0.yaml", object("ConfigMap", "app0", "version: two"))
+	tip = f.commit("apps/0.yaml", manifestOf("ConfigMap", "app0", "version: two"))
 	fetch := round("poll, fetch a commit, read the wave before", (*cluster).tick)
 	f.now = f.now.Add(time.Minute)
 	waiting := round("poll while it waits", (*cluster).tick).plus(-1, poll)

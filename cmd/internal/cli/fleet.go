@@ -38,15 +38,8 @@ func fleetCommand(a *app) *cobra.Command {
 			"Exit status: 0 all are healthy, 1 some are not or none has reported, 2 the status could not be read.",
 		Args: cobra.MaximumNArgs(1),
 		RunE: f.with(f.showStatus),
-	}, &cobra.Command{
-		Use:   "diff FROM [TO]",
-		Short: "Show what changes between two commits, and on which clusters",
-		Long: "Show what changes between two commits of --git-url, and on which clusters. FROM and TO are named as for --git-ref, " +
-			"which is TO's default; in a local repository, forms such as HEAD~1 work too.\n\n" +
-			"Exit status: 0 nothing changes, 1 something does, 2 a file breaks or a commit could not be read.",
-		Args: cobra.RangeArgs(1, 2),
-		RunE: f.with(f.showDiff),
 	})
+	cmd.AddCommand(f.diffCommand())
 	return cmd
 }
 
@@ -143,28 +136,4 @@ func (f *fleetCLI) showStatus(ctx context.Context, source config.Source, names [
 		return exitStatus(exitFinding)
 	}
 	return nil
-}
-
-func (f *fleetCLI) showDiff(ctx context.Context, source config.Source, commits []string) error {
-	if source.Git.URL == "" {
-		return errors.New("no repository is set; name it with --git-url, which is . for the one that you are in")
-	}
-	repo, err := f.app.openRepo(source, "")
-	if err != nil {
-		return err
-	}
-	defer func() { _ = repo.Close() }() // It only removes a cache.
-	commits = append(commits, source.Git.Ref)
-	changes, err := fleet.Diff(ctx, repo, commits[0], commits[1])
-	if err != nil {
-		return err
-	}
-	err = f.app.printReport(f.format, changes, func(out *screen.Screen) { out.FleetChanges(changes) })
-	switch {
-	case err != nil || len(changes) == 0:
-		return err
-	case slices.ContainsFunc(changes, func(c fleet.Change) bool { return c.Action == fleet.Broken }):
-		return exitStatus(exitError)
-	}
-	return exitStatus(exitFinding)
 }

@@ -44,13 +44,17 @@ var settingsByCommand = map[string]listedSettings{
 		groups: []config.Group{config.GitAccess},
 		flags:  []string{"git-url", "git-ref", "git-interval", "git-status-url", "git-status-token-file", "git-status-ssh-key-file"},
 	},
+	"outdated": {groups: []config.Group{config.Sources}},
 	"fleet status": {
 		groups: []config.Group{config.GitAccess},
 		flags:  []string{"git-url", "git-status-url", "git-status-token-file", "git-status-ssh-key-file"},
 	},
-	"fleet diff": {groups: []config.Group{config.GitAccess}, flags: []string{"git-url", "git-ref", "git-path", "age-key-file"}},
-	"rollback":   {groups: []config.Group{config.Cluster}, flags: []string{"allow-delete", "require-service-account", "trusted-namespaces"}},
-	"config":     {},
+	"fleet diff": {
+		groups: []config.Group{config.GitAccess},
+		flags:  []string{"git-url", "git-ref", "git-path", "age-key-file", "cluster-name", "static-dir"},
+	},
+	"rollback": {groups: []config.Group{config.Cluster}, flags: []string{"allow-delete", "require-service-account", "trusted-namespaces"}},
+	"config":   {},
 }
 
 // takesSettings is false for the commands that work whatever state the settings are in.

@@ -40,32 +40,3 @@ func (s *Screen) Fleet(rows []fleet.Row) {
 	}
 	s.line(cell{text: Count(len(rows), "cluster") + ": " + strings.Join(counts, ", ")})
 }
-
-// FleetChanges writes what changes between two commits, and on which clusters.
-func (s *Screen) FleetChanges(changes []fleet.Change) {
-	const maxNamed = 10
-	reached := map[string]bool{}
-	for _, change := range changes {
-		heading := string(change.Action) + " " + cmp.Or(change.Object, change.Path)
-		if change.Object != "" && change.Path != "" {
-			heading += " in " + change.Path
-		}
-		if names := change.Clusters; len(names) > maxNamed {
-			heading += fmt.Sprintf(" on %s and %d more", strings.Join(names[:maxNamed], ", "), len(names)-maxNamed)
-		} else if len(names) > 0 {
-			heading += " on " + strings.Join(names, ", ")
-		}
-		s.indented(0, plain, heading)
-		for line := range strings.Lines(change.Detail) {
-			s.indented(2, plain, strings.TrimSuffix(line, "\n"))
-		}
-		for _, name := range change.Clusters {
-			reached[name] = true
-		}
-	}
-	summary := Count(len(changes), "change")
-	if len(reached) > 0 {
-		summary += " on " + Count(len(reached), "cluster")
-	}
-	s.line(cell{text: summary})
-}

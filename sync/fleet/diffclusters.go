@@ -1,0 +1,181 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+
+	"keelson.io/keelson/source/chart"
+	"keelson.io/keelson/source/git"
+	"keelson.io/keelson/source/snapshot"
+	"keelson.io/keelson/source/targets"
+	"keelson.io/keelson/source/tree"
+	"keelson.io/keelson/sync/preview"
+)
+
+// side is one of the two commits of a diff.
+type side struct {
+	hash, source string
+	files        fs.FS
+	fleet        *tree.Fleet
+	offline      preview.Offline
+	// listed is sorted.
+	listed []string
+	// refused stands for every cluster's snapshot of a commit that none can read.
+	refused *snapshot.Snapshot
+}
+
+func openSide(ctx context.Context, source *git.Source, revision string, options DiffOptions) (*side, error) {
+	commit, err := source.Load(ctx, revision)
+	if err != nil {
+		return nil, err
+	}
+	files, err := commit.Tree()
+	if err != nil {
+		return nil, fmt.Errorf("commit %.12s: %w", commit.Hash, err)
+	}
+	s := &side{hash: commit.Hash, source: source.Tree().Source, files: commit.Files(), offline: options.Offline}
+	s.fleet = tree.NewFleet(files, source.Tree())
+	s.offline.Store = chart.NewStore(chart.Options{})
+	if options.NewStore != nil {
+		s.offline.Store = options.NewStore()
+	}
+	s.offline.Store.Mount(s.source, func() fs.FS { return s.files })
+	s.listed, err = s.fleet.Clusters()
+	return s, s.refuse(err)
+}
+
+// refuse notes a fault of the whole commit, such as a broken keelson.yaml, and returns any other error.
+func (s *side) refuse(err error) error {
+	if fault, ok := errors.AsType[snapshot.Fault](err); ok {
+		s.refused = &snapshot.Snapshot{Unknown: []string{"."}, Faults: []snapshot.Fault{fault}}
+	} else if err != nil {
+		return fmt.Errorf("commit %.12s: %w", s.hash, err)
+	}
+	return nil
+}
+
+func (s *side) snapshot(ctx context.Context, cluster string) (*snapshot.Snapshot, error) {
+	if s.refused != nil {
+		return s.refused, nil
+	}
+	built, err := s.fleet.Snapshot(ctx, cluster)
+	if err != nil {
+		err = s.refuse(err)
+		return s.refused, err
+	}
+	return built, nil
+}
+
+func (s *side) lists(cluster string) bool {
+	_, found := slices.BinarySearch(s.listed, cluster)
+	return found
+}
+
+// outcome is all that a cluster gets from a commit.
+type outcome struct {
+	*snapshot.Snapshot
+	Findings []snapshot.Fault
+	Charts   []preview.RenderedChart
+}
+
+func (s *side) evaluate(ctx context.Context, built *snapshot.Snapshot) (*outcome, error) {
+	offline := s.offline
+	offline.Sources = []preview.Source{{Name: s.source, Snapshot: built, Files: s.files}}
+	evaluation, err := offline.Evaluate(ctx)
+	return &outcome{Snapshot: built, Findings: evaluation.Findings, Charts: evaluation.Charts}, err
+}
+
+// transition is what a diff means for a cluster. Clusters with the same inputs have equal ones.
+type transition struct {
+	before, after *snapshot.Snapshot
+	// listing is Listed, Unlisted or empty.
+	listing Action
+}
+
+// clusterGroup is the clusters of one transition.
+type clusterGroup struct {
+	transition
+	clusters []string
+}
+
+func groupClusters(ctx context.Context, before, after *side, own tree.Options) ([]*clusterGroup, error) {
+	names := slices.Compact(slices.Sorted(slices.Values(slices.Concat(before.listed, after.listed))))
+	if own.ClusterName != "" || len(own.ClusterLabels) > 0 || len(names) == 0 {
+		names = []string{own.ClusterName}
+	}
+	var groups []*clusterGroup
+	byTransition, nothing := map[transition]*clusterGroup{}, &snapshot.Snapshot{}
+	for _, name := range names {
+		t := transition{before: nothing, listing: listingOf(before, after, name)}
+		var err error
+		// The clusters of a first list may have run the earlier commit. One that joins a list is new.
+		if t.listing != Listed || len(before.listed) == 0 {
+			t.before, err = before.snapshot(ctx, name)
+		}
+		if err == nil {
+			t.after, err = after.snapshot(ctx, name)
+		}
+		if err != nil {
+			return nil, err
+		}
+		if byTransition[t] == nil {
+			byTransition[t] = &clusterGroup{transition: t}
+			groups = append(groups, byTransition[t])
+		}
+		byTransition[t].clusters = append(byTransition[t].clusters, name)
+	}
+	return groups, nil
+}
+
+func listingOf(before, after *side, cluster string) Action {
+	switch {
+	case before.refused != nil || after.refused != nil || before.lists(cluster) == after.lists(cluster):
+		return ""
+	case after.lists(cluster):
+		return Listed
+	case len(after.listed) == 0:
+		return "" // Clusters run without a list, so to drop the whole list retires none.
+	}
+	return Unlisted
+}
+
+func (t transition) edits(ctx context.Context, from, to *side, known descriptions) ([]Edit, error) {
+	before, err := from.evaluate(ctx, t.before)
+	if err != nil {
+		return nil, err
+	}
+	after, err := to.evaluate(ctx, t.after)
+	if err != nil {
+		return nil, err
+	}
+	// Neither a new cluster nor a refused commit has faults that were there already.
+	if t.listing == Listed || t.after == to.refused && from.hash != to.hash {
+		before.Findings = nil
+	}
+	edits := faultEdits(before, after)
+	if t.after == to.refused {
+		return edits, nil
+	}
+	if t.listing == Unlisted {
+		// Were these Broken, no cluster with variables of its own could be retired.
+		for i := range edits {
+			edits[i].Action, edits[i].Detail = Unlisted, "if the cluster still runs, this breaks: "+edits[i].Detail
+		}
+	}
+	if t.listing != "" {
+		edits = append(edits, Edit{Action: t.listing, Path: targets.FileName})
+	}
+	if t.before == from.refused {
+		fault := t.before.Faults[0]
+		edits = append(edits, Edit{Action: Changed, Path: fault.File, Detail: "it was broken, so all objects are shown as added"})
+	}
+	objects, err := objectEdits(before, after, known)
+	// The fault of a Broken file says why its chart is not rendered.
+	objects = slices.DeleteFunc(objects, func(o Edit) bool {
+		return o.Action == Unrendered && slices.ContainsFunc(edits, func(e Edit) bool { return e.Action == Broken && e.Path == o.Path })
+	})
+	return slices.Concat(edits, objects, fileEdits(t.before, t.after), encryptedEdits(t.before, t.after)), err
+}
