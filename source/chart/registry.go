@@ -36,22 +36,14 @@ func (s *Store) fromRegistry(ctx context.Context, client *http.Client, ref *refe
 			err = fmt.Errorf("fetch %s: %w", display(ref.url), explainRegistry(err))
 		}
 	}()
-	name, digest, _ := strings.Cut(strings.TrimPrefix(ref.url.Path, "/"), "@")
-	name, tag, _ := strings.Cut(name, ":")
+	name, tag, digest := ref.registryPath()
 	if tag != "" && ref.Version != "" && tagOf(tag) != tagOf(ref.Version) {
 		return nil, fmt.Errorf("the tag and version %q differ; keep only one of them", ref.Version)
 	}
-	credential, err := registryCredential(ref)
+	repository, err := openRegistry(client, ref)
 	if err != nil {
 		return nil, err
 	}
-	repository, err := remote.NewRepository(ref.url.Host + "/" + name)
-	if err != nil {
-		return nil, fmt.Errorf("%w; write oci://<registry>/<path>/<name>, in lower case", err)
-	}
-	repository.PlainHTTP = ref.PlainHTTP
-	repository.Client = &auth.Client{Client: client, Cache: auth.NewCache(), Credential: auth.StaticCredential(ref.url.Host, credential)}
-
 	if tag != "" && digest != "" {
 		// As in Helm, a tag that is gone is no fault.
 		if tagged, err := repository.Resolve(ctx, tagOf(tag)); err == nil && tagged.Digest.String() != digest {
@@ -84,6 +76,28 @@ func (s *Store) fromRegistry(ctx context.Context, client *http.Client, ref *refe
 	return archive, nil
 }
 
+// registryPath splits the path of oci://host/name[:tag][@digest].
+func (ref *reference) registryPath() (name, tag, digest string) {
+	name, digest, _ = strings.Cut(strings.TrimPrefix(ref.url.Path, "/"), "@")
+	name, tag, _ = strings.Cut(name, ":")
+	return name, tag, digest
+}
+
+func openRegistry(client *http.Client, ref *reference) (*remote.Repository, error) {
+	name, _, _ := ref.registryPath()
+	credential, err := registryCredential(ref)
+	if err != nil {
+		return nil, err
+	}
+	repository, err := remote.NewRepository(ref.url.Host + "/" + name)
+	if err != nil {
+		return nil, fmt.Errorf("%w; write oci://<registry>/<path>/<name>, in lower case", err)
+	}
+	repository.PlainHTTP = ref.PlainHTTP
+	repository.Client = &auth.Client{Client: client, Cache: auth.NewCache(), Credential: auth.StaticCredential(ref.url.Host, credential)}
+	return repository, nil
+}
+
 // tagOf spells a version as Helm pushes it: a tag can't hold "+".
 func tagOf(version string) string { return strings.ReplaceAll(version, "+", "_") }
 
@@ -94,6 +108,19 @@ func layerOfVersion(ctx context.Context, repository *remote.Repository, wanted, 
 			return layer, err
 		}
 	}
+	versions, err := taggedVersions(ctx, repository, wanted)
+	if err != nil {
+		return ocispec.Descriptor{}, err
+	}
+	version, err := chooseVersion(versions, wanted)
+	if err != nil {
+		return ocispec.Descriptor{}, err
+	}
+	return chartLayer(ctx, repository, tagOf(version))
+}
+
+// taggedVersions lists the tags that are versions, and wanted if that is a tag.
+func taggedVersions(ctx context.Context, repository *remote.Repository, wanted string) ([]string, error) {
 	var versions []string
 	listed := 0
 	err := repository.Tags(ctx, "", func(tags []string) error {
@@ -108,14 +135,7 @@ func layerOfVersion(ctx context.Context, repository *remote.Repository, wanted, 
 		}
 		return nil
 	})
-	if err != nil {
-		return ocispec.Descriptor{}, err
-	}
-	version, err := chooseVersion(versions, wanted)
-	if err != nil {
-		return ocispec.Descriptor{}, err
-	}
-	return chartLayer(ctx, repository, tagOf(version))
+	return versions, err
 }
 
 func chartLayer(ctx context.Context, repository *remote.Repository, tagOrDigest string) (ocispec.Descriptor, error) {

@@ -62,7 +62,7 @@ func (o *offlineRun) withGroups(ctx context.Context, do func(context.Context) er
 		all, names, usable = append(all, s), append(names, listed...), usable && fault == nil
 	}
 	slices.Sort(names)
-	if len(names) == 0 && usable {
+	if len(names) == 0 && usable && !o.mayListNone {
 		return fmt.Errorf("no cluster is listed; list them under clusters in %s, or leave out --all-clusters", targets.FileName)
 	}
 	var err error

@@ -118,6 +118,7 @@ func (a *app) root() *cobra.Command {
 		validateCommand(a),
 		renderCommand(a),
 		bundleCommand(a),
+		outdatedCommand(a),
 		adoptCommand(a),
 		convertCommand(a),
 		leaveCommand(a),

@@ -25,6 +25,8 @@ type offlineRun struct {
 	// With allClusters, groups takes the place of Sources.
 	allClusters bool
 	groups      []preview.Group
+	// mayListNone takes a source that lists no cluster as one for any cluster.
+	mayListNone bool
 }
 
 // offlineFlags adds the flags that say what charts see where there is no cluster.

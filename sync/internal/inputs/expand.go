@@ -134,9 +134,13 @@ func (e *Expander) archive(ctx context.Context, request chart.Request, hasCreden
 	}
 	archive, err := e.Store.Get(ctx, request)
 	if err != nil && !hasCredentials {
-		err = fmt.Errorf("%w; it was tried without the credentials that it names, which can't be read from the source", err)
+		err = withoutCredentials(err)
 	}
 	return archive, err
+}
+
+func withoutCredentials(err error) error {
+	return fmt.Errorf("%w; it was tried without the credentials that it names, which can't be read from the source", err)
 }
 
 // Bundle stores a HelmChart's chart in the static directory, unless the chart is
