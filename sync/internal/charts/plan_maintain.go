@@ -71,6 +71,7 @@ func planSweeps(f *facts, now time.Time) []sweepPlan {
 	if leftovers := f.status.Contents.Leftovers; f.leftoversDue() && len(leftovers) > 0 {
 		s := planSweep(f, f.status.Target, leftovers)
 		s.current = true
+		s.deferApproved(f)
 		s.awaitArrivals(f, now)
 		sweeps = append(sweeps, s)
 	}
@@ -82,7 +83,9 @@ func planSweeps(f *facts, now time.Time) []sweepPlan {
 			// A release that someone has installed there since gives its objects the same marks.
 			sweeps = append(sweeps, sweepPlan{target: remains.Target, forget: remains.Objects})
 		default:
-			sweeps = append(sweeps, planSweep(f, remains.Target, remains.Objects))
+			s := planSweep(f, remains.Target, remains.Objects)
+			s.deferApproved(f)
+			sweeps = append(sweeps, s)
 		}
 	}
 	return sweeps
@@ -91,6 +94,31 @@ func planSweeps(f *facts, now time.Time) []sweepPlan {
 // mayReinstall reports whether the HelmChart's next install is at target, and so may want the remains back.
 func mayReinstall(f *facts, target release.Target) bool {
 	return f.spec.Chart != nil && target == inputs.TargetOf(f.spec.Chart)
+}
+
+// deferApproved keeps a yes from deleting an object that a release which is under way may be about to want.
+func (s *sweepPlan) deferApproved(f *facts) {
+	if len(f.arrivals.Underway) == 0 {
+		return
+	}
+	approved := map[string]bool{}
+	for _, approval := range f.approvals {
+		id, _ := object.ApprovedID(approval)
+		approved[id] = true
+	}
+	var rest []object.Ref
+	for _, ref := range s.delete {
+		if approved[ref.ID()] || ref.MatchesAny(f.approvals) {
+			s.result.Pending = append(s.result.Pending, ref.ID())
+		} else {
+			rest = append(rest, ref)
+		}
+	}
+	if len(s.result.Pending) > 0 {
+		s.delete, s.awaits = rest, depends.Strings(f.arrivals.Awaited)
+		s.result.State, s.result.Note = api.Applying, f.arrivals.Note()
+		s.result.Schedule(queue.Soon(time.Second))
+	}
 }
 
 // awaitArrivals deletes nothing while something that came with the change may still want or replace it.

@@ -6,6 +6,7 @@ import (
 	"keelson.io/keelson/apply/object"
 	"keelson.io/keelson/apply/release"
 	"keelson.io/keelson/sync/api"
+	"keelson.io/keelson/sync/internal/depends"
 )
 
 func leftOver(refs ...object.Ref) change {
@@ -91,5 +92,18 @@ func TestPlanSweeps(t *testing.T) {
 		{"the HelmChart has gone", all(chartGone, remainsAt(home)), []sweepPlan{{target: home, delete: claim}}},
 	} {
 		t.Run(row.situation, func(t *testing.T) { wantEqual(t, row.want, planSweeps(factsWith(row.given), now)) })
+	}
+}
+
+func TestAnApprovedLeftoverWaitsForWhatIsUnderWay(t *testing.T) {
+	for name, given := range map[string]change{"of the release": leftOver(claimRef), "of an uninstall": remainsAt(away)} {
+		f := factsWith(given)
+		f.approvals = []string{object.Approval(claimRef.ID(), "step", "")}
+		f.stored.Status.Held = []api.Hold{{ID: claimRef.ID(), Step: "step"}}
+		f.arrivals.Underway = []depends.Node{"other"}
+		s := planSweeps(f, now)[0]
+		if len(s.delete) > 0 || len(s.result.Pending) != 1 || !s.result.Next.Busy {
+			t.Errorf("%s: got %+v", name, s)
+		}
 	}
 }

@@ -103,6 +103,11 @@ func planPrune(f pruneFacts, now time.Time) prunePlan {
 		result := reconcile.Result{State: api.Applying, Note: why, Held: stillHeld(f), Next: queue.Soon(pause)}
 		return prunePlan{state: pruneDelayed, result: result}
 	}
+	if len(f.arrivals.Underway) > 0 {
+		// The file is incomplete, yet a yes would delete what an arrival is about to want. The wait
+		// is not busy, so that an arrival which depends on this file learns that it can't go ahead.
+		return prunePlan{state: pruneDelayed, result: reconcile.Result{Held: stillHeld(f), Next: queue.Next{After: arrivalsPoll}}}
+	}
 	if f.recheck == nil {
 		return prunePlan{state: needsRecheck}
 	}

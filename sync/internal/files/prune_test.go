@@ -59,6 +59,9 @@ func TestPlanPrune(t *testing.T) {
 			pruneFacts{file: appliedFile(emptied), recheck: still, incomplete: true}, want{state: pruning, delete: 1, hold: holdUnreplaced}},
 		"something that came with the change is under way": {
 			pruneFacts{file: appliedFile(emptied), arrivals: owners.Arrivals{Underway: []depends.Node{"b"}}}, want{state: pruneDelayed}},
+		"an approved prune of an incomplete file waits for that too": {
+			pruneFacts{file: appliedFile(emptied), recheck: still, incomplete: true, approvals: []string{"*"},
+				arrivals: owners.Arrivals{Underway: []depends.Node{"b"}}}, want{state: pruneDelayed}},
 		"something that came with the change has failed": {
 			pruneFacts{file: appliedFile(emptied), recheck: still, arrivals: owners.Arrivals{Failed: []depends.Node{"b"}}},
 			want{state: pruning, delete: 1, hold: "b" + owners.HoldSuffix}},
@@ -84,8 +87,8 @@ func TestPlanPrune(t *testing.T) {
 		if got := (want{p.state, len(p.delete), len(p.forget), p.hold, len(p.result.Waits), len(p.result.Held)}); got != row.want {
 			t.Errorf("%s: got %+v, want %+v", name, got, row.want)
 		}
-		if p.state == pruneDelayed && !p.result.Next.Busy {
-			t.Errorf("%s: nothing ends the delay", name)
+		if p.state == pruneDelayed && (p.result.Next.After == 0 || p.result.Next.Busy == row.facts.incomplete) {
+			t.Errorf("%s: the delay ends with %+v", name, p.result.Next)
 		}
 	}
 }

@@ -91,6 +91,7 @@ func (r *Result) Merge(other Result) {
 	r.Failures = append(r.Failures, other.Failures...)
 	r.Waits = append(r.Waits, other.Waits...)
 	r.Held = append(r.Held, other.Held...)
+	r.Pending = append(r.Pending, other.Pending...)
 	r.Schedule(other.Next)
 }
 
