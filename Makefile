@@ -40,8 +40,8 @@ vulncheck: ## Run govulncheck alone (VULNDB=off skips it)
 		echo 'govulncheck did not run: $(VULNDB) is not reachable'; \
 	fi
 
-generate: ## Rewrite docs/reference.md and deploy/manifests from the code and the chart
-	go run ./cmd/internal/manual reference docs/reference.md
+generate: ## Rewrite docs/reference/commands.md and deploy/manifests from the code and the chart
+	go run ./cmd/internal/manual reference docs/reference/commands.md
 	helm=$$($(TOOLBOX) helm3) && deploy/manifests/generate.sh "$$helm" deploy/manifests
 
 tools: ## Fetch or build the programs that the tests run

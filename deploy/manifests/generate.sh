@@ -3,7 +3,7 @@
 set -eu
 helm=$1 out=$2 chart=$(dirname "$0")/../chart
 render() {
-	echo '# Written by `make generate` from deploy/chart. docs/install.md says how to use it.'
+	echo '# Written by `make generate` from deploy/chart. docs/guides/install.md says how to use it.'
 	"$helm" template keelson "$chart" --namespace kube-system --kube-version 1.34.0 "$@"
 }
 render >"$out/keelson.yaml"

@@ -1,4 +1,4 @@
-# Written by `make generate` from deploy/chart. docs/install.md says how to use it.
+# Written by `make generate` from deploy/chart. docs/guides/install.md says how to use it.
 ---
 # Source: keelson/templates/access.yaml
 apiVersion: v1

@@ -37,5 +37,5 @@ contents:
   - {src: "${SHARE}/completions/keelson.fish", dst: /usr/share/fish/vendor_completions.d/keelson.fish, expand: true, file_info: {mode: 0644}}
   - {src: "${SHARE}/completions/_keelson", dst: /usr/share/zsh/vendor-completions/_keelson, expand: true, packager: deb, file_info: {mode: 0644}}
   - {src: "${SHARE}/completions/_keelson", dst: /usr/share/zsh/site-functions/_keelson, expand: true, packager: rpm, file_info: {mode: 0644}}
-  - {src: ../../docs/*.md, dst: /usr/share/doc/keelson/, file_info: {mode: 0644}}
+  - {src: ../../docs, dst: /usr/share/doc/keelson/manual, type: tree}
   - {src: ../../LICENSE, dst: /usr/share/doc/keelson/copyright, file_info: {mode: 0644}}

@@ -249,7 +249,7 @@ func TestWindow(t *testing.T) {
 }
 
 func TestTheManualsExamples(t *testing.T) {
-	page, err := os.ReadFile("../../docs/fleets.md")
+	page, err := os.ReadFile("../../docs/reference/fleets.md")
 	if err != nil {
 		t.Fatal(err)
 	}

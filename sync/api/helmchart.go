@@ -28,7 +28,7 @@ const (
 	K3sClaim            = "helm-controller"
 )
 
-// Keelson's annotations; docs/reference.md says what each does.
+// Keelson's annotations; docs/reference/commands.md says what each does.
 const (
 	DependsOnAnnotation      = "keelson.io/depends-on"
 	DriftAnnotation          = "keelson.io/drift"

@@ -20,12 +20,12 @@ import (
 const top = "../../.."
 
 func TestReferenceIsCurrent(t *testing.T) {
-	written, err := os.ReadFile(top + "/docs/reference.md")
+	written, err := os.ReadFile(top + "/docs/reference/commands.md")
 	if err != nil {
 		t.Fatal(err)
 	}
 	if diff := cmp.Diff(string(written), reference(cli.Tree(""))); diff != "" {
-		t.Errorf("docs/reference.md is stale; run make generate\n%s", diff)
+		t.Errorf("docs/reference/commands.md is stale; run make generate\n%s", diff)
 	}
 }
 

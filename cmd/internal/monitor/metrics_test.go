@@ -96,14 +96,14 @@ func TestMetricsParseWithHostileNames(t *testing.T) {
 	if got := len(families["keelson_source_readable"].GetMetric()); got != 1 {
 		t.Errorf("two records of one source and server gave %d series", got)
 	}
-	manual, err := os.ReadFile("../../../docs/status.md")
+	manual, err := os.ReadFile("../../../docs/reference/status.md")
 	if err != nil {
 		t.Fatal(err)
 	}
 	for name := range families {
 		promised := strings.HasPrefix(name, "keelson_") || released[name] != ""
 		if promised && !strings.Contains(string(manual), "`"+name+"`") {
-			t.Errorf("docs/status.md doesn't list %s", name)
+			t.Errorf("docs/reference/status.md doesn't list %s", name)
 		}
 	}
 }

@@ -107,9 +107,9 @@ func TestInClusterKeelsonManagesItsOwnChart(t *testing.T) {
 
 var fencedBlock = regexp.MustCompile("(?s)```(\\w+)\n(.*?)```")
 
-// installPageBlocks returns the code of one language under a heading of docs/install.md.
+// installPageBlocks returns the code of one language under a heading of docs/guides/install.md.
 func installPageBlocks(s *harness.Scene, heading, language string) (blocks []string) {
-	_, section, _ := strings.Cut(s.Read(harness.Root("docs/install.md")), "\n## "+heading+"\n")
+	_, section, _ := strings.Cut(s.Read(harness.Root("docs/guides/install.md")), "\n## "+heading+"\n")
 	section, _, _ = strings.Cut(section, "\n## ")
 	for _, block := range fencedBlock.FindAllStringSubmatch(section, -1) {
 		if block[1] == language {

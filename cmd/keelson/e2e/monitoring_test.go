@@ -102,7 +102,7 @@ func TestMonitoringTwoServers(t *testing.T) {
 		`keelson_ready{kind="file",name="manifests:b.yaml"} 1`, `keelson_notifications_total{result="sent"} 1`)
 	monitoringWait(s, firstAddress, "/metrics", `keelson_reconcile_duration_seconds_count{loop="files"} `,
 		`keelson_reconcile_errors_total{loop="charts"} 0`, `keelson_queue_depth{loop="charts"} 0`)
-	for _, file := range []string{"deploy/alerts/keelson.rules.yaml", "docs/status.md"} {
+	for _, file := range []string{"deploy/alerts/keelson.rules.yaml", "docs/reference/status.md"} {
 		text, err := os.ReadFile(harness.Root(file))
 		s.Must(err)
 		for _, name := range regexp.MustCompile(`keelson_\w+`).FindAllString(string(text), -1) {

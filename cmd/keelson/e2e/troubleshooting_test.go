@@ -15,7 +15,7 @@ import (
 	"keelson.io/keelson/cmd/internal/harness"
 )
 
-// trouble sets up one row of docs/troubleshooting.md.
+// trouble sets up one row of docs/guides/troubleshooting.md.
 type trouble struct {
 	// before runs ahead of Keelson's start, and after once it has started.
 	before, after func(*harness.Scene)
@@ -32,7 +32,7 @@ type troubleRow struct{ command, says string }
 
 func troubleRows(t *testing.T) map[string]troubleRow {
 	t.Helper()
-	page, err := os.ReadFile(harness.Root("docs/troubleshooting.md"))
+	page, err := os.ReadFile(harness.Root("docs/guides/troubleshooting.md"))
 	if err != nil {
 		t.Fatal(err)
 	}
