@@ -96,7 +96,7 @@ func reference(root *cobra.Command) string {
 
 	text += "\n## Settings\n\nEvery command accepts every setting. " +
 		"`--git-url` is also the variable `KEELSON_GIT_URL` and the key `git-url` of the " +
-		"[config file](install.md#configure). A TIME is written as `30s`, `5m` or `1h30m`, and a LIST with commas.\n"
+		"[config file](../guides/install.md#configure). A TIME is written as `30s`, `5m` or `1h30m`, and a LIST with commas.\n"
 	for _, group := range cli.SettingsOf(root) {
 		text += "\n### " + group.Title + "\n" + flagTable(group.Flags)
 	}
@@ -105,7 +105,7 @@ func reference(root *cobra.Command) string {
 	new(config.Source).Flags(keys)
 	text += "\n### Keys of a source\n\nAn item of the config file's `sources` takes " +
 		names(keys, func(flag string) string { return flag }) + ".\n"
-	text += "\n### Credentials\n\nA [credential](install.md#secrets) can stand in for a setting that names a file: " +
+	text += "\n### Credentials\n\nA [credential](../guides/install.md#secrets) can stand in for a setting that names a file: " +
 		names(root.PersistentFlags(), config.Credential) + ".\n"
 	return text + "\n" + marks
 }
