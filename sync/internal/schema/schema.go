@@ -138,6 +138,9 @@ func schemasOf(text []byte) map[string]*node {
 func (c *Checker) Check(kinds Kinds, w *object.Wanted) []Problem {
 	k, custom := kinds[w.APIVersion+"/"+w.Kind]
 	if !custom {
+		if problems := unservedVersion(kinds, w); problems != nil {
+			return problems
+		}
 		k.root = c.builtIn.ofKind(w.APIVersion, w.Kind)
 	}
 	if k.root == nil {
@@ -156,7 +159,7 @@ func (c *Checker) Check(kinds Kinds, w *object.Wanted) []Problem {
 // misspeltKind warns of a kind that an otherwise known API lacks. Another CRD may add to a custom one, so there it must look like a slip.
 func misspeltKind(kinds Kinds, w *object.Wanted) []Problem {
 	names := builtInKinds(w.APIVersion)
-	isBuiltIn := len(names) > 0
+	isBuiltIn := IsBuiltInGroup(w.Group) || w.Is(kube.CRDs)
 	for name := range kinds {
 		if kind, found := strings.CutPrefix(name, w.APIVersion+"/"); found {
 			names = append(names, kind)
