@@ -34,6 +34,17 @@ func TestAReportOfMuchTroubleStaysSmall(t *testing.T) {
 	}
 }
 
+func TestAReportOfLongCausesStaysSmall(t *testing.T) {
+	long := strings.Repeat("<", maxError)
+	r := report{Error: long, RejectedFor: long, lag: lag{Waiting: long}}
+	for range maxRuns {
+		r.Runs = append(r.Runs, run{Commit: strings.Repeat("a", 40), Since: noon, Until: noon})
+	}
+	if size := r.fitted().size(); size > maxReport {
+		t.Errorf("it has %d bytes", size)
+	}
+}
+
 func TestAnApprovalNamesOnlyWhatIsHeld(t *testing.T) {
 	for _, object := range []string{"Namespace/shop", "ClusterRole/system:a #b", "Secret/*/*", `Role/a/"b"\[c]`} {
 		var file struct {

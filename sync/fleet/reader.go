@@ -99,7 +99,7 @@ func (r *Reader) Cluster(ctx context.Context, name string) (*ClusterDetail, erro
 func (read *reading) newest() rollout {
 	target := rollout{unreached: map[string]bool{}}
 	ref := commonRef(read.reports)
-	if read.head != nil {
+	if read.head != nil && read.stale == nil {
 		target.commit = read.head.Hash
 	} else {
 		target.commit = newestCommit(read.reports, ref)

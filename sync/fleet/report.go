@@ -96,7 +96,7 @@ func (r report) fitted() report {
 		r.Detail = r.Detail.smaller()
 	}
 	if r.size() > maxReport {
-		r.Listed = nil
+		r.Listed, r.Waiting, r.RejectedFor = nil, "", ""
 	}
 	return r
 }

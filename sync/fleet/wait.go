@@ -95,7 +95,7 @@ func (r *Reader) look(ctx context.Context, commit *tracker, o WaitOptions) (_ *O
 	return outcome, ended, nil
 }
 
-// narrow keeps the clusters that the options ask about.
+// narrow keeps the clusters that the options ask about. It fails rather than leave out one that they may be about.
 func (read *reading) narrow(overview *Overview, o WaitOptions) (*Overview, error) {
 	rules := waveRules(read.reports, read.policy)
 	until, known := rules[o.UntilWave]
@@ -103,9 +103,20 @@ func (read *reading) narrow(overview *Overview, o WaitOptions) (*Overview, error
 		return nil, fmt.Errorf("no wave is known by the name %q; keelson fleet status lists the waves, and --git-url gives their order",
 			o.UntilWave)
 	}
-	overview.Clusters = slices.DeleteFunc(overview.Clusters, func(c ClusterProgress) bool {
-		return o.UntilWave != "" && rules[c.Wave].compare(until) > 0 || o.Selector != nil && !o.Selector.Matches(labels.Set(c.Labels))
-	})
+	kept := []ClusterProgress{}
+	for _, c := range overview.Clusters {
+		later := o.UntilWave != "" && rules[c.Wave].compare(until) > 0
+		unselected := o.Selector != nil && !o.Selector.Matches(labels.Set(c.Labels))
+		// An earlier version reports neither its wave's place nor the labels that keelson.yaml gives it.
+		certain := read.head != nil || later && rules[c.Wave].Number > 0 || unselected && read.reports[c.Cluster].Ref != ""
+		if !later && !unselected {
+			kept = append(kept, c)
+		} else if !certain {
+			return nil, fmt.Errorf("the status of %s does not tell whether to wait for it, as it lacks its labels and "+
+				"its wave's place; name the source with --git-url", c.Cluster)
+		}
+	}
+	overview.Clusters = kept
 	overview.countWaves(rules)
 	return overview, nil
 }

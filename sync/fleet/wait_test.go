@@ -11,6 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"keelson.io/keelson/deploy/gitserver"
+	"keelson.io/keelson/source/git"
+	"keelson.io/keelson/source/targets"
 	"keelson.io/keelson/source/tree"
 )
 
@@ -89,6 +91,26 @@ func TestWhenAWaitEnds(t *testing.T) {
 		if outcome, ended := conclude(&o, c.tolerate); ended != c.ended || outcome.Healthy != c.healthy {
 			t.Errorf("%+v: ended is %t, and the outcome %+v", c, ended, outcome)
 		}
+	}
+}
+
+func TestAWaitLeavesOutNoClusterOnAGuess(t *testing.T) {
+	read := &reading{policy: &targets.Config{}, now: noon, reports: map[string]report{
+		"current": {Ref: "main", Wave: "second", Rule: waveRule{Number: 2}, Listed: map[string]string{"region": "eu"}, Time: noon},
+		"earlier": {Wave: "first", Time: noon},
+	}}
+	for _, o := range []WaitOptions{{UntilWave: "second"}, {Selector: labels.SelectorFromSet(labels.Set{"region": "eu"})}} {
+		if _, err := read.narrow(read.overview(rollout{}), o); err == nil || !strings.Contains(err.Error(), "the status of earlier") {
+			t.Errorf("%+v: got %v", o, err)
+		}
+	}
+}
+
+func TestAStaleSourceDoesNotNameTheNewestCommit(t *testing.T) {
+	older, newer := strings.Repeat("a", 40), strings.Repeat("b", 40)
+	read := &reading{head: &git.Commit{Hash: older}, stale: errors.New("down"), reports: map[string]report{"lab": {Commit: newer}}}
+	if got := read.newest().commit; got != newer {
+		t.Errorf("got %s", got)
 	}
 }
 
