@@ -38,8 +38,9 @@ type Snapshot struct {
 	// KeptBack has, for each sound kustomization and for keelson.yaml, the sorted
 	// paths of the files that would be applied otherwise without it.
 	KeptBack map[string][]string
-	// Encrypted is as in File, for the files of variables.
+	// Encrypted and MACs are as in File, for the files of variables.
 	Encrypted map[string]string
+	MACs      []MAC
 }
 
 // Hides reports whether the file at path could exist without being listed.
@@ -89,6 +90,8 @@ type File struct {
 	// Encrypted is set where the file was read with no key. For each encrypted value of the
 	// file and its inputs, named as "FILE: dotted.key", it has a digest of the ciphertext.
 	Encrypted map[string]string
+	// MACs are those of the file and its inputs that could not be checked, for want of a key.
+	MACs []MAC
 	// Pins are those of a kustomization that was built.
 	Pins Pins
 	// Text is what could be read of a Broken file, and the HelmChartConfigs of one that is Building.

@@ -9,6 +9,14 @@ import (
 // EncryptedKind stands in for an object's kind where that is encrypted too.
 const EncryptedKind = "Encrypted"
 
+// MAC is what shows of a SOPS file's MAC with no key. Of two with the same Ciphertext
+// and different values, at most one is right.
+type MAC struct {
+	File, Ciphertext string
+	// Values is a digest of the values that the MAC covers, as they are written.
+	Values [sha256.Size]byte
+}
+
 var standIn = regexp.MustCompile(`encrypted[0-9a-f]{11}`)
 
 // StandIn gives the text that takes the place of an encrypted string when no key is used. It changes

@@ -132,6 +132,8 @@ func (v *View) Approved() []string { return slices.Clone(v.approved) }
 func (v *View) Digest() string { return v.digest }
 
 // Profile is the same for clusters whose views differ only in cluster.name.
+//
+// Deprecated: Use Selection and Values.
 func (v *View) Profile() string {
 	values := maps.Clone(v.values)
 	delete(values, "cluster.name")

@@ -142,3 +142,19 @@ func TestNoDecryptReadsTheClearParts(t *testing.T) {
 		t.Errorf("want a digest for each encrypted key, got %v", encrypted)
 	}
 }
+
+func TestNoDecryptKnowsWhatTheMACCovers(t *testing.T) {
+	sealed := newVault(t).encrypt("s.yaml", secret, "--encrypted-regex", "^stringData$")
+	macOf := func(text string) snapshot.MAC {
+		return newFixture(t, Options{NoDecrypt: true}, files{"s.yaml": text}).build().Files[0].MACs[0]
+	}
+	for _, c := range []struct {
+		from, to string
+		covered  bool
+	}{{"name: s", "name: t", true}, {"password:", "passphrase:", true}, {"name: s", "name: 's' # a comment", false}} {
+		was, now := macOf(sealed), macOf(strings.Replace(sealed, c.from, c.to, 1))
+		if was.Ciphertext == "" || now.Ciphertext != was.Ciphertext || (now.Values != was.Values) != c.covered {
+			t.Errorf("with %q: got %v, after %v", c.to, now, was)
+		}
+	}
+}

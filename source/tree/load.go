@@ -40,7 +40,8 @@ func (r *reader) conclude(name string, result manifest.Result) *outcome {
 	if !r.writing {
 		made.file = snapshot.File{
 			Path: name, Checksum: checksum(made.inputs, result),
-			State: result.State, Objects: result.Objects, Faults: result.Faults, Secrets: r.secrets.List(), Encrypted: r.secrets.Encrypted,
+			State: result.State, Objects: result.Objects, Faults: result.Faults,
+			Secrets: r.secrets.List(), Encrypted: r.secrets.Encrypted, MACs: r.secrets.MACs,
 		}
 	}
 	if made.file.State == snapshot.Broken {

@@ -219,6 +219,7 @@ func (p *pass) assemble(units []unit) *snapshot.Snapshot {
 		Approved:  p.view.Approved(),
 		KeptBack:  p.keptBack(units),
 		Encrypted: p.variables.Encrypted,
+		MACs:      p.variables.MACs,
 	}
 	built, values := builtInputs(units), valuesInputs(units)
 	for _, u := range units {

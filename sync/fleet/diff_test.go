@@ -87,6 +87,26 @@ func TestDiffHidesDecryptedValues(t *testing.T) {
 	}
 }
 
+func TestDiffHidesThePasswordOfAnAddress(t *testing.T) {
+	detail, err := masker{}.diff(nil, []byte(`{"repo":"https://me:hunter2@example.com"}`), false)
+	if err != nil || !strings.Contains(detail, "+repo: https://***@example.com") {
+		t.Errorf("got %q, %v", detail, err)
+	}
+}
+
+func TestDiffFindsAnEditWithoutSOPS(t *testing.T) {
+	with := func(ciphertext string, values byte) *snapshot.Snapshot {
+		macs := []snapshot.MAC{{File: "a.yaml", Ciphertext: ciphertext, Values: [32]byte{values}}}
+		return &snapshot.Snapshot{Files: []*snapshot.File{{MACs: macs}}}
+	}
+	if edits := macEdits(with("x", 1), with("x", 2)); len(edits) != 1 || edits[0].Action != Broken || edits[0].Path != "a.yaml" {
+		t.Errorf("other values under the same MAC gave %v", edits)
+	}
+	if edits := append(macEdits(with("x", 1), with("x", 1)), macEdits(with("x", 1), with("y", 2))...); len(edits) > 0 {
+		t.Errorf("no edit, and one with sops, gave %v", edits)
+	}
+}
+
 func TestDiffFollowsAnObjectWhoseNameIsEncrypted(t *testing.T) {
 	with := func(ciphertexts ...string) *outcome {
 		file := &snapshot.File{Path: "a.yaml"}
@@ -121,6 +141,11 @@ func TestDiffJudgesEachCluster(t *testing.T) {
 		many = append(many, marked("ConfigMap", string(name)+"x", ""))
 		manyHeld = append(manyHeld, fmt.Sprintf("Removed x.yaml ConfigMap/%cx [a b] held", name))
 	}
+	helmChart := func(more string) string {
+		return "{apiVersion: helm.cattle.io/v1, kind: HelmChart, metadata: {name: web, namespace: shop}, " +
+			"spec: {chart: 'oci://127.0.0.1:1/web', valuesSecrets: [{name: values, keys: [a]" + more + "}]}}"
+	}
+	values := manifestOf("Secret", "values", "a: e30=")
 	claim := marked("PersistentVolumeClaim", "data", "")
 	for situation, c := range map[string]struct{ before, after, want []string }{
 		"a new cluster lacks a variable": {nil, []string{"keelson.yaml", listed + "- {name: c}\n"},
@@ -145,6 +170,10 @@ func TestDiffJudgesEachCluster(t *testing.T) {
 		"marked objects go": {[]string{"x.yaml", marked("Namespace", "free", "keelson.io/allow-delete: 'true'") + "---\n" +
 			marked("Namespace", "stays", "keelson.io/prune: 'false'")}, []string{"x.yaml", ""},
 			[]string{"Removed x.yaml Namespace/free [a b]", "Removed x.yaml Namespace/stays [a b] kept"}},
+		"a chart loses its values": {[]string{"x.yaml", values, "web.yaml", helmChart("")}, []string{"x.yaml", ""},
+			[]string{"Broken web.yaml [a b]", "Unrendered web.yaml HelmChart/shop/web [a b]", "Removed x.yaml Secret/shop/values [a b]"}},
+		"a chart loses optional values": {[]string{"x.yaml", values, "web.yaml", helmChart(", ignoreUpdates: true")}, []string{"x.yaml", ""},
+			[]string{"Unrendered web.yaml HelmChart/shop/web [a b]", "Removed x.yaml Secret/shop/values [a b]"}},
 		"a target is lost": {nil, []string{"keelson.yaml", strings.Replace(listed, "clusters: b}", "clusters: z}", 1)},
 			[]string{"Untargeted b.yaml ConfigMap/shop/own [b] held"}},
 		"most of the source goes": {[]string{"x.yaml", strings.Join(many, "---\n")}, []string{"x.yaml", ""}, manyHeld},

@@ -155,7 +155,7 @@ func (t transition) edits(ctx context.Context, from, to *side, known description
 	if t.listing == Listed || t.after == to.refused && from.hash != to.hash {
 		before.Findings = nil
 	}
-	edits := faultEdits(before, after)
+	edits := append(faultEdits(before, after), macEdits(t.before, t.after)...)
 	if t.after == to.refused {
 		return edits, nil
 	}

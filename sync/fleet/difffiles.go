@@ -83,6 +83,31 @@ func faultEdits(before, after *outcome) (edits []Edit) {
 	return edits
 }
 
+// macEdits finds, with no key, the SOPS files whose values have changed under the same MAC.
+func macEdits(before, after *snapshot.Snapshot) (edits []Edit) {
+	known := map[string][]snapshot.MAC{}
+	for _, mac := range macsOf(before) {
+		known[mac.Ciphertext] = append(known[mac.Ciphertext], mac)
+	}
+	for _, mac := range macsOf(after) {
+		old := known[mac.Ciphertext]
+		if len(old) > 0 && !slices.ContainsFunc(old, func(was snapshot.MAC) bool { return was.Values == mac.Values }) {
+			fault := snapshot.Fault{File: mac.File, Cause: "its values have changed and its SOPS MAC has not, so it was edited without sops",
+				Hint: "edit it only with sops or, if this undoes such an edit, also run sops rotate on it"}
+			edits = append(edits, Edit{Action: Broken, Path: mac.File, Detail: fault.Error()})
+		}
+	}
+	return edits
+}
+
+func macsOf(s *snapshot.Snapshot) []snapshot.MAC {
+	macs := slices.Clone(s.MACs)
+	for _, file := range s.Files {
+		macs = append(macs, file.MACs...)
+	}
+	return macs
+}
+
 // encryptedEdits compares ciphertexts, with an edit for each encrypted file.
 func encryptedEdits(before, after *snapshot.Snapshot) (edits []Edit) {
 	old, next := encryptedKeys(before), encryptedKeys(after)

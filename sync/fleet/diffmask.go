@@ -59,8 +59,8 @@ func (m masker) diff(before, after []byte, isSecret bool) (string, error) {
 		}
 		texts[i] = string(text)
 	}
-	// A template may have made a key of a secret.
-	return m.secrets.Secrets(udiff.Unified("before", "after", texts[0], texts[1])), nil
+	// A template may have made a key of a secret, and an address may hold a password.
+	return m.secrets.Value(udiff.Unified("before", "after", texts[0], texts[1])), nil
 }
 
 // mask gives a value with its secrets hidden, marking those that differ from was.

@@ -16,6 +16,7 @@ import (
 	"keelson.io/keelson/source/snapshot"
 	"keelson.io/keelson/sync/api"
 	"keelson.io/keelson/sync/internal/files"
+	"keelson.io/keelson/sync/internal/inputs"
 )
 
 // objectDiff compares what a cluster gets from two commits.
@@ -51,7 +52,7 @@ func objectEdits(before, after *outcome, known descriptions) ([]Edit, error) {
 			touched[kube.Key{Namespace: id.Namespace}] = true
 		}
 	}
-	return append(edits, d.unrendered(touched)...), nil
+	return slices.Concat(edits, d.lostValues(), d.unrendered(touched)), nil
 }
 
 // classify says what becomes of an object, of which one version may be nil.
@@ -158,11 +159,33 @@ func (d *objectDiff) holdOfFile(state snapshot.State) string {
 	return d.holds[state]
 }
 
+// lostValues names the HelmCharts that still need a values Secret which the commit deletes.
+// One commit alone can't tell that from a Secret that gets to the cluster some other way.
+func (d *objectDiff) lostValues() (edits []Edit) {
+	for _, now := range d.after.Charts {
+		for _, secret := range now.Lacking {
+			id := identity{Ref: inputs.RefOf(kube.Secrets, kube.Key{Namespace: now.HelmChart.Namespace, Name: secret.Name})}
+			was := d.old.objects[id]
+			if secret.IgnoreUpdates || was == nil || d.next.objects[id] != nil || d.stays(was) || d.removal(was).Kept != "" {
+				continue
+			}
+			fault := snapshot.Fault{
+				File:  now.File,
+				Cause: fmt.Sprintf("HelmChart %s takes values from Secret %s, which this change deletes", now.HelmChart, secret.Name),
+				Hint:  `take it out of valuesSecrets, or first mark it keelson.io/prune: "false" if something else is to keep it`,
+			}
+			edits = append(edits, Edit{Action: Broken, Path: now.File, Detail: fault.Error()})
+		}
+	}
+	return edits
+}
+
 // unrendered names the charts that may have changed and that can't be compared.
 func (d *objectDiff) unrendered(touched map[kube.Key]bool) (edits []Edit) {
 	for _, now := range d.after.Charts {
 		was := d.old.charts[now.HelmChart]
-		if !touched[now.HelmChart] && !touched[kube.Key{Namespace: now.HelmChart.Namespace}] && was != nil && was.Chart == now.Chart {
+		same := was != nil && was.Chart == now.Chart && (was.Err == nil) == (now.Err == nil)
+		if same && !touched[now.HelmChart] && !touched[kube.Key{Namespace: now.HelmChart.Namespace}] {
 			continue
 		}
 		edit := Edit{Action: Unrendered, Path: now.File, Object: "HelmChart/" + now.HelmChart.String()}

@@ -29,10 +29,10 @@ var (
 // chartFaults words what is wrong with a HelmChart's chart and values. A failure comes last.
 func (s *survey) chartFaults(ctx context.Context, chart *stated, e expansion) []snapshot.Fault {
 	var faults []snapshot.Fault
-	for _, name := range e.Lacking {
+	for _, secret := range e.Lacking {
 		fault := snapshot.Fault{
 			Warning: true,
-			Cause:   "the values Secret " + name + " is not in the source, so the chart is rendered without it",
+			Cause:   "the values Secret " + secret.Name + " is not in the source, so the chart is rendered without it",
 			Hint:    "add it, unless it gets to the cluster some other way",
 		}
 		faults = append(faults, s.at(chart, fault, "spec", "valuesSecrets"))

@@ -52,8 +52,8 @@ func (o *Offline) Bundle(ctx context.Context, cluster *kube.Client) (Bundle, err
 			cause := "its images are not listed, as it doesn't render: " + result.err.Error()
 			b.Findings = append(b.Findings, s.at(o, snapshot.Fault{Cause: cause, Hint: result.apiHint()}))
 		}
-		for _, name := range result.Lacking {
-			b.Findings = append(b.Findings, s.at(o, snapshot.Fault{Warning: true, Cause: "Secret " + name + " is not in the source",
+		for _, secret := range result.Lacking {
+			b.Findings = append(b.Findings, s.at(o, snapshot.Fault{Warning: true, Cause: "Secret " + secret.Name + " is not in the source",
 				Hint: "if its values change an image, add that to the list"}, "spec", "valuesSecrets"))
 		}
 	}

@@ -45,6 +45,8 @@ type RenderedChart struct {
 	Objects []object.Wanted
 	// Secrets are the values that came from Secrets. Err may hold some.
 	Secrets []string
+	// Lacking has the values Secrets that it was rendered without.
+	Lacking []api.ValuesSecret
 	Err     error
 }
 
@@ -85,7 +87,8 @@ func (s *survey) evaluate(ctx context.Context) Evaluation {
 			continue
 		}
 		charts = append(charts, RenderedChart{
-			HelmChart: o.Key(), File: s.name(o.source, o.file.Path), Chart: e.Chart, Objects: e.Objects, Secrets: e.Secrets, Err: e.err,
+			HelmChart: o.Key(), File: s.name(o.source, o.file.Path), Chart: e.Chart, Objects: e.Objects,
+			Secrets: e.Secrets, Lacking: e.Lacking, Err: e.err,
 		})
 		if errors.Is(e.err, inputs.ErrNotCached) {
 			verdict.Unchecked = append(verdict.Unchecked, o.Key().String())

@@ -11,7 +11,6 @@ import (
 	"keelson.io/keelson/cmd/internal/config"
 	"keelson.io/keelson/cmd/internal/screen"
 	"keelson.io/keelson/source/chart"
-	"keelson.io/keelson/source/chart/render"
 	"keelson.io/keelson/sync/fleet"
 	"keelson.io/keelson/sync/preview"
 )
@@ -56,7 +55,7 @@ func (d *fleetDiff) run(ctx context.Context, source config.Source, commits []str
 		return err
 	}
 	defer func() { _ = repo.Close() }() // It only removes a cache.
-	d.offline.Fetch, d.offline.Pool, d.offline.TrustedNamespaces = !d.noFetch, render.Options{Timeout: a.RenderTimeout}, a.trustedNamespaces()
+	d.offline.Fetch, d.offline.Pool, d.offline.TrustedNamespaces = !d.noFetch, a.renderOptions(), a.trustedNamespaces()
 	options := fleet.DiffOptions{Offline: d.offline, NewStore: func() *chart.Store { return a.newStore(nil) }}
 	commits = append(commits, cmp.Or(source.Git.Ref, "HEAD"))
 	changes, err := fleet.DiffWith(ctx, repo, commits[0], commits[1], options)

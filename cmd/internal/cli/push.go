@@ -89,8 +89,8 @@ func (a *app) detectPush(ctx context.Context, client *kube.Client) (*push, error
 	if held := holdingCommits(ctx, top, followed); len(held) == 1 {
 		return &push{top: top, source: held[0]}, nil
 	}
-	a.remark("the cluster follows git, and this shows a sync of a directory beside that; to see what a push would do, run keelson diff " +
-		a.ManifestsDir)
+	a.remark("the cluster follows git, and this shows a sync of a directory beside that; " +
+		"to see what a push would do, give the directory as the argument, not as --manifests-dir")
 	return nil, nil
 }
 

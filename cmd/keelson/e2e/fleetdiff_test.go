@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 
@@ -96,4 +97,15 @@ func TestFleetDiffNeedsNoKeyNorBranch(t *testing.T) {
 	s.Keelson("fleet", "diff", first[:7], "--no-decrypt").WantExit(1).
 		WantOutput("Encrypted secret.yaml on a\n    changed stringData.password\nChanged Secret/$NS/db").WantNoOutput("stringData.user", "ENC[")
 	s.Keelson("fleet", "diff", "HEAD~9").WantExit(2).WantOutput("if the clone is shallow")
+
+	t.Log("an edit of a clear value breaks the MAC")
+	sealed, err := os.ReadFile(work + "/secret.yaml")
+	if err == nil {
+		err = os.WriteFile(work+"/secret.yaml", []byte(strings.Replace(string(sealed), "name: db", "name: renamed", 1)), 0o600)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	s.git("commit", "-qam", "edit by hand")
+	s.Keelson("fleet", "diff", "HEAD~1", "--no-decrypt").WantExit(2).WantOutput("Broken secret.yaml on a", "edited without sops")
 }

@@ -9,13 +9,15 @@ import (
 
 	"keelson.io/keelson/source/internal/document"
 	"keelson.io/keelson/source/internal/redact"
+	"keelson.io/keelson/source/snapshot"
 )
 
 // Secrets collects decrypted values. The zero value is ready to use.
 type Secrets struct {
 	exact, masked map[string]bool
-	// Encrypted is as in snapshot.File.
+	// Encrypted and MACs are as in snapshot.File.
 	Encrypted map[string]string
+	MACs      []snapshot.MAC
 }
 
 func (s *Secrets) noteEncrypted(label, digest string) {

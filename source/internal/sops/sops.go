@@ -106,13 +106,18 @@ func newDecrypter(key []byte, metadata *document.Value, secrets *Secrets) (*decr
 		return nil, err
 	}
 	d := &decrypter{aead: aead, mac: sha512.New(), secrets: secrets}
-	if only := metadata.Get("mac_only_encrypted"); only != nil && only.Text == "true" {
+	if coversOnlyEncrypted(metadata) {
 		// SOPS seeds this kind of MAC so that it can't pass for the other.
 		seed := sha256.Sum256([]byte("sops"))
 		d.onlyEncrypted = true
 		d.mac.Write(seed[:])
 	}
 	return d, nil
+}
+
+func coversOnlyEncrypted(metadata *document.Value) bool {
+	only := metadata.Get("mac_only_encrypted")
+	return only != nil && only.Text == "true"
 }
 
 // value decrypts v, whose keys from the root make up path, as "a:b:". A

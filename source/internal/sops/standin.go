@@ -2,6 +2,7 @@ package sops
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"encoding/base64"
 	"fmt"
 	"regexp"
@@ -37,6 +38,7 @@ func withStandIns(name string, roots []*document.Value, metadata *document.Value
 	}
 	r := replacer{secrets: secrets, mustEncrypt: encryptionRule(metadata)}
 	plain := make([]*document.Value, len(roots))
+	var covered []byte
 	for i, root := range roots {
 		body, label := *root, name+": "
 		if root.Kind == document.Map {
@@ -45,13 +47,34 @@ func withStandIns(name string, roots []*document.Value, metadata *document.Value
 		if len(roots) > 1 {
 			label = fmt.Sprintf("%s (document %d): ", name, i+1)
 		}
+		covered = appendCovered(covered, body, "", coversOnlyEncrypted(metadata))
 		value := r.value(body, nil, label, "")
 		plain[i] = new(value.Merged())
 	}
 	if r.fault != nil {
 		return nil, r.fault
 	}
+	secrets.MACs = append(secrets.MACs, snapshot.MAC{File: name, Ciphertext: metadata.Get("mac").Str(), Values: sha256.Sum256(covered)})
 	return plain, nil
+}
+
+// appendCovered adds what the MAC covers of v. An encrypted value has its path with it, as it decrypts only there.
+func appendCovered(covered []byte, v document.Value, path string, onlyEncrypted bool) []byte {
+	switch encrypted := envelope.MatchString(v.Str()); {
+	case v.Kind == document.Map:
+		for _, child := range v.Children {
+			covered = appendCovered(covered, child.Value, path+child.Key+":", onlyEncrypted)
+		}
+	case v.Kind == document.List:
+		for _, child := range v.Children {
+			covered = appendCovered(covered, child.Value, path, onlyEncrypted)
+		}
+	case encrypted && !strings.HasSuffix(v.Text, ",type:comment]"):
+		covered = append(covered, path+v.Text...)
+	case !encrypted && !onlyEncrypted:
+		covered = append(covered, macForm(v)...)
+	}
+	return covered
 }
 
 // encryptionRule reads which values a file has encrypted. It claims none where comments have a say in that.

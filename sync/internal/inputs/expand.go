@@ -45,8 +45,8 @@ type Expansion struct {
 	Warnings []string
 	// Secrets are the values and the password that came from Secrets.
 	Secrets []string
-	// Lacking names the values Secrets that the source doesn't have.
-	Lacking []string
+	// Lacking has the values Secrets that the source doesn't have.
+	Lacking []api.ValuesSecret
 	// Hidden says that values were left out, as they were encrypted as one text and no key was used.
 	Hidden bool
 	// MissingAPIs are those that the templates asked about in vain, sorted.
@@ -99,7 +99,7 @@ func (e *Expander) Expand(ctx context.Context, ref object.Ref) (Expansion, error
 }
 
 // specOf returns the HelmChart and its configs, less the values Secrets that the source lacks.
-func (e *Expander) specOf(ref object.Ref) (spec Spec, lacking []string) {
+func (e *Expander) specOf(ref object.Ref) (spec Spec, lacking []api.ValuesSecret) {
 	var configs []*api.HelmChartConfig
 	for other, o := range e.Objects {
 		if other.Is(api.HelmChartConfigs) && api.ChartOf(other.Key(), o.Annotations) == ref.Key() {
@@ -110,7 +110,7 @@ func (e *Expander) specOf(ref object.Ref) (spec Spec, lacking []string) {
 	isAbsent := func(secret api.ValuesSecret) bool {
 		absent := e.Objects[RefOf(kube.Secrets, spec.keyOf(secret.Name))] == nil
 		if absent && spec.uses(secret) {
-			lacking = append(lacking, secret.Name)
+			lacking = append(lacking, secret)
 		}
 		return absent
 	}
