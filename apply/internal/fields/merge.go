@@ -109,6 +109,10 @@ func (m *merging) object(p place, live, wanted map[string]any) map[string]any {
 			continue
 		}
 		field := p.field(name, value)
+		if isStated && isFormerAlternative(field, value, live, wanted) {
+			m.BeyondApply = true
+			continue
+		}
 		if rest, stays := m.unstated(field, value); stays {
 			merged[name] = rest
 		}
@@ -121,6 +125,14 @@ func (m *merging) object(p place, live, wanted map[string]any) map[string]any {
 		m.alignPolicyTypes(p, merged, live, wanted)
 	}
 	return merged
+}
+
+// isFormerAlternative is true of the settings of a one-of whose type changes, unless somebody else set them.
+// A null removes those, where an apply would leave their defaults behind.
+func isFormerAlternative(p place, value any, live, wanted map[string]any) bool {
+	_, isMap := value.(map[string]any)
+	next, isTyped := wanted["type"].(string)
+	return isMap && isTyped && live["type"] != next && len(p.others) == 0
 }
 
 // alignAccount keeps the server from undoing an edit of a pod's account. The server holds

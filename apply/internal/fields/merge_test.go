@@ -66,6 +66,10 @@ func TestMerge(t *testing.T) {
 			live: `{"a":1,"b":3}`, previous: `{"a":1,"b":2}`, wanted: `{}`, want: `{"b":3}`, beyondApply: true},
 		"a null says nothing in an apply": {live: `{"a":1}`, wanted: `{"a":null}`, want: `{"a":1}`},
 		"a null deletes in a patch":       {live: `{"a":1}`, wanted: `{"a":null}`, want: `{}`, nullDeletes: true},
+		"a null removes the settings of a former type": {
+			live: `{"type":"A","a":{"n":1}}`, wanted: `{"type":"B","a":null}`, want: `{"type":"B"}`, beyondApply: true},
+		"a null leaves the settings of the same type": {
+			live: `{"type":"A","a":{"n":1}}`, wanted: `{"type":"A","a":null}`, want: `{"type":"A","a":{"n":1}}`},
 		"default policy types go with the egress rules": {
 			managers: map[string]string{"us!": `{"f:egress":{}}`},
 			live:     `{"egress":[{}],"policyTypes":["Egress"]}`, wanted: `{}`, want: `{}`, beyondApply: true},

@@ -45,6 +45,8 @@ type sequence struct {
 	manifests []manifest
 	// twinStrayed is set once the tool has refused a step, or got one wrong.
 	twinStrayed bool
+	// failed is set once a fault has been reported, which the later steps would only repeat.
+	failed bool
 }
 
 // TestDifference has Keelson carry out random edits, and kubectl or Helm the same edits on a twin of each
@@ -155,7 +157,7 @@ func (o differenceOracle) check(cohorts []*cohort, step int) {
 	}
 	for _, c := range cohorts {
 		for _, q := range c.sequences {
-			if step == 0 && !c.keelsonFirst {
+			if q.failed || step == 0 && !c.keelsonFirst {
 				continue
 			}
 			ours, twin := live[q.name], live[q.name+"-twin"]
@@ -165,13 +167,11 @@ func (o differenceOracle) check(cohorts []*cohort, step int) {
 			if !q.twinStrayed {
 				faults = append(faults, differences(ours, twin, fresh)...)
 			}
-			if len(faults) > 0 {
+			q.failed = len(faults) > 0
+			if q.failed {
 				o.t.Errorf("%s of %s, step %d:\n  %s\nmanifests: %s", q.name, c.name, step, strings.Join(faults, "\n  "), toJSON(q.manifests[:step+1]))
 			}
 		}
-	}
-	if o.t.Failed() {
-		o.t.FailNow()
 	}
 }
 
