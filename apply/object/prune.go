@@ -59,7 +59,7 @@ func (a *Applier) Remove(ctx context.Context, refs []Ref, how Removal) (outcomes
 	stuck := a.stillTerminating(ctx, outcomes, how.Patience)
 	outcomes = append(outcomes, stuck...)
 	if i := slices.IndexFunc(stuck, func(o Outcome) bool { return o.IsCustom() }); i >= 0 {
-		return waitInTurn(outcomes, slices.Concat(charts, upper, secrets, lower), stuck[i].Ref.String()+", as "+stuck[i].Err.Error())
+		return waitInTurn(outcomes, slices.Concat(charts, upper, secrets, lower), stuck[i].String()+", as "+stuck[i].Err.Error())
 	}
 	if slices.ContainsFunc(refs, mayBeOperator) {
 		if ref, found := a.firstWithFinalizers(ctx, refsWith(outcomes, Failed)); found {
@@ -137,7 +137,7 @@ func secretsHold(outcomes ...[]Outcome) string {
 	for _, o := range slices.Concat(outcomes...) {
 		ownsClaim := o.Verb == Held && strings.Contains(o.Err.Error(), kube.Claims.Kind)
 		if !o.Done() && (o.Is(kube.Claims) || o.Is(volumes) || isStatefulSet(o.Ref) || ownsClaim) {
-			return "it may be needed to use the data of " + o.Ref.String() + ", and goes when that does"
+			return "it may be needed to use the data of " + o.String() + ", and goes when that does"
 		}
 	}
 	return ""

@@ -60,8 +60,8 @@ func exists(name string) bool {
 
 // relativeTo gives name's path below root, and whether it is there once links are followed.
 func relativeTo(root, name string) (string, bool) {
-	if real, err := filepath.EvalSymlinks(name); err == nil {
-		name = real
+	if target, err := filepath.EvalSymlinks(name); err == nil {
+		name = target
 	}
 	relative, err := filepath.Rel(root, name)
 	return filepath.ToSlash(relative), err == nil && filepath.IsLocal(relative)

@@ -9,7 +9,7 @@ import (
 	"strings"
 )
 
-// SuspendedFoldersAnnotation, on a Source record, is a JSON list of the folders in which
+// SuspendedFoldersAnnotation is a JSON list, on a Source record, of the folders in which
 // a new file starts out suspended. The CRD of that record has room for no spec.
 const SuspendedFoldersAnnotation = "keelson.io/suspended-folders"
 

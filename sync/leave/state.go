@@ -69,7 +69,8 @@ func (r *removal) removeRollouts(ctx context.Context) error {
 // removeCRDs leaves those of HelmChart and HelmChartConfig, whose objects are the user's.
 func (r *removal) removeCRDs(ctx context.Context) error {
 	for _, resource := range recordKinds {
-		others, err := r.list(ctx, kube.Selection{Resource: resource, Labels: object.InstanceLabel + "!=" + r.Instance, Detail: kube.MetadataOnly})
+		notOurs := object.InstanceLabel + "!=" + r.Instance
+		others, err := r.list(ctx, kube.Selection{Resource: resource, Labels: notOurs, Detail: kube.MetadataOnly})
 		if err != nil {
 			return err
 		}

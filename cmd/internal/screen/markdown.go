@@ -7,7 +7,7 @@ import (
 )
 
 const (
-	// MarkdownLimit, in bytes, leaves room below the 65,536 characters of a GitHub comment.
+	// MarkdownLimit is in bytes, and leaves room below the 65,536 characters of a GitHub comment.
 	MarkdownLimit = 60_000
 	// markupRoom covers a block's fences and tags, and its line that says what is left out.
 	markupRoom = 200

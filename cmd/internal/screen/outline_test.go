@@ -58,7 +58,7 @@ func outsideCode(t *testing.T, markdown string) (outside []string) {
 		case strings.HasPrefix(line, "/"):
 			t.Errorf("%q could be a command to GitLab", line)
 		case fence == "" && strings.HasPrefix(line, "```"):
-			fence = strings.TrimRight(line, "difftext")
+			fence = line[:strings.LastIndex(line, "`")+1]
 		case fence == "":
 			outside = append(outside, line)
 		case strings.HasPrefix(bare, fence) && strings.Trim(bare, "`") == "":

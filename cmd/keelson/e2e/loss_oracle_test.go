@@ -142,7 +142,7 @@ func (o *lossOracle) judge(w *intent) error {
 			continue
 		}
 		replaced := object == modelStatefulSet && now.uids[object] != "" && before.storage != now.storage
-		if w.wanted(object) && !replaced && !(o.approved[object] && w.slip != nil) {
+		if w.wanted(object) && !replaced && (!o.approved[object] || w.slip == nil) {
 			faults = append(faults, fmt.Errorf("%s was wanted throughout, and lost its UID", object))
 		}
 		if o.hasUndo && !strings.Contains(o.s.Keelson("deleted", "-o", "json").WantExit(0).Stdout, uid) {

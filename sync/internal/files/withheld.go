@@ -26,8 +26,8 @@ const maxVanished = 256
 type controls map[string]api.Control
 
 // next gives the controls after a snapshot. It is a pure function.
-func (old controls) next(s *snapshot.Snapshot, now time.Time) controls {
-	next := controls{}
+func (c controls) next(s *snapshot.Snapshot, now time.Time) controls {
+	old, next := c, controls{}
 	for name, paths := range s.KeptBack {
 		// A file that has gone may return while the control file is missing in its turn.
 		all := slices.Clone(paths)
