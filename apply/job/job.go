@@ -30,11 +30,6 @@ const (
 	stopTimeout = 2 * time.Minute
 )
 
-var (
-	accounts = kube.Resource{Version: "v1", Kind: "ServiceAccount", Plural: "serviceaccounts", Namespaced: true}
-	bindings = kube.Resource{Group: "rbac.authorization.k8s.io", Version: "v1", Kind: "ClusterRoleBinding", Plural: "clusterrolebindings"}
-)
-
 // ErrNamespaceEnding means that no Job can be made, as its namespace is being deleted.
 var ErrNamespaceEnding = errors.New("the namespace is being deleted, so no Job can run in it")
 
@@ -126,7 +121,7 @@ func (r Runner) Run(ctx context.Context, spec Spec) (Exit, error) {
 
 func (r Runner) start(ctx context.Context, spec Spec) (*kube.Object, error) {
 	if spec.Account != "" {
-		account, err := r.Client.Get(ctx, accounts, r.Chart.Namespace, spec.Account, kube.MetadataOnly)
+		account, err := r.Client.Get(ctx, kube.ServiceAccounts, r.Chart.Namespace, spec.Account, kube.MetadataOnly)
 		if err != nil {
 			return nil, err
 		}
@@ -233,18 +228,18 @@ func (r Runner) Revoke(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	binding, err := r.Client.Get(ctx, bindings, "", r.bindingName(), kube.MetadataOnly)
+	binding, err := r.Client.Get(ctx, kube.ClusterRoleBindings, "", r.bindingName(), kube.MetadataOnly)
 	if err != nil || order == nil && binding == nil {
 		return err
 	}
-	account, err := r.Client.Get(ctx, accounts, r.Chart.Namespace, r.ownName(), kube.MetadataOnly)
+	account, err := r.Client.Get(ctx, kube.ServiceAccounts, r.Chart.Namespace, r.ownName(), kube.MetadataOnly)
 	if err != nil {
 		return err
 	}
 	for _, held := range []struct {
 		resource kube.Resource
 		*kube.Object
-	}{{bindings, binding}, {accounts, account}, {kube.Secrets, order}} {
+	}{{kube.ClusterRoleBindings, binding}, {kube.ServiceAccounts, account}, {kube.Secrets, order}} {
 		if held.Object == nil || held.Labels[chartLabel] != r.Chart.Name {
 			continue
 		}

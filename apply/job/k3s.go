@@ -29,7 +29,7 @@ func (r Runner) ClearK3s(ctx context.Context, dryRun bool) ([]object.Ref, error)
 		name     string
 	}{
 		{kube.Jobs, "helm-install-" + name}, {kube.Jobs, "helm-delete-" + name},
-		{bindings, "helm-" + namespace + "-" + name}, {accounts, "helm-" + name},
+		{kube.ClusterRoleBindings, "helm-" + namespace + "-" + name}, {kube.ServiceAccounts, "helm-" + name},
 		{kube.Secrets, "chart-values-" + name}, {kube.ConfigMaps, "chart-values-" + name}, {kube.ConfigMaps, "chart-content-" + name},
 	} {
 		o, err := r.Client.Get(ctx, left.resource, namespace, left.name, kube.MetadataOnly)

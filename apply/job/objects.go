@@ -48,8 +48,9 @@ func (r Runner) parts(spec Spec) ([]part, error) {
 	secret := corev1.Secret{ObjectMeta: meta(r.ownName()), Immutable: new(true), Data: map[string][]byte{orderFile: order.Bytes()}}
 	parts := []part{{kube.Secrets, secret}}
 	if spec.Account == "" {
-		parts = append(parts, part{accounts, corev1.ServiceAccount{ObjectMeta: meta(r.ownName()), AutomountServiceAccountToken: new(false)}},
-			part{bindings, rbacv1.ClusterRoleBinding{ObjectMeta: meta(r.bindingName()),
+		parts = append(parts,
+			part{kube.ServiceAccounts, corev1.ServiceAccount{ObjectMeta: meta(r.ownName()), AutomountServiceAccountToken: new(false)}},
+			part{kube.ClusterRoleBindings, rbacv1.ClusterRoleBinding{ObjectMeta: meta(r.bindingName()),
 				RoleRef:  rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: "cluster-admin"},
 				Subjects: []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: r.Chart.Namespace, Name: r.ownName()}}}})
 	}

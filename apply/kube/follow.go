@@ -35,7 +35,7 @@ func (k *Mapper) answered() {
 
 // Follow keeps the cache current by watching CRDs and APIServices, until ctx ends.
 func (k *Mapper) Follow(ctx context.Context) {
-	for _, r := range []Resource{CRDs, apiRegistration} {
+	for _, r := range []Resource{CRDs, APIServices} {
 		NewCache(ctx, k.client, Selection{Resource: r, Detail: MetadataOnly},
 			func(*Object) (struct{}, bool) { return struct{}{}, true },
 			func(c Change[struct{}]) {

@@ -35,7 +35,12 @@ var (
 	Leases     = Resource{Group: "coordination.k8s.io", Version: "v1", Kind: "Lease", Plural: "leases", Namespaced: true}
 	CRDs       = Resource{Group: "apiextensions.k8s.io", Version: "v1", Kind: "CustomResourceDefinition",
 		Plural: "customresourcedefinitions"}
-	apiRegistration = Resource{Group: "apiregistration.k8s.io", Version: "v1", Kind: "APIService", Plural: "apiservices"}
+
+	APIServices         = Resource{Group: "apiregistration.k8s.io", Version: "v1", Kind: "APIService", Plural: "apiservices"}
+	PersistentVolumes   = Resource{Version: "v1", Kind: "PersistentVolume", Plural: "persistentvolumes"}
+	ServiceAccounts     = Resource{Version: "v1", Kind: "ServiceAccount", Plural: "serviceaccounts", Namespaced: true}
+	ClusterRoleBindings = Resource{Group: "rbac.authorization.k8s.io", Version: "v1", Kind: "ClusterRoleBinding",
+		Plural: "clusterrolebindings"}
 )
 
 // APIVersion is "group/version", or the version alone for the core group.

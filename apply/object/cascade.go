@@ -11,8 +11,6 @@ import (
 	"keelson.io/keelson/apply/kube"
 )
 
-var volumes = kube.Resource{Version: "v1", Kind: "PersistentVolume", Plural: "persistentvolumes"}
-
 // unknownOwner stands for whatever owns a resource that can't be read, as its conversion webhook fails.
 const unknownOwner types.UID = "unknown"
 
@@ -32,7 +30,7 @@ func (c *cascades) reach(ctx context.Context, client *kube.Client, namespace str
 	}
 	guarded := []kube.Resource{kube.Claims, kube.Services}
 	if namespace == "" {
-		guarded = append(guarded, volumes, kube.Namespaces, kube.CRDs)
+		guarded = append(guarded, kube.PersistentVolumes, kube.Namespaces, kube.CRDs)
 	}
 	owners := map[types.UID][]casualty{}
 	for _, r := range guarded {

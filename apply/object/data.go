@@ -31,7 +31,7 @@ func firstOrdinal(spec *appsv1.StatefulSetSpec) int32 {
 // An object that can't be decoded is assumed to hold data.
 func dataLoss(ref Ref, live *kube.Object) string {
 	switch {
-	case ref.Is(kube.Claims), ref.Is(volumes):
+	case ref.Is(kube.Claims), ref.Is(kube.PersistentVolumes):
 		return "deleting it can destroy the volume's data"
 	case ref.Is(kube.Namespaces):
 		return "deleting it deletes everything in it"

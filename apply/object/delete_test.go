@@ -49,7 +49,7 @@ func TestDataLoss(t *testing.T) {
 	}{
 		{"a ConfigMap", kube.ConfigMaps, "", ""},
 		{"a claim", kube.Claims, "", "volume's data"},
-		{"a volume", volumes, "", "volume's data"},
+		{"a volume", kube.PersistentVolumes, "", "volume's data"},
 		{"a namespace", kube.Namespaces, "", "everything in it"},
 		{"a CRD", kube.CRDs, "", "every object of its kind"},
 		{"a custom kind that is also called Namespace", kube.Resource{Group: "example.com", Kind: "Namespace"}, "", ""},

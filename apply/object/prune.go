@@ -94,7 +94,7 @@ func (o Outcome) AwaitsResource() bool {
 
 // mayBeOperator is true of what runs a controller, or gives one its rights.
 func mayBeOperator(r Ref) bool {
-	return r.Group == "apps" || r.Group == "rbac.authorization.k8s.io" || r.Group == "" && r.Kind == "ServiceAccount" || isHelmChart(r)
+	return r.Group == "apps" || r.Group == "rbac.authorization.k8s.io" || r.Is(kube.ServiceAccounts) || isHelmChart(r)
 }
 
 func refsWith(outcomes []Outcome, verb Verb) (refs []Ref) {
@@ -136,7 +136,7 @@ func waitInTurn(outcomes []Outcome, refs []Ref, first string) (all []Outcome, bl
 func secretsHold(outcomes ...[]Outcome) string {
 	for _, o := range slices.Concat(outcomes...) {
 		ownsClaim := o.Verb == Held && strings.Contains(o.Err.Error(), kube.Claims.Kind)
-		if !o.Done() && (o.Is(kube.Claims) || o.Is(volumes) || isStatefulSet(o.Ref) || ownsClaim) {
+		if !o.Done() && (o.Is(kube.Claims) || o.Is(kube.PersistentVolumes) || isStatefulSet(o.Ref) || ownsClaim) {
 			return "it may be needed to use the data of " + o.String() + ", and goes when that does"
 		}
 	}

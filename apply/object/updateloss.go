@@ -68,7 +68,7 @@ func isAtRisk(ref Ref, live *kube.Object) bool {
 	case ref.Is(kube.Services):
 		return len(addressesOf(live)) > 0
 	}
-	return ref.Is(kube.CRDs) || ref.Is(volumes)
+	return ref.Is(kube.CRDs) || ref.Is(kube.PersistentVolumes)
 }
 
 // updateLoss compares what is live with what would be left.
@@ -79,7 +79,7 @@ func updateLoss(ctx context.Context, client *kube.Client, ref Ref, live *kube.Ob
 	case ref.Is(kube.Services):
 		before, after, err := decodeBoth[corev1.Service](live, next)
 		return loss{why: addressLoss(before, after), with: addressesOf(live)}, err
-	case ref.Is(volumes):
+	case ref.Is(kube.PersistentVolumes):
 		before, after, err := decodeBoth[corev1.PersistentVolume](live, next)
 		return loss{why: volumeLoss(before, after)}, err
 	case isStatefulSet(ref):

@@ -148,10 +148,9 @@ func (s Store) unbind(ctx context.Context, live *kube.Object, claim types.UID) e
 	if !retained || volume.Spec.ClaimRef == nil || volume.Spec.ClaimRef.UID != claim {
 		return nil
 	}
-	volumes := kube.Resource{Version: "v1", Kind: "PersistentVolume", Plural: "persistentvolumes"}
 	patch := json.RawMessage(fmt.Sprintf(`{"metadata":{"resourceVersion":%q},"spec":{"claimRef":{"uid":null,"resourceVersion":null}}}`,
 		live.ResourceVersion))
-	_, err := s.Client.Patch(ctx, volumes.Path("", live.Name), types.MergePatchType, patch, kube.MetadataOnly)
+	_, err := s.Client.Patch(ctx, kube.PersistentVolumes.Path("", live.Name), types.MergePatchType, patch, kube.MetadataOnly)
 	return err
 }
 
@@ -170,7 +169,7 @@ func asNew(o *unstructured.Unstructured, ref object.Ref, replaces bool) {
 	switch {
 	case ref.Is(kube.Claims):
 		maps.DeleteFunc(annotations, func(key, _ string) bool { return strings.HasPrefix(key, "pv.kubernetes.io/") })
-	case ref.Kind == "PersistentVolume" && ref.Group == "":
+	case ref.Is(kube.PersistentVolumes):
 		unstructured.RemoveNestedField(o.Object, "spec", "claimRef", "uid")
 		unstructured.RemoveNestedField(o.Object, "spec", "claimRef", "resourceVersion")
 	case ref.Is(kube.Jobs):

@@ -74,7 +74,7 @@ func (r *removal) removeJobs(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	all, err := r.list(ctx, kube.Selection{Resource: bindings, Detail: kube.MetadataOnly})
+	all, err := r.list(ctx, kube.Selection{Resource: kube.ClusterRoleBindings, Detail: kube.MetadataOnly})
 	if err != nil {
 		return err
 	}

@@ -19,16 +19,13 @@ import (
 	"keelson.io/keelson/sync/internal/peer"
 )
 
-var (
-	deployments = kube.Resource{Group: "apps", Version: "v1", Kind: "Deployment", Plural: "deployments", Namespaced: true}
-	accounts    = kube.Resource{Version: "v1", Kind: "ServiceAccount", Plural: "serviceaccounts", Namespaced: true}
-	bindings    = kube.Resource{Group: "rbac.authorization.k8s.io", Version: "v1", Kind: "ClusterRoleBinding", Plural: "clusterrolebindings"}
-)
+var deployments = kube.Resource{Group: "apps", Version: "v1", Kind: "Deployment", Plural: "deployments", Namespaced: true}
 
 // deployments finds the instance's daemons in the cluster by the account that Keelson's chart makes for each.
 // That is the last of the chart's objects to be deleted.
 func (r *removal) deployments(ctx context.Context) ([]kube.Key, error) {
-	found, err := r.list(ctx, kube.Selection{Resource: accounts, Labels: "app.kubernetes.io/name=keelson", Detail: kube.MetadataOnly})
+	accounts := kube.Selection{Resource: kube.ServiceAccounts, Labels: "app.kubernetes.io/name=keelson", Detail: kube.MetadataOnly}
+	found, err := r.list(ctx, accounts)
 	if err != nil {
 		return nil, err
 	}
@@ -104,7 +101,7 @@ func (r *removal) runningWriter(ctx context.Context, hasPods bool) (string, erro
 
 // removeDaemon takes the daemon's rights away first, so that it can't put itself back.
 func (r *removal) removeDaemon(ctx context.Context, daemon kube.Key) error {
-	if err := r.deleteNamed(ctx, bindings, "", daemon.Namespace+":"+daemon.Name); err != nil {
+	if err := r.deleteNamed(ctx, kube.ClusterRoleBindings, "", daemon.Namespace+":"+daemon.Name); err != nil {
 		return err
 	}
 	if err := r.deleteNamed(ctx, deployments, daemon.Namespace, daemon.Name); err != nil {
@@ -113,7 +110,7 @@ func (r *removal) removeDaemon(ctx context.Context, daemon kube.Key) error {
 	if err := r.removeOwnRelease(ctx, daemon); err != nil {
 		return err
 	}
-	for _, resource := range []kube.Resource{kube.ConfigMaps, accounts} {
+	for _, resource := range []kube.Resource{kube.ConfigMaps, kube.ServiceAccounts} {
 		if err := r.deleteNamed(ctx, resource, daemon.Namespace, daemon.Name); err != nil {
 			return err
 		}

@@ -111,12 +111,10 @@ func reachFix(err error) string {
 // condition is the part that all kinds' conditions have in common.
 type condition struct{ Type, Status, Reason, Message string }
 
-var apiServices = kube.Resource{Group: "apiregistration.k8s.io", Version: "v1", Kind: "APIService", Plural: "apiservices"}
-
 // downAPIs finds add-on APIs that don't answer, which keep their objects from
 // being applied and any namespace from being deleted.
 func (e *checker) downAPIs(ctx context.Context) (found []Finding, err error) {
-	err = e.client.Each(ctx, kube.Selection{Resource: apiServices}, func(o *kube.Object) error {
+	err = e.client.Each(ctx, kube.Selection{Resource: kube.APIServices}, func(o *kube.Object) error {
 		var api struct {
 			Spec struct {
 				Service struct{ Namespace, Name string }

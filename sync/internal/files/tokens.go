@@ -12,12 +12,10 @@ import (
 	"keelson.io/keelson/apply/object"
 )
 
-var serviceAccounts = kube.Resource{Version: "v1", Kind: "ServiceAccount", Plural: "serviceaccounts", Namespaced: true}
-
 // checkAccount refuses a new token Secret whose ServiceAccount is neither among the items nor in the
 // cluster, which would delete the Secret. The account may be in another file, so the retry comes soon.
 func (a applier) checkAccount(ctx context.Context, item object.Item, items []object.Item) error {
-	account := object.Ref{Kind: serviceAccounts.Kind, Namespace: item.Namespace, Name: item.Annotations[corev1.ServiceAccountNameKey]}
+	account := object.Ref{Kind: kube.ServiceAccounts.Kind, Namespace: item.Namespace, Name: item.Annotations[corev1.ServiceAccountNameKey]}
 	if !item.Is(kube.Secrets) || account.Name == "" || !item.New || !isToken(item) {
 		return nil
 	}
@@ -26,7 +24,7 @@ func (a applier) checkAccount(ctx context.Context, item object.Item, items []obj
 		return nil
 	}
 	// One that can't be read may well exist.
-	if live, err := a.Client.Get(ctx, serviceAccounts, account.Namespace, account.Name, kube.MetadataOnly); live != nil || err != nil {
+	if live, err := a.Client.Get(ctx, kube.ServiceAccounts, account.Namespace, account.Name, kube.MetadataOnly); live != nil || err != nil {
 		return nil //nolint:nilerr // As above.
 	}
 	return fmt.Errorf("%s doesn't exist yet, and the cluster deletes a token without one; create it, or add it to a file", account)
