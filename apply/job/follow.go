@@ -70,9 +70,7 @@ func podStateOf(o *kube.Object, job *kube.Object) (podState, bool) {
 	state.onControlPlane = equality.Semantic.DeepEqual(pod.Spec.Affinity, controlPlaneAffinity())
 	for _, c := range pod.Status.Conditions {
 		if c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse {
-			// What follows is about preemption, and changes with every attempt.
-			message, _, _ := strings.Cut(c.Message, " preemption:")
-			state.reason, state.why = c.Reason, strings.TrimRight(message, ". ")
+			state.reason, state.why = c.Reason, strings.TrimRight(kube.SchedulerMessage(c), ". ")
 		}
 	}
 	for _, c := range pod.Status.ContainerStatuses {

@@ -39,7 +39,7 @@ func (r Runner) ClearK3s(ctx context.Context, dryRun bool) ([]object.Ref, error)
 		if o == nil || !r.isK3s(o) {
 			continue
 		}
-		ref := object.Ref{Group: left.resource.Group, Kind: left.resource.Kind, Namespace: o.Namespace, Name: o.Name}
+		ref := object.RefOf(left.resource, kube.Key{Namespace: o.Namespace, Name: o.Name})
 		switch {
 		case dryRun:
 		case left.resource == kube.Jobs:

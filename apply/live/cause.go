@@ -7,6 +7,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"keelson.io/keelson/apply/kube"
 )
 
 // schedulingGrace is how long a pod may fit no node before that counts as a failure. Its
@@ -26,8 +28,7 @@ type cause struct {
 func causeOf(pod *corev1.Pod) cause {
 	for _, c := range pod.Status.Conditions {
 		if c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse && c.Reason == corev1.PodReasonUnschedulable {
-			// What follows is about preemption, and changes with every attempt.
-			message, _, _ := strings.Cut(c.Message, " preemption:")
+			message := kube.SchedulerMessage(c)
 			text := withDetail(fmt.Sprintf("pod %s fits no node (%s)", pod.Name, c.Reason), message)
 			return cause{fault: c.Reason + " " + message, text: text, from: pod.CreationTimestamp.Add(schedulingGrace)}
 		}

@@ -106,8 +106,7 @@ func podStateOf(o *kube.Object, controller types.UID) (podState, bool) {
 	if !ours || o.DeletionTimestamp != nil || o.Into(&pod) != nil {
 		return podState{}, false
 	}
-	isReady := func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue }
-	if pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed || slices.ContainsFunc(pod.Status.Conditions, isReady) {
+	if pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed || kube.IsPodReady(&pod) {
 		return podState{}, true
 	}
 	return podState{cause: causeOf(&pod), unready: true}, true

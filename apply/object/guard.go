@@ -35,7 +35,7 @@ type casualty struct {
 }
 
 func casualtyOf(r kube.Resource, o *kube.Object) casualty {
-	ref := Ref{Group: r.Group, Kind: r.Kind, Namespace: o.Namespace, Name: o.Name}
+	ref := RefOf(r, kube.Key{Namespace: o.Namespace, Name: o.Name})
 	return casualty{Ref: ref, uid: o.UID, data: dataLoss(ref, o) != "", allowed: o.Annotations[AllowDeleteAnnotation] == "true"}
 }
 

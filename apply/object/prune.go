@@ -30,10 +30,7 @@ type Removal struct {
 }
 
 // IsCustom reports whether the object is of a kind that an operator may look after.
-func (r Ref) IsCustom() bool { return r.Stage() == customStage && !isHelmChart(r) }
-
-// isHelmChart is true of the kind whose finalizer is Keelson's own.
-func isHelmChart(r Ref) bool { return r.Group == "helm.cattle.io" && r.Kind == "HelmChart" }
+func (r Ref) IsCustom() bool { return r.Stage() == customStage && !r.IsHelmChart() }
 
 // Remove deletes objects in reverse order, and deletes nothing that may be an operator until the
 // custom resources have gone. An object that stays terminating has a second outcome, which
@@ -42,7 +39,7 @@ func (a *Applier) Remove(ctx context.Context, refs []Ref, how Removal) (outcomes
 	var custom, charts, secrets, upper, lower []Ref
 	for _, ref := range refs {
 		switch {
-		case isHelmChart(ref):
+		case ref.IsHelmChart():
 			charts = append(charts, ref)
 		case ref.Stage() >= customStage:
 			custom = append(custom, ref)
@@ -94,7 +91,7 @@ func (o Outcome) AwaitsResource() bool {
 
 // mayBeOperator is true of what runs a controller, or gives one its rights.
 func mayBeOperator(r Ref) bool {
-	return r.Group == "apps" || r.Group == "rbac.authorization.k8s.io" || r.Is(kube.ServiceAccounts) || isHelmChart(r)
+	return r.Group == "apps" || r.Group == "rbac.authorization.k8s.io" || r.Is(kube.ServiceAccounts) || r.IsHelmChart()
 }
 
 func refsWith(outcomes []Outcome, verb Verb) (refs []Ref) {

@@ -22,6 +22,11 @@ type Ref struct {
 	Name      string `json:"name"`
 }
 
+// RefOf names an object of a resource.
+func RefOf(r kube.Resource, key kube.Key) Ref {
+	return Ref{Group: r.Group, Kind: r.Kind, Namespace: key.Namespace, Name: key.Name}
+}
+
 // String gives "Kind namespace/name".
 func (r Ref) String() string { return r.Kind + " " + r.Key().String() }
 
@@ -35,6 +40,9 @@ func (r Ref) Key() kube.Key { return kube.Key{Namespace: r.Namespace, Name: r.Na
 func (r Ref) Is(resource kube.Resource) bool {
 	return r.Kind == resource.Kind && r.Group == resource.Group
 }
+
+// IsHelmChart reports whether the object is of the kind whose finalizer is Keelson's own.
+func (r Ref) IsHelmChart() bool { return r.Group == "helm.cattle.io" && r.Kind == "HelmChart" }
 
 // Compare orders by stage, then by kind and name.
 func Compare(a, b Ref) int {

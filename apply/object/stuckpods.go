@@ -92,7 +92,7 @@ func (w *write) deleteIfUnready(ctx context.Context, pod *corev1.Pod) error {
 			return err
 		}
 		pod = &corev1.Pod{}
-		if err := live.Into(pod); err != nil || isPodReady(pod) {
+		if err := live.Into(pod); err != nil || kube.IsPodReady(pod) {
 			return err
 		}
 	}
@@ -103,7 +103,7 @@ func (w *write) deleteIfUnready(ctx context.Context, pod *corev1.Pod) error {
 // A pod of the last revision that rolled out may only be slow, as a database in recovery is, so it must show a fault.
 func isStuck(set *appsv1.StatefulSet, pod *corev1.Pod) bool {
 	revision := pod.Labels[appsv1.ControllerRevisionHashLabelKey]
-	if !metav1.IsControlledBy(pod, set) || pod.DeletionTimestamp != nil || isPodReady(pod) || revision == set.Status.UpdateRevision {
+	if !metav1.IsControlledBy(pod, set) || pod.DeletionTimestamp != nil || kube.IsPodReady(pod) || revision == set.Status.UpdateRevision {
 		return false
 	}
 	return !isBelowPartition(set, pod) && (revision != set.Status.CurrentRevision || showsFault(&pod.Status))
@@ -119,12 +119,6 @@ func isBelowPartition(set *appsv1.StatefulSet, pod *corev1.Pod) bool {
 	}
 	ordinal, err := strconv.Atoi(strings.TrimPrefix(pod.Name, set.Name+"-"))
 	return err != nil || ordinal < first
-}
-
-func isPodReady(pod *corev1.Pod) bool {
-	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-	})
 }
 
 // showsFault is true of a pod that fits no node, or has a container that crashes or can't start.

@@ -227,14 +227,12 @@ func Choose(copies []Copy, name string) ([]Copy, error) {
 func byID(name string) func(Copy) string {
 	return func(c Copy) string {
 		// The name of a HelmChart, in any form, stands for its release too.
-		if strings.EqualFold(c.Object, name) && !isHelmChart(c) || string(c.UID) == name {
+		if strings.EqualFold(c.Object, name) && !c.IsHelmChart() || string(c.UID) == name {
 			return c.Object
 		}
 		return ""
 	}
 }
-
-func isHelmChart(c Copy) bool { return c.Group == "helm.cattle.io" && c.Kind == "HelmChart" }
 
 // byFile matches a file's whole path, with or without its source, or else the path's end.
 func byFile(name string, whole bool) func(Copy) string {
@@ -250,7 +248,7 @@ func byFile(name string, whole bool) func(Copy) string {
 func byChart(name string) func(Copy) string {
 	return func(c Copy) string {
 		own := ""
-		if isHelmChart(c) {
+		if c.IsHelmChart() {
 			own = c.Key().String()
 		}
 		chart := cmp.Or(own, c.HelmChart)

@@ -103,7 +103,7 @@ func (v *inventory) addChart(rendered *preview.RenderedChart, configSecrets []st
 }
 
 func (v *inventory) helmChart(key kube.Key) *placed {
-	return v.objects[identity{Ref: inputs.RefOf(api.HelmCharts, key)}]
+	return v.objects[identity{Ref: object.RefOf(api.HelmCharts, key)}]
 }
 
 // failed reports whether a HelmChart is there and its objects are not known.

@@ -16,7 +16,6 @@ import (
 	"keelson.io/keelson/source/snapshot"
 	"keelson.io/keelson/sync/api"
 	"keelson.io/keelson/sync/internal/files"
-	"keelson.io/keelson/sync/internal/inputs"
 )
 
 // objectDiff compares what a cluster gets from two commits.
@@ -164,7 +163,7 @@ func (d *objectDiff) holdOfFile(state snapshot.State) string {
 func (d *objectDiff) lostValues() (edits []Edit) {
 	for _, now := range d.after.Charts {
 		for _, secret := range now.Lacking {
-			id := identity{Ref: inputs.RefOf(kube.Secrets, kube.Key{Namespace: now.HelmChart.Namespace, Name: secret.Name})}
+			id := identity{Ref: object.RefOf(kube.Secrets, kube.Key{Namespace: now.HelmChart.Namespace, Name: secret.Name})}
 			was := d.old.objects[id]
 			if secret.IgnoreUpdates || was == nil || d.next.objects[id] != nil || d.stays(was) || d.removal(was).Kept != "" {
 				continue

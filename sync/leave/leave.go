@@ -92,7 +92,7 @@ func (r *removal) deleteNamed(ctx context.Context, resource kube.Resource, names
 	if resource == deployments {
 		options.PropagationPolicy = new(metav1.DeletePropagationForeground)
 	}
-	ref := object.Ref{Group: resource.Group, Kind: resource.Kind, Namespace: namespace, Name: name}
+	ref := object.RefOf(resource, kube.Key{Namespace: namespace, Name: name})
 	return r.step("delete", "deleted", ref.String(), func() error {
 		if err := r.Client.Delete(ctx, resource, namespace, name, options); err != nil {
 			return err

@@ -141,8 +141,6 @@ func (o Object) Ref() object.Ref {
 
 func (o Object) String() string { return o.Ref().String() }
 
-func (o Object) isHelmChart() bool { return o.Ref().Is(api.HelmCharts) }
-
 func (i *Item) label() string {
 	switch {
 	case len(i.Unready) > 0 && i.State == "applied" && i.Health == Failing:

@@ -195,7 +195,7 @@ func (r *Report) ShortName(f *File) string {
 // are not ready, which they say better themselves.
 func (f *File) Echoes() bool {
 	for _, u := range f.Unready {
-		if !u.isHelmChart() {
+		if !u.Ref().IsHelmChart() {
 			return false
 		}
 	}

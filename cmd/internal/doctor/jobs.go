@@ -29,7 +29,7 @@ func (e *checker) checkJob(ctx context.Context, o owner) (found []Finding, runni
 		if j.K3s || j.Finished {
 			continue
 		}
-		ref := object.Ref{Group: kube.Jobs.Group, Kind: kube.Jobs.Kind, Namespace: namespace, Name: j.Name}
+		ref := object.RefOf(kube.Jobs, kube.Key{Namespace: namespace, Name: j.Name})
 		pods, err := e.podsOfRunner(ctx, ref)
 		if err != nil {
 			return nil, false, err

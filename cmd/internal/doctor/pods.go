@@ -20,8 +20,7 @@ func (e *checker) causeInPod(ctx context.Context, o owner, live *kube.Object) (c
 	}
 	for _, c := range p.Status.Conditions {
 		if c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse && p.Spec.NodeName == "" {
-			message, _, _ := strings.Cut(c.Message, " preemption:")
-			return e.nodes.causeOfUnschedulable(p, message, o.place), nil
+			return e.nodes.causeOfUnschedulable(p, kube.SchedulerMessage(c), o.place), nil
 		}
 	}
 	// What a silent kubelet last said of the containers may be long out of date.
@@ -37,8 +36,7 @@ func (e *checker) causeInPod(ctx context.Context, o owner, live *kube.Object) (c
 	if p.Status.Phase == corev1.PodFailed {
 		return cause{what: fmt.Sprintf("pod %s failed: %s", p.Name, cmp.Or(p.Status.Message, p.Status.Reason))}, nil
 	}
-	isReady := func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue }
-	if slices.ContainsFunc(p.Status.Conditions, isReady) {
+	if kube.IsPodReady(p) {
 		return cause{}, nil
 	}
 	if c := e.nodes.causeOn(p, corev1.ConditionFalse); c.what != "" {

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"keelson.io/keelson/apply/kube"
+	"keelson.io/keelson/apply/object"
 	"keelson.io/keelson/sync/api"
 	"keelson.io/keelson/sync/internal/dryrun"
 	"keelson.io/keelson/sync/internal/inputs"
@@ -93,7 +94,7 @@ func newOverlaidCatalog(cluster *watchedCatalog, objects dryrun.Objects) overlai
 		c.configs[key] = append(c.configs[key], config)
 	}
 	for _, h := range cluster.all() {
-		if objects.Deletes(inputs.RefOf(api.HelmCharts, h.Key())) {
+		if objects.Deletes(object.RefOf(api.HelmCharts, h.Key())) {
 			// The finalizer would keep the HelmChart until its release is uninstalled.
 			deleted := *h
 			deleted.DeletionTimestamp = &metav1.Time{}
@@ -103,7 +104,7 @@ func newOverlaidCatalog(cluster *watchedCatalog, objects dryrun.Objects) overlai
 	}
 	for _, config := range cluster.configs.All() {
 		key := kube.Key{Namespace: config.Namespace, Name: config.Name}
-		if _, overlaid := objects.Get(inputs.RefOf(api.HelmChartConfigs, key)); !overlaid {
+		if _, overlaid := objects.Get(object.RefOf(api.HelmChartConfigs, key)); !overlaid {
 			addConfig(config)
 		}
 	}

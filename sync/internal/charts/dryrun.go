@@ -147,7 +147,7 @@ func (d diffWriter) note() string {
 	case stateGone:
 		return strings.Replace(f.kept, " stays, ", " would stay, ", 1)
 	case stateNotOurs:
-		if _, changes := d.overlay.Objects.Get(inputs.RefOf(api.HelmCharts, f.key)); changes {
+		if _, changes := d.overlay.Objects.Get(object.RefOf(api.HelmCharts, f.key)); changes {
 			return "its release is left to " + cmp.Or(f.annotation(api.ClaimAnnotation), "another controller")
 		}
 	}
@@ -247,7 +247,7 @@ func (d diffWriter) wasSecret(path string) bool {
 
 // addNamespace stands in for writing Helm's first record, which needs the namespace.
 func (d diffWriter) addNamespace(ctx context.Context, step *dryrun.Step) error {
-	ref := inputs.RefOf(kube.Namespaces, kube.Key{Name: step.Release.Target.Namespace})
+	ref := object.RefOf(kube.Namespaces, kube.Key{Name: step.Release.Target.Namespace})
 	if d.overlay.Objects[ref] != nil {
 		return nil
 	}

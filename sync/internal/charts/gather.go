@@ -47,7 +47,7 @@ func (l *Loop) gather(key kube.Key, v view) *facts {
 		f.quietAt = known.quietAt
 	}
 	f.status = newStatus(f)
-	f.origin = l.sources.OriginOf(inputs.RefOf(api.HelmCharts, key), f.status.File)
+	f.origin = l.sources.OriginOf(object.RefOf(api.HelmCharts, key), f.status.File)
 	var requests api.Spec
 	if f.stored != nil {
 		requests = f.stored.Spec
@@ -196,7 +196,7 @@ func (g gatherer) setHistory(revisions release.History) {
 	owner := parseKey(ownerOf(revisions))
 	if rival := g.view.catalog.chart(owner); owner != f.key && wantsRelease(rival, f.status.Target) {
 		file := rival.Annotations[object.FileAnnotation]
-		h.rival, h.rivalLeaving = owner, file != "" && g.loop.sources.Prunes(file, inputs.RefOf(api.HelmCharts, owner))
+		h.rival, h.rivalLeaving = owner, file != "" && g.loop.sources.Prunes(file, object.RefOf(api.HelmCharts, owner))
 	}
 	if newest.Unfinished() {
 		name := peer.Writer(newest.Writer)

@@ -39,7 +39,7 @@ func (m moves) leavingReleases() map[kube.Key]bool {
 	leaving, stays := map[kube.Key]bool{}, map[kube.Key]bool{}
 	for _, h := range m.catalog.all() {
 		file := h.Annotations[object.FileAnnotation]
-		going := h.DeletionTimestamp != nil || file != "" && m.sources.Prunes(file, inputs.RefOf(api.HelmCharts, h.Key()))
+		going := h.DeletionTimestamp != nil || file != "" && m.sources.Prunes(file, object.RefOf(api.HelmCharts, h.Key()))
 		if key := inputs.TargetOf(h).Key(); going && claimedBy(h, m.deps.Instance) && !m.keepsRelease(h) {
 			leaving[key] = true
 		} else {

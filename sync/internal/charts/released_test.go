@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"keelson.io/keelson/apply/kube"
+	"keelson.io/keelson/apply/object"
 	"keelson.io/keelson/apply/release"
 	"keelson.io/keelson/sync/api"
 	"keelson.io/keelson/sync/internal/dryrun"
@@ -38,7 +39,7 @@ func TestStoredFormsAreAsReleased(t *testing.T) {
 		t.Run(row.Situation, func(t *testing.T) {
 			secrets := dryrun.Objects{}
 			for name, text := range row.Secrets {
-				secrets[inputs.RefOf(kube.Secrets, kube.Key{Namespace: row.Chart.Namespace, Name: name})] = &kube.Object{JSON: text}
+				secrets[object.RefOf(kube.Secrets, kube.Key{Namespace: row.Chart.Namespace, Name: name})] = &kube.Object{JSON: text}
 			}
 			f := &facts{key: row.Chart.Key(), spec: inputs.NewSpec(row.Chart, row.Configs), process: process{self: "host/1/2/run"}}
 			f.settings, err = f.spec.Settings(nil)

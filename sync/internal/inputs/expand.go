@@ -108,7 +108,7 @@ func (e *Expander) specOf(ref object.Ref) (spec Spec, lacking []api.ValuesSecret
 	}
 	spec = NewSpec(DecodeChart(e.Objects[ref]), configs)
 	isAbsent := func(secret api.ValuesSecret) bool {
-		absent := e.Objects[RefOf(kube.Secrets, spec.keyOf(secret.Name))] == nil
+		absent := e.Objects[object.RefOf(kube.Secrets, spec.keyOf(secret.Name))] == nil
 		if absent && spec.uses(secret) {
 			lacking = append(lacking, secret)
 		}

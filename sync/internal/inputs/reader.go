@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"keelson.io/keelson/apply/kube"
+	"keelson.io/keelson/apply/object"
 	"keelson.io/keelson/sync/internal/dryrun"
 )
 
@@ -59,7 +60,7 @@ type Overlay struct {
 
 // Read implements Reader.
 func (v Overlay) Read(ctx context.Context, r kube.Resource, key kube.Key) (Data, error) {
-	if o, known := v.Objects.Get(RefOf(r, key)); known || v.Base == nil {
+	if o, known := v.Objects.Get(object.RefOf(r, key)); known || v.Base == nil {
 		return DataOf(r, o)
 	}
 	return v.Base.Read(ctx, r, key)

@@ -58,11 +58,11 @@ func (s Spec) ValuesSecrets() []kube.Key {
 func (s Spec) Prerequisites() []object.Ref {
 	spec := s.Chart.Spec
 	refs := []object.Ref{
-		RefOf(kube.Namespaces, kube.Key{Name: TargetOf(s.Chart).Namespace}),
-		RefOf(kube.ConfigMaps, s.keyOf(spec.RepoCAConfigMap.Name)),
+		object.RefOf(kube.Namespaces, kube.Key{Name: TargetOf(s.Chart).Namespace}),
+		object.RefOf(kube.ConfigMaps, s.keyOf(spec.RepoCAConfigMap.Name)),
 	}
 	for _, key := range append(s.ValuesSecrets(), s.keyOf(spec.AuthSecret.Name), s.keyOf(spec.DockerRegistrySecret.Name)) {
-		refs = append(refs, RefOf(kube.Secrets, key))
+		refs = append(refs, object.RefOf(kube.Secrets, key))
 	}
 	return refs
 }
@@ -82,11 +82,6 @@ func TargetOf(h *api.HelmChart) release.Target {
 		target.Driver = h.Spec.Driver
 	}
 	return target
-}
-
-// RefOf names an object of a resource.
-func RefOf(r kube.Resource, key kube.Key) object.Ref {
-	return object.Ref{Group: r.Group, Kind: r.Kind, Namespace: key.Namespace, Name: key.Name}
 }
 
 // unreadableAnnotation carries, in memory only, why a spec could not be decoded.

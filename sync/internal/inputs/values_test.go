@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"keelson.io/keelson/apply/kube"
+	"keelson.io/keelson/apply/object"
 	"keelson.io/keelson/sync/api"
 	"keelson.io/keelson/sync/internal/dryrun"
 )
@@ -20,7 +21,7 @@ func TestSecretsAreKnownEvenIfTheValuesAreNot(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	reader := Overlay{Objects: dryrun.Objects{RefOf(kube.Secrets, kube.Key{Namespace: "apps", Name: "v"}): {JSON: data}}}
+	reader := Overlay{Objects: dryrun.Objects{object.RefOf(kube.Secrets, kube.Key{Namespace: "apps", Name: "v"}): {JSON: data}}}
 	from := func(name string, keys ...string) api.ValuesSecret { return api.ValuesSecret{Name: name, Keys: keys} }
 	for _, row := range []struct {
 		situation, content string
