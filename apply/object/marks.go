@@ -23,8 +23,8 @@ const (
 var keepMarks = [][2]string{
 	{pruneAnnotation, "false"},
 	{fluxPrefix + "prune", "disabled"},
-	{fluxPrefix + "reconcile", "disabled"},
-	{fluxPrefix + "ssa", "ignore"},
+	{fluxReconcile, "disabled"},
+	{fluxApply, "ignore"},
 }
 
 // optOut says how the object is marked against deletion, if it is.

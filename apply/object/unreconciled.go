@@ -4,8 +4,8 @@ import "strings"
 
 // The marks by which Flux and Argo CD are told to leave an object alone.
 const (
-	fluxReconcile     = "kustomize.toolkit.fluxcd.io/reconcile"
-	fluxApply         = "kustomize.toolkit.fluxcd.io/ssa"
+	fluxReconcile     = fluxPrefix + "reconcile"
+	fluxApply         = fluxPrefix + "ssa"
 	argoSkipReconcile = "argocd.argoproj.io/skip-reconcile"
 )
 

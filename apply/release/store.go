@@ -45,21 +45,22 @@ type Store struct {
 	Wrote func(*kube.Object)
 }
 
-func recordName(release string, revision int) string {
-	return "sh.helm.release.v1." + release + ".v" + strconv.Itoa(revision)
+// OwnRecords is Records for the target's release alone.
+func (t Target) OwnRecords() kube.Selection {
+	selection := t.Records()
+	selection.Namespace = t.Namespace
+	selection.Labels += ",name=" + t.Name
+	return selection
 }
 
-func (s *Store) selection() kube.Selection {
-	selection := s.Records()
-	selection.Namespace = s.Namespace
-	selection.Labels += ",name=" + s.Name
-	return selection
+func recordName(release string, revision int) string {
+	return "sh.helm.release.v1." + release + ".v" + strconv.Itoa(revision)
 }
 
 // History lists the revisions as they are now, and decodes none.
 func (s *Store) History(ctx context.Context) (History, error) {
 	var history History
-	err := s.Client.Each(ctx, s.selection(), func(o *kube.Object) error {
+	err := s.Client.Each(ctx, s.OwnRecords(), func(o *kube.Object) error {
 		if r, ok := RevisionOf(o); ok {
 			history = append(history, r)
 		}
@@ -178,7 +179,7 @@ func (s *Store) saveEncoded(ctx context.Context, r *record, text string) error {
 
 // remove deletes records a few at a time, so that thousands hold up nobody.
 func (s *Store) remove(ctx context.Context, revisions []Revision) error {
-	selection := s.selection()
+	selection := s.OwnRecords()
 	if len(revisions) <= 2 {
 		for _, r := range revisions {
 			if err := s.Client.Delete(ctx, selection.Resource, s.Namespace, recordName(s.Name, r.Number), metav1.DeleteOptions{}); err != nil {

@@ -134,7 +134,5 @@ func (r *removal) removeOwnRelease(ctx context.Context, daemon kube.Key) error {
 			return err
 		}
 	}
-	revisions := target.Records()
-	revisions.Namespace, revisions.Labels = daemon.Namespace, revisions.Labels+",name="+daemon.Name
-	return r.deleteSelected(ctx, revisions, "the revisions of Keelson's own release "+daemon.String())
+	return r.deleteSelected(ctx, target.OwnRecords(), "the revisions of Keelson's own release "+daemon.String())
 }

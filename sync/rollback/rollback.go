@@ -76,7 +76,7 @@ func Do(ctx context.Context, r Request) (Result, error) {
 	result := Result{Revision: done.Revision.Number, To: to, Chart: done.State.Chart, Complete: err == nil}
 	for _, o := range done.Outcomes {
 		if o.Verb == object.Held {
-			result.Held = append(result.Held, api.Hold{ID: o.ID(), Reason: o.Err.Error(), Step: o.Step()})
+			result.Held = append(result.Held, reconcile.HoldOf(o))
 		}
 	}
 	if err != nil && len(done.State.Held) == 0 {

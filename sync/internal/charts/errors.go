@@ -8,7 +8,6 @@ import (
 	"keelson.io/keelson/apply/release"
 	"keelson.io/keelson/sync/api"
 	"keelson.io/keelson/sync/internal/dryrun"
-	"keelson.io/keelson/sync/internal/worker"
 )
 
 // These name, for messages, the work that is no decision of package release.
@@ -16,8 +15,6 @@ const (
 	downloadAction  release.Action = "download"
 	uninstallAction                = dryrun.Uninstall
 )
-
-func isWaiting(err error) bool { return worker.IsWaiting(err) }
 
 func conflictError(target release.Target, rival kube.Key) error {
 	return fmt.Errorf("release %s is wanted by HelmChart %s too, which has it; rename or remove one of the two", target.Key(), rival)

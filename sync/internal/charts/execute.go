@@ -173,7 +173,7 @@ func (e executor) intactObjects(ctx context.Context) []release.Entry {
 func (e executor) uninstall(ctx context.Context, p plan) error {
 	f := e.facts
 	op := e.operate(ctx, p, taskFor(f, release.Decision{}, e.result.Secrets))
-	if op.err != nil && isWaiting(op.err) {
+	if op.err != nil && worker.IsWaiting(op.err) {
 		return op.err
 	}
 	if op.err != nil {

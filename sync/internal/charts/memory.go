@@ -12,6 +12,7 @@ import (
 	"keelson.io/keelson/sync/internal/jobs"
 	"keelson.io/keelson/sync/internal/queue"
 	"keelson.io/keelson/sync/internal/reconcile"
+	"keelson.io/keelson/sync/internal/worker"
 )
 
 // memory is what one reconcile of a HelmChart hands to the next, beside the record. Losing it costs only time.
@@ -44,7 +45,7 @@ type attempt struct {
 func (a attempt) failed(key string, err error, now time.Time) attempt {
 	// A kind's arrival is seen by watch, so a release that lacks one needn't poll.
 	var unknown *kube.UnknownKindError
-	soon := kube.IsTransient(err) || isWaiting(err) && !errors.As(err, &unknown)
+	soon := kube.IsTransient(err) || worker.IsWaiting(err) && !errors.As(err, &unknown)
 	return attempt{backoff: a.backoff.For(key).Failed(now, soon), err: err}
 }
 

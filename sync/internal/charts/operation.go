@@ -7,6 +7,7 @@ import (
 
 	"keelson.io/keelson/apply/object"
 	"keelson.io/keelson/apply/release"
+	"keelson.io/keelson/sync/internal/worker"
 )
 
 // operation is an install, upgrade, rollback or uninstall that has been tried.
@@ -38,7 +39,7 @@ func (o *operation) deleted(ref object.Ref) bool {
 
 // failure words the error of an install, upgrade or rollback. One that only waits has not failed.
 func (o *operation) failure() error {
-	if isWaiting(o.err) {
+	if worker.IsWaiting(o.err) {
 		return o.err
 	}
 	return &operationError{action: o.decision.Action, err: o.err}

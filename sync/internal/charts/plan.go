@@ -10,6 +10,7 @@ import (
 	"keelson.io/keelson/sync/internal/inputs"
 	"keelson.io/keelson/sync/internal/queue"
 	"keelson.io/keelson/sync/internal/reconcile"
+	"keelson.io/keelson/sync/internal/worker"
 )
 
 // state names the situation that a HelmChart is in.
@@ -222,7 +223,7 @@ func planRelease(f *facts, now time.Time) plan {
 		return plan{state: stateNoChart, reason: "it has neither chart nor chartContent, so it is ignored"}
 	case f.status.Target != inputs.TargetOf(f.spec.Chart):
 		return planMove(f, now)
-	case isWaiting(f.inputs.valuesErr):
+	case worker.IsWaiting(f.inputs.valuesErr):
 		return plan{state: stateWaitingForSecret, err: f.inputs.valuesErr}
 	case f.inputs.valuesErr != nil:
 		// No watch tells when a Secret that could not be read can be.
@@ -298,7 +299,7 @@ func planBackoff(f *facts, now time.Time) (p plan, active bool) {
 		return plan{}, false
 	}
 	// Whatever woke a release that is waiting may be what it waits for.
-	if isWaiting(last.err) || last.refusal.mayBeOver(f.surroundings) {
+	if worker.IsWaiting(last.err) || last.refusal.mayBeOver(f.surroundings) {
 		return plan{}, false
 	}
 	return plan{state: stateBackingOff, err: last.err, next: last.next(now)}, true

@@ -16,6 +16,7 @@ import (
 	"keelson.io/keelson/sync/internal/depends"
 	"keelson.io/keelson/sync/internal/queue"
 	"keelson.io/keelson/sync/internal/reconcile"
+	"keelson.io/keelson/sync/internal/worker"
 )
 
 // reporter tells the record, the HelmChart and the dependency graph how a reconcile went. A dry run doesn't use it.
@@ -194,7 +195,7 @@ func describeError(f *facts, err error, result *reconcile.Result) {
 		result.Held = append(result.Held, move.hold())
 	case errors.As(err, &held) && errors.As(err, &objects):
 		result.Add(objects.Outcomes...)
-	case isWaiting(err):
+	case worker.IsWaiting(err):
 		result.Wait(located(f, err.Error()))
 		result.Schedule(queue.Next{Blocked: true})
 	default:

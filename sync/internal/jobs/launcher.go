@@ -198,12 +198,8 @@ func (l *Launcher) resultOf(ctx context.Context, a Attempt, r report) (release.R
 
 // listHistory also tells the worker's listener of each record, as if this process had written it.
 func (l *Launcher) listHistory(ctx context.Context, a Attempt) (release.History, error) {
-	target := a.Task.Target
-	records := target.Records()
-	records.Namespace = target.Namespace
-	records.Labels += ",name=" + target.Name
 	var history release.History
-	err := l.Client.Each(ctx, records, func(o *kube.Object) error {
+	err := l.Client.Each(ctx, a.Task.Target.OwnRecords(), func(o *kube.Object) error {
 		revision, isRecord := release.RevisionOf(o)
 		if isRecord {
 			history = append(history, revision)

@@ -183,13 +183,18 @@ func (c cleaner) lines(texts []string) []string {
 	return lines
 }
 
+// HoldOf describes an outcome whose verb is Held.
+func HoldOf(o object.Outcome) api.Hold {
+	return api.Hold{ID: o.ID(), Reason: o.Err.Error(), Step: o.Step()}
+}
+
 // holdsOf hides nothing: a reason has only Keelson's words and objects' names,
 // and the next plan knows a standing hold by its reason.
 func holdsOf(result *Result) []api.Hold {
 	holds := slices.Clone(result.Held)
 	for _, o := range result.Outcomes {
 		if o.Verb == object.Held {
-			holds = append(holds, api.Hold{ID: o.ID(), Reason: o.Err.Error(), Step: o.Step()})
+			holds = append(holds, HoldOf(o))
 		}
 	}
 	for i := range holds {
