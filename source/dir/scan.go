@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"keelson.io/keelson/source/internal/fserror"
 	"keelson.io/keelson/source/snapshot"
 	"keelson.io/keelson/source/targets"
 	"keelson.io/keelson/source/tree"
@@ -48,18 +49,9 @@ func (t *tracker) scan(ctx context.Context) (*listing, error) {
 		err = s.folder(ctx, ".", root)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("can't read the directory %s: %w", t.root, cause(err))
+		return nil, fmt.Errorf("can't read the directory %s: %w", t.root, fserror.WithoutPath(err))
 	}
 	return s.listing, nil
-}
-
-// cause drops the resolved path from an error, for the caller to name the one
-// that the user knows.
-func cause(err error) error {
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		return pathErr.Err
-	}
-	return err
 }
 
 // folder lists one folder. Only the root's being unreadable is an error.
@@ -95,7 +87,8 @@ func (s *scanner) unreadable(name string, err error) {
 		s.inconsistent = true
 	case path.Base(name) != "lost+found":
 		s.faults = append(s.faults, snapshot.Fault{
-			File: name, Cause: "can't be read: " + cause(err).Error(), Hint: "let Keelson's user read it, or list it in .keelsonignore",
+			File: name, Cause: "can't be read: " + fserror.WithoutPath(err).Error(),
+			Hint: "let Keelson's user read it, or list it in .keelsonignore",
 		})
 	}
 }
@@ -110,7 +103,7 @@ func (s *scanner) child(ctx context.Context, name, target string) error {
 		s.unreadable(name, err)
 		// Taken for absent, these would let in the files that they keep out.
 		if !isGone(err) && (isDotfile(name) || name == targets.FileName || strings.HasSuffix(name, ".skip")) {
-			s.files[name] = file{problem: "can't be read: " + cause(err).Error() + "; let Keelson's user read it"}
+			s.files[name] = file{problem: "can't be read: " + fserror.WithoutPath(err).Error() + "; let Keelson's user read it"}
 		}
 		return nil
 	}
@@ -154,7 +147,8 @@ func (s *scanner) file(name, target string, found stamp) {
 // brokenLink can't tell a file from a folder, so it stands for both.
 func (s *scanner) brokenLink(name string, err error) {
 	fault := snapshot.Fault{
-		File: name, Cause: "the link can't be followed: " + cause(err).Error(), Hint: "restore its target, or remove it", Warning: true,
+		File: name, Cause: "the link can't be followed: " + fserror.WithoutPath(err).Error(),
+		Hint: "restore its target, or remove it", Warning: true,
 	}
 	if errors.Is(err, fs.ErrNotExist) {
 		fault.Cause = "the link's target does not exist"

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"maps"
 	"path"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -185,7 +186,7 @@ func (r *reader) paths(into *patterns) func(*yaml.Node) {
 			r.fail(n, "use $(cluster.name) or $(cluster.labels.KEY)", "%q has a placeholder that a path can't hold", n.Value)
 		}
 		r.pathsRead = append(r.pathsRead, mention{n.Value, n.Line, n.Column})
-		if clean == ".." || strings.HasPrefix(clean, "../") || strings.Contains(clean, `\`) {
+		if !filepath.IsLocal(clean) || strings.Contains(clean, `\`) {
 			r.fail(n, "start from the folder of "+FileName+", with forward slashes", "%q is not a path in the source", n.Value)
 		}
 		*into = append(*into, clean)

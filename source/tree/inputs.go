@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 
+	"keelson.io/keelson/source/internal/fserror"
 	"keelson.io/keelson/source/internal/manifest"
 	"keelson.io/keelson/source/internal/sops"
 	"keelson.io/keelson/source/snapshot"
@@ -81,9 +82,7 @@ func (p *pass) read(entry *Entry) ([]byte, error) {
 
 func asFault(name string, err error) snapshot.Fault {
 	fault, ok := errors.AsType[snapshot.Fault](err)
-	if pathErr, isPath := errors.AsType[*fs.PathError](err); isPath {
-		err = pathErr.Err
-	}
+	err = fserror.WithoutPath(err)
 	switch {
 	case ok:
 	case errors.Is(err, ErrWriting):

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"keelson.io/keelson/source/internal/document"
 	"keelson.io/keelson/source/internal/kustomize"
 	"keelson.io/keelson/source/snapshot"
 	"keelson.io/keelson/source/targets"
@@ -143,10 +144,7 @@ func (p *pass) disabled(u unit) bool {
 }
 
 // IsManifest reports whether a file has the extension of a manifest.
-func IsManifest(name string) bool {
-	extension := path.Ext(name)
-	return strings.EqualFold(extension, ".yaml") || strings.EqualFold(extension, ".yml") || strings.EqualFold(extension, ".json")
-}
+func IsManifest(name string) bool { return document.HasExtension(name) }
 
 func isKustomization(name string) bool { return slices.Contains(kustomize.FileNames, baseName(name)) }
 

@@ -5,9 +5,11 @@ import (
 	"errors"
 	"net/url"
 	"path"
+	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
+
+	"keelson.io/keelson/source/internal/document"
 )
 
 // Address is what a remote reference may mean. Kustomize takes some URLs for a
@@ -72,7 +74,7 @@ func parseAddress(text string, role role) (Address, error) {
 	if !isWeb {
 		return address, err
 	}
-	isManifest := slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(path.Ext(parsed.Path)))
+	isManifest := document.HasExtension(parsed.Path)
 	switch {
 	case marked && !isManifest:
 		return address, err
@@ -105,7 +107,7 @@ func parseRepository(text string) (address Address, marked bool, err error) {
 		return Address{}, marked, errors.New("the address names no repository")
 	}
 	folder := path.Clean(strings.TrimLeft(parts[2], "/"))
-	if folder == ".." || strings.HasPrefix(folder, "../") {
+	if !filepath.IsLocal(folder) {
 		return Address{}, marked, errors.New("the address leads out of its repository")
 	}
 	return Address{Repository: host + parts[1], Ref: cmp.Or(query.Get("ref"), query.Get("version")), Folder: folder}, marked, nil

@@ -3,7 +3,6 @@ package sops
 import (
 	"bytes"
 	"encoding/json"
-	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -49,7 +48,7 @@ func DecryptFile(name string, data []byte, keys func() *Keys, secrets *Secrets) 
 	// SOPS wraps a file of any other format in an object with the one key "data".
 	wrapped := len(plain[0].Children) == 1 && plain[0].Get("data").Is(document.String)
 	switch {
-	case wrapped && !slices.Contains([]string{".json", ".yaml", ".yml"}, strings.ToLower(path.Ext(name))):
+	case wrapped && !document.HasExtension(name):
 		return []byte(plain[0].Get("data").Text), nil
 	case json.Valid(text):
 		return plain[0].AppendJSON(nil), nil

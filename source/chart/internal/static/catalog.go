@@ -11,11 +11,11 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"syscall"
 
 	"helm.sh/helm/v3/pkg/chart"
 
 	"keelson.io/keelson/source/chart/internal/tgz"
+	"keelson.io/keelson/source/internal/fserror"
 )
 
 // maxCached bounds the memory that charts long gone can hold.
@@ -119,7 +119,7 @@ func (c *Catalog) Find(source, name string, withData bool) (*Chart, []byte, erro
 	trees := slices.DeleteFunc(c.trees(), func(t tree) bool { return source != "" && t.name != "source "+source })
 	for _, t := range trees {
 		info, err := fs.Stat(t.files, name)
-		if isAbsent(err) {
+		if fserror.IsAbsent(err) {
 			continue
 		}
 		if err != nil {
@@ -145,10 +145,6 @@ func (c *Catalog) Find(source, name string, withData bool) (*Chart, []byte, erro
 		}
 	}
 	return nil, nil, ErrNotFound
-}
-
-func isAbsent(err error) bool {
-	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
 }
 
 func (c *Catalog) load(t tree, name string, info fs.FileInfo, withData bool) (*Chart, []byte, error) {
@@ -222,7 +218,7 @@ func readArchive(tree fs.FS, name string, size int64) ([]byte, error) {
 // candidates returns the tarballs and chart directories in a folder of t.
 func candidates(t tree, folder string) ([]member, error) {
 	// Opening a named pipe would block.
-	if info, err := fs.Stat(t.files, folder); isAbsent(err) || err == nil && !info.IsDir() {
+	if info, err := fs.Stat(t.files, folder); fserror.IsAbsent(err) || err == nil && !info.IsDir() {
 		return nil, nil
 	}
 	entries, err := fs.ReadDir(t.files, folder)

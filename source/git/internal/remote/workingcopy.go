@@ -2,7 +2,6 @@ package remote
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -10,7 +9,6 @@ import (
 	"path/filepath"
 	"sort"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/go-git/go-billy/v5/osfs"
@@ -21,6 +19,8 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/format/index"
 	"github.com/go-git/go-git/v5/plumbing/object"
 	"github.com/go-git/go-git/v5/plumbing/storer"
+
+	"keelson.io/keelson/source/internal/fserror"
 )
 
 // maxStagedBytes bounds a file, which is read whole.
@@ -99,7 +99,7 @@ func (s *stager) addTracked(ctx context.Context) error {
 		case err == nil:
 			err = s.add(ctx, entry.Name, info)
 		}
-		if err != nil && !isAbsent(err) {
+		if err != nil && !fserror.IsAbsent(err) {
 			return err
 		}
 	}
@@ -197,9 +197,4 @@ func (s *stager) writeTree(files []object.TreeEntry) (plumbing.Hash, error) {
 	}
 	sort.Sort(object.TreeEntrySorter(tree.Entries))
 	return putObject(s.objects, &tree)
-}
-
-// isAbsent is also true where a file has taken the place of the path's folder.
-func isAbsent(err error) bool {
-	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
 }

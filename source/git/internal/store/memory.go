@@ -9,6 +9,8 @@ import (
 	"sync"
 
 	"github.com/go-git/go-git/v5/plumbing"
+
+	"keelson.io/keelson/source/internal/fserror"
 )
 
 // maxMemoryBytes bounds the objects that are kept in memory for want of a disk.
@@ -86,13 +88,13 @@ func (d *draft) Write(p []byte) (int, error) {
 // leaveDisk moves what has been written to memory.
 func (d *draft) leaveDisk(fault error) error {
 	defer d.discard()
-	d.fault = withoutPath(fault)
+	d.fault = fserror.WithoutPath(fault)
 	if d.written > d.room {
 		return d.noRoom()
 	}
 	d.data = make([]byte, d.written)
 	if _, err := io.ReadFull(io.NewSectionReader(d.file, 0, d.written), d.data); err != nil {
-		return errors.Join(d.fault, withoutPath(err))
+		return errors.Join(d.fault, fserror.WithoutPath(err))
 	}
 	return nil
 }

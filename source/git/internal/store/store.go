@@ -16,6 +16,8 @@ import (
 
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/object"
+
+	"keelson.io/keelson/source/internal/fserror"
 )
 
 // maxObjectBytes is the largest object that is read into memory.
@@ -131,7 +133,7 @@ func (d *Disk) create() (*os.File, error) {
 			file, err = os.CreateTemp(d.dir, "new-")
 		}
 	}
-	return file, withoutPath(err)
+	return file, fserror.WithoutPath(err)
 }
 
 // commit gives a draft's file its name, or else moves the draft to memory.
@@ -147,15 +149,7 @@ func (d *Disk) commit(next *draft, hash plumbing.Hash) (err error) {
 	}
 	file := next.file
 	next.file = nil
-	return withoutPath(file.Close())
-}
-
-// withoutPath drops a temporary file's name, so that a lasting fault keeps its text.
-func withoutPath(err error) error {
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		return pathErr.Err
-	}
-	return err
+	return fserror.WithoutPath(file.Close())
 }
 
 // Sync makes what was put survive a power cut.
@@ -166,7 +160,7 @@ func (d *Disk) Sync() error {
 	}
 	if err := d.flush(written > syncSingly); err != nil {
 		d.written.Add(written) // The next Sync tries again.
-		return fmt.Errorf("can't flush %s to disk: %w", d.dir, withoutPath(err))
+		return fmt.Errorf("can't flush %s to disk: %w", d.dir, fserror.WithoutPath(err))
 	}
 	return nil
 }
