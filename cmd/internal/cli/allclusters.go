@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/spf13/pflag"
 
@@ -156,10 +155,8 @@ func fleetFindingLine(finding preview.Finding, total int) string {
 		return line
 	case len(hit) == total && total > 1:
 		return fmt.Sprintf("%s (on all %d clusters)", line, total)
-	case len(hit) > maxNamedClusters:
-		hit = []string{fmt.Sprintf("%s and %d more", strings.Join(hit[:maxNamedClusters], ", "), len(hit)-maxNamedClusters)}
 	}
-	return fmt.Sprintf("%s (on %s)", line, screen.Printable(strings.Join(hit, ", ")))
+	return fmt.Sprintf("%s (on %s)", line, screen.Printable(screen.FirstFew(hit, maxNamedClusters)))
 }
 
 func statusOfFleet(findings []preview.Finding) error {

@@ -34,13 +34,10 @@ func editHeading(e fleet.Edit) string {
 
 func onClusters(names []string) string {
 	const maxNamed = 10
-	switch {
-	case len(names) > maxNamed:
-		return fmt.Sprintf(" on %s and %d more", strings.Join(names[:maxNamed], ", "), len(names)-maxNamed)
-	case len(names) > 0:
-		return " on " + strings.Join(names, ", ")
+	if len(names) == 0 {
+		return ""
 	}
-	return ""
+	return " on " + FirstFew(names, maxNamed)
 }
 
 func editMarks(e fleet.Edit) []remark {

@@ -2,7 +2,6 @@ package screen
 
 import (
 	"fmt"
-	"strings"
 
 	"keelson.io/keelson/sync/status"
 )
@@ -45,9 +44,5 @@ func (s *Screen) releaseChange(c status.Change) string {
 		return text
 	}
 	shown := s.bound(len(c.ChangedValues), maxValueKeys)
-	text += "; values changed: " + strings.Join(c.ChangedValues[:shown], ", ")
-	if more := len(c.ChangedValues) - shown; more > 0 {
-		text += fmt.Sprintf(" and %d more", more)
-	}
-	return text
+	return text + "; values changed: " + FirstFew(c.ChangedValues, shown)
 }

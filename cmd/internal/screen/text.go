@@ -44,6 +44,14 @@ func Count(n int, noun string) string {
 	return fmt.Sprintf("%d %ss", n, noun)
 }
 
+// FirstFew gives "a, b and 3 more" for a list that is longer than most, and otherwise all of it.
+func FirstFew(names []string, most int) string {
+	if len(names) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+	}
+	return strings.Join(names, ", ")
+}
+
 // About starts a message with the name of what it is about, unless it starts so already.
 func About(name, message string) string {
 	if strings.HasPrefix(message, name+":") {
