@@ -18,11 +18,11 @@ const unknownOwner types.UID = "unknown"
 // data through the garbage collector: a database's custom resource, or a Gateway.
 type cascades struct {
 	mu          sync.Mutex
-	byNamespace map[string]map[types.UID][]casualty
+	byNamespace map[string]map[types.UID][]dependent
 }
 
 // reach lists what would go with the owner. One with no namespace can own anything.
-func (c *cascades) reach(ctx context.Context, client *kube.Client, namespace string, owner types.UID) ([]casualty, error) {
+func (c *cascades) reach(ctx context.Context, client *kube.Client, namespace string, owner types.UID) ([]dependent, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if owners, ok := c.byNamespace[namespace]; ok {
@@ -32,11 +32,11 @@ func (c *cascades) reach(ctx context.Context, client *kube.Client, namespace str
 	if namespace == "" {
 		guarded = append(guarded, kube.PersistentVolumes, kube.Namespaces, kube.CRDs)
 	}
-	owners := map[types.UID][]casualty{}
+	owners := map[types.UID][]dependent{}
 	for _, r := range guarded {
 		selection := kube.Selection{Resource: r, Namespace: namespace, Detail: kube.Detail(r != kube.Services)}
 		err := client.Each(ctx, selection, func(o *kube.Object) error {
-			data := casualtyOf(r, o)
+			data := dependentOf(r, o)
 			if !data.data {
 				return nil
 			}
@@ -47,14 +47,14 @@ func (c *cascades) reach(ctx context.Context, client *kube.Client, namespace str
 		}
 	}
 	if c.byNamespace == nil {
-		c.byNamespace = map[string]map[types.UID][]casualty{}
+		c.byNamespace = map[string]map[types.UID][]dependent{}
 	}
 	c.byNamespace[namespace] = owners
 	return owners[owner], nil
 }
 
 // climb notes data as going with each of the owners, and with theirs.
-func climb(ctx context.Context, client *kube.Client, data casualty, refs []metav1.OwnerReference, owners map[types.UID][]casualty) error {
+func climb(ctx context.Context, client *kube.Client, data dependent, refs []metav1.OwnerReference, owners map[types.UID][]dependent) error {
 	for _, ref := range refs {
 		// A pod's own claim is scratch space that goes at every restart.
 		if slices.Contains(owners[ref.UID], data) || ref.Kind == "Pod" {

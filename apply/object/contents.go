@@ -19,7 +19,7 @@ var ephemeral = []string{"Event", "Endpoints", "EndpointSlice", "Lease"}
 const unlistable = "which can't be listed as their conversion webhook fails"
 
 // contentsOf lists the objects that would be deleted with a Namespace or a CRD.
-func contentsOf(ctx context.Context, client *kube.Client, ref Ref, live *kube.Object) ([]casualty, error) {
+func contentsOf(ctx context.Context, client *kube.Client, ref Ref, live *kube.Object) ([]dependent, error) {
 	var selections []kube.Selection
 	switch {
 	case ref.Is(kube.Namespaces):
@@ -35,18 +35,18 @@ func contentsOf(ctx context.Context, client *kube.Client, ref Ref, live *kube.Ob
 			selections = append(selections, kube.Selection{Resource: served[0]})
 		}
 	}
-	found, errs := make([][]casualty, len(selections)), make([]error, len(selections))
-	Parallel(len(selections), func(i int) { found[i], errs[i] = listCasualties(ctx, client, selections[i]) })
+	found, errs := make([][]dependent, len(selections)), make([]error, len(selections))
+	Parallel(len(selections), func(i int) { found[i], errs[i] = listDependents(ctx, client, selections[i]) })
 	return slices.Concat(found...), errors.Join(errs...)
 }
 
-func listCasualties(ctx context.Context, client *kube.Client, s kube.Selection) ([]casualty, error) {
+func listDependents(ctx context.Context, client *kube.Client, s kube.Selection) ([]dependent, error) {
 	// Whether these hold data is in their spec.
 	kind := Ref{Group: s.Resource.Group, Kind: s.Resource.Kind}
 	s.Detail = kube.Detail(!kind.Is(kube.Services) && !isStatefulSet(kind))
-	var found []casualty
+	var found []dependent
 	err := client.Each(ctx, s, func(o *kube.Object) error {
-		if c := casualtyOf(s.Resource, o); o.DeletionTimestamp == nil {
+		if c := dependentOf(s.Resource, o); o.DeletionTimestamp == nil {
 			c.derived = s.Namespace != "" && !c.data && isDerived(c.Ref, o)
 			found = append(found, c)
 		}
@@ -58,7 +58,7 @@ func listCasualties(ctx context.Context, client *kube.Client, s kube.Selection) 
 	}
 	// Waiting would not help where the webhook has gone for good, so a person is asked.
 	if kube.IsFromWebhook(err) {
-		return []casualty{{detail: "every " + s.Resource.Kind + ", stated or not, " + unlistable}}, nil
+		return []dependent{{detail: "every " + s.Resource.Kind + ", stated or not, " + unlistable}}, nil
 	}
 	return found, err
 }

@@ -43,7 +43,7 @@ func definitionLoss(ctx context.Context, client *kube.Client, live *kube.Object,
 	if len(next.Spec.Versions) == 0 || len(next.Lacks(now)) == 0 && next.Storage().Name == now.Storage().Name {
 		return loss{}, nil
 	}
-	all, users, lost := sets.New[string](), map[types.UID]casualty{}, map[types.UID]sets.Set[string]{}
+	all, users, lost := sets.New[string](), map[types.UID]dependent{}, map[types.UID]sets.Set[string]{}
 	for _, r := range servedBy(now) {
 		drops, err := dropsOf(now, next, r)
 		if err != nil {
@@ -52,7 +52,7 @@ func definitionLoss(ctx context.Context, client *kube.Client, live *kube.Object,
 		err = client.Each(ctx, kube.Selection{Resource: r}, func(o *kube.Object) error {
 			dropped, err := drops(o)
 			if len(dropped) > 0 {
-				users[o.UID], lost[o.UID] = casualtyOf(r, o), lost[o.UID].Union(sets.New(dropped...))
+				users[o.UID], lost[o.UID] = dependentOf(r, o), lost[o.UID].Union(sets.New(dropped...))
 				all.Insert(dropped...)
 			}
 			return err
@@ -60,7 +60,7 @@ func definitionLoss(ctx context.Context, client *kube.Client, live *kube.Object,
 		if kube.IsFromWebhook(err) {
 			// The digest binds a yes to this definition, as the fields that it drops are not known.
 			return loss{why: "the new definition may drop what live resources use, " + unlistable,
-				with: []casualty{{detail: "definition " + digest(string(nextJSON))}}}, nil
+				with: []dependent{{detail: "definition " + digest(string(nextJSON))}}}, nil
 		}
 		if err != nil {
 			return loss{}, fmt.Errorf("check what its resources would lose: %w", err)

@@ -56,7 +56,7 @@ func (a *Applier) deletionLoss(ctx context.Context, ref Ref, live *kube.Object) 
 	client := a.Client.As("")
 	owned, err := a.cascades.reach(ctx, client, ref.Namespace, live.UID)
 	mayLook := err == nil
-	var contents []casualty
+	var contents []dependent
 	// An object that is held anyway needs no right to look for what it owns.
 	if err == nil || apierrors.IsForbidden(err) && dataLoss(ref, live) != "" {
 		contents, err = contentsOf(ctx, client, ref, live)
@@ -64,7 +64,7 @@ func (a *Applier) deletionLoss(ctx context.Context, ref Ref, live *kube.Object) 
 	if err == nil && mayLook && ref.Is(kube.CRDs) {
 		contents, err = a.withOwned(ctx, client, contents, owned)
 	}
-	var doubtful []casualty
+	var doubtful []dependent
 	if err == nil && mayLook {
 		doubtful, err = a.cascades.reach(ctx, client, ref.Namespace, unknownOwner)
 	}
@@ -82,19 +82,19 @@ func (a *Applier) deletionLoss(ctx context.Context, ref Ref, live *kube.Object) 
 }
 
 // withDoubtful adds the data whose owners are not all known, and which may therefore go with self.
-func (l loss) withDoubtful(doubtful []casualty, self types.UID) loss {
+func (l loss) withDoubtful(doubtful []dependent, self types.UID) loss {
 	for _, c := range doubtful {
-		if c.uid != self && !slices.ContainsFunc(l.with, func(known casualty) bool { return known.uid == c.uid }) {
+		if c.uid != self && !slices.ContainsFunc(l.with, func(known dependent) bool { return known.uid == c.uid }) {
 			l.why = cmp.Or(l.why, "it may own data through a resource that can't be read, as its conversion webhook fails")
-			l.with = append(l.with, casualty{uid: c.uid, detail: "perhaps " + c.String()})
+			l.with = append(l.with, dependent{uid: c.uid, detail: "perhaps " + c.String()})
 		}
 	}
 	return l
 }
 
 // withOwned adds to a CRD's resources the data that they own, but for what is known already.
-func (a *Applier) withOwned(ctx context.Context, client *kube.Client, resources, known []casualty) ([]casualty, error) {
-	var owned []casualty
+func (a *Applier) withOwned(ctx context.Context, client *kube.Client, resources, known []dependent) ([]dependent, error) {
+	var owned []dependent
 	for _, resource := range resources {
 		reached, err := a.cascades.reach(ctx, client, "", resource.uid)
 		if err != nil {

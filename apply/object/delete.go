@@ -112,7 +112,7 @@ func (a *Applier) delete(ctx context.Context, resource kube.Resource, ref Ref, l
 }
 
 // guardDeletion returns what would go with the object, if the deletion may go ahead.
-func (a *Applier) guardDeletion(ctx context.Context, ref Ref, live *kube.Object, how Deletion) ([]casualty, error) {
+func (a *Applier) guardDeletion(ctx context.Context, ref Ref, live *kube.Object, how Deletion) ([]dependent, error) {
 	if a.isApproved(ref, live) {
 		return a.toCopyWith(ctx, ref, live), nil
 	}

@@ -132,8 +132,8 @@ func TestDeletionGuards(t *testing.T) {
 	}
 }
 
-func ownersOfData() map[string]map[types.UID][]casualty {
-	return map[string]map[types.UID][]casualty{"ns": {"database": {{Ref: refOf(kube.Claims), data: true}}}}
+func ownersOfData() map[string]map[types.UID][]dependent {
+	return map[string]map[types.UID][]dependent{"ns": {"database": {{Ref: refOf(kube.Claims), data: true}}}}
 }
 
 func TestReplacementGuard(t *testing.T) {

@@ -16,11 +16,11 @@ const maxListed = 10
 // loss is what a deletion, an update or a replacement would destroy. The zero loss is none.
 type loss struct {
 	why  string
-	with []casualty
+	with []dependent
 }
 
-// casualty is something that would go with an object.
-type casualty struct {
+// dependent is something that would go with an object.
+type dependent struct {
 	// Ref is empty for what is no object, such as an address.
 	Ref
 	uid types.UID
@@ -34,12 +34,12 @@ type casualty struct {
 	allowed bool
 }
 
-func casualtyOf(r kube.Resource, o *kube.Object) casualty {
+func dependentOf(r kube.Resource, o *kube.Object) dependent {
 	ref := RefOf(r, kube.Key{Namespace: o.Namespace, Name: o.Name})
-	return casualty{Ref: ref, uid: o.UID, data: dataLoss(ref, o) != "", allowed: o.Annotations[AllowDeleteAnnotation] == "true"}
+	return dependent{Ref: ref, uid: o.UID, data: dataLoss(ref, o) != "", allowed: o.Annotations[AllowDeleteAnnotation] == "true"}
 }
 
-func (c casualty) label() string {
+func (c dependent) label() string {
 	if c.Kind == "" {
 		return c.detail
 	}
@@ -81,7 +81,7 @@ func (a *Applier) judge(ref Ref, live *kube.Object, l loss) error {
 }
 
 // spares says why a yes to a Namespace or a CRD is none to delete an object with it, if it isn't.
-func (a *Applier) spares(container Ref, c casualty) string {
+func (a *Applier) spares(container Ref, c dependent) string {
 	if a.Spares == nil || c.detail != "" || !container.Is(kube.Namespaces) && !container.Is(kube.CRDs) {
 		return ""
 	}
@@ -90,8 +90,8 @@ func (a *Applier) spares(container Ref, c casualty) string {
 }
 
 // dataFirst sorts so that the limit on a list never hides a claim behind ConfigMaps.
-func dataFirst(all []casualty) []casualty {
-	return slices.SortedFunc(slices.Values(all), func(a, b casualty) int {
+func dataFirst(all []dependent) []dependent {
+	return slices.SortedFunc(slices.Values(all), func(a, b dependent) int {
 		switch {
 		case a.data && !b.data:
 			return -1

@@ -16,21 +16,21 @@ import (
 )
 
 func TestAYesCoversOneLoss(t *testing.T) {
-	contents := func(n int) (all []casualty) {
+	contents := func(n int) (all []dependent) {
 		for i := range n {
-			all = append(all, casualty{Ref: refOf(kube.Secrets), uid: types.UID(fmt.Sprint(i))})
+			all = append(all, dependent{Ref: refOf(kube.Secrets), uid: types.UID(fmt.Sprint(i))})
 		}
 		return all
 	}
-	ref, pod := refOf(kube.Namespaces), casualty{Ref: refOf(kube.Pods), uid: "pod", derived: true}
+	ref, pod := refOf(kube.Namespaces), dependent{Ref: refOf(kube.Pods), uid: "pod", derived: true}
 	for _, c := range []struct {
 		name, uid, why string
-		asked, with    []casualty
+		asked, with    []dependent
 		spared, passes bool
 	}{
 		{name: "the same step", asked: contents(2), with: contents(2), passes: true},
 		{name: "less would go", asked: contents(2), with: contents(1), passes: true},
-		{name: "a pod has started", with: []casualty{pod}, passes: true},
+		{name: "a pod has started", with: []dependent{pod}, passes: true},
 		{name: "very much would go", asked: contents(300), with: contents(300), passes: true},
 		{name: "more would go", asked: contents(2), with: contents(3)},
 		{name: "one more than very much would go", asked: contents(300), with: contents(301)},

@@ -27,7 +27,7 @@ type removal struct {
 	resource    kube.Resource
 	ref         Ref
 	live        *kube.Object
-	with        []casualty
+	with        []dependent
 	verb        Verb
 	propagation metav1.DeletionPropagation
 	noCopy      bool
@@ -113,7 +113,7 @@ func (a *Applier) keepCopies(ctx context.Context, r removal) (discards []func(),
 
 // toCopyWith lists what goes with an object that has a standing yes. That yes holds
 // even where the list can't be made, as for a CRD whose conversion webhook has gone.
-func (a *Applier) toCopyWith(ctx context.Context, ref Ref, live *kube.Object) []casualty {
+func (a *Applier) toCopyWith(ctx context.Context, ref Ref, live *kube.Object) []dependent {
 	if a.KeepCopy == nil || a.DryRun {
 		return nil
 	}

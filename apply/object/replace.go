@@ -109,7 +109,7 @@ func (w *write) replace(ctx context.Context, live *kube.Object, fixed string) er
 }
 
 // guardReplacement returns what would go with the old object, if the replacement may go ahead.
-func (w *write) guardReplacement(ctx context.Context, live *kube.Object, why string) ([]casualty, error) {
+func (w *write) guardReplacement(ctx context.Context, live *kube.Object, why string) ([]dependent, error) {
 	a, ref := w.applier, w.item.Ref
 	if a.isApproved(ref, live) && isStatefulSet(ref) {
 		return nil, nil

@@ -101,14 +101,14 @@ func decodeBoth[T any](live *kube.Object, next []byte) (before, after *T, err er
 }
 
 // addressesOf lists the addresses of a load balancer.
-func addressesOf(live *kube.Object) []casualty {
+func addressesOf(live *kube.Object) []dependent {
 	var service corev1.Service
 	if live.Into(&service) != nil || service.Spec.Type != corev1.ServiceTypeLoadBalancer {
 		return nil
 	}
-	var addresses []casualty
+	var addresses []dependent
 	for _, ingress := range service.Status.LoadBalancer.Ingress {
-		addresses = append(addresses, casualty{detail: strings.TrimSpace(ingress.IP + " " + ingress.Hostname)})
+		addresses = append(addresses, dependent{detail: strings.TrimSpace(ingress.IP + " " + ingress.Hostname)})
 	}
 	return addresses
 }
@@ -164,7 +164,7 @@ func claimLoss(ctx context.Context, client *kube.Client, now, next *appsv1.State
 	if l.why == "" {
 		return l, nil
 	}
-	claims, err := listCasualties(ctx, client, kube.Selection{Resource: kube.Claims, Namespace: now.Namespace})
+	claims, err := listDependents(ctx, client, kube.Selection{Resource: kube.Claims, Namespace: now.Namespace})
 	if err != nil {
 		return l, fmt.Errorf("check which claims would be deleted: %w", err)
 	}

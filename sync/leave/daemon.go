@@ -3,6 +3,7 @@ package leave
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -20,6 +21,8 @@ import (
 )
 
 var deployments = kube.Resource{Group: "apps", Version: "v1", Kind: "Deployment", Plural: "deployments", Namespaced: true}
+
+var errRunning = errors.New("stop it first, as with systemctl disable --now keelson, since it would put itself back")
 
 // deployments finds the instance's daemons in the cluster by the account that Keelson's chart makes for each.
 // That is the last of the chart's objects to be deleted.

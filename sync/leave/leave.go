@@ -3,7 +3,6 @@ package leave
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -110,5 +109,3 @@ func (r *removal) deleteSelected(ctx context.Context, selection kube.Selection, 
 	}
 	return r.step("delete", "deleted", fmt.Sprintf("%s: %d", what, len(objects)), func() error { return r.Client.DeleteAll(ctx, selection) })
 }
-
-var errRunning = errors.New("stop it first, as with systemctl disable --now keelson, since it would put itself back")

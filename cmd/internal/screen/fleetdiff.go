@@ -14,7 +14,7 @@ func (s *Screen) FleetChanges(changes []fleet.Change) {
 	for _, change := range changes {
 		s.diffLine(0, bold, editHeading(change.Edit)+onClusters(change.Clusters))
 		for _, r := range editMarks(change.Edit) {
-			s.diffLine(1, gravityColours[r.gravity], r.text)
+			s.diffLine(1, severityColours[r.severity], r.text)
 		}
 		s.hunks(change.Detail)
 	}
@@ -82,7 +82,7 @@ func fleetTotals(changes []fleet.Change) string {
 	return totals
 }
 
-var editGravities = map[fleet.Action]gravity{
+var editSeverities = map[fleet.Action]severity{
 	fleet.Broken: failing, fleet.Unrendered: held, fleet.Removed: destructive, fleet.Untargeted: destructive,
 }
 
@@ -116,12 +116,12 @@ func FleetOutline(changes []fleet.Change) *Outline {
 			edit.Object = objects[0]
 		}
 		heading := remark{ordinary, editHeading(edit) + onClusters(distinct(g.clusters))}
-		if gravity, grave := editGravities[edit.Action]; grave {
-			heading.gravity = gravity
+		if severity, known := editSeverities[edit.Action]; known {
+			heading.severity = severity
 		}
 		below := editMarks(edit)
 		for _, line := range linesOf(edit.Detail) {
-			below = append(below, remark{heading.gravity, line})
+			below = append(below, remark{heading.severity, line})
 		}
 		o.add(heading, below)
 	}

@@ -7,8 +7,8 @@ import (
 )
 
 const (
-	// MarkdownLimit is in bytes, and leaves room below the 65,536 characters of a GitHub comment.
-	MarkdownLimit = 60_000
+	// markdownLimit is in bytes, and leaves room below the 65,536 characters of a GitHub comment.
+	markdownLimit = 60_000
 	// markupRoom covers a block's fences and tags, and its line that says what is left out.
 	markupRoom = 200
 	// minSection is the least room in which a diff is worth showing.
@@ -18,18 +18,18 @@ const (
 	maxBelow      = 10
 )
 
-// Markdown gives the outline as a pull request's comment of at most MarkdownLimit bytes, with diffs
+// Markdown gives the outline as a pull request's comment of at most markdownLimit bytes, with diffs
 // unless it is a summary. Users' text stands only in code, where no git host finds links, mentions or commands.
 func (o *Outline) Markdown(summary bool) string {
 	var out strings.Builder
 	fmt.Fprintf(&out, "### %s: %s\n", o.command, o.totals)
-	room := MarkdownLimit - markupRoom - out.Len()
+	room := markdownLimit - markupRoom - out.Len()
 	if summary {
 		return out.String() + codeBlock("text", o.overview(), room)
 	}
 	out.WriteString(codeBlock("text", o.overview(), room/2))
 	for i, s := range o.sections {
-		room, left := MarkdownLimit-markupRoom-out.Len(), len(o.sections)-i
+		room, left := markdownLimit-markupRoom-out.Len(), len(o.sections)-i
 		opening := "\n<details><summary><code>" + html.EscapeString(shortLine(s.title)) + "</code></summary>\n"
 		room -= len(opening)
 		if room < minSection {

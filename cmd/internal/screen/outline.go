@@ -13,22 +13,22 @@ import (
 type Outline struct {
 	// command and totals hold no text of a user's.
 	command, totals string
-	// entries are in the order of their gravity.
+	// entries are in the order of their severity.
 	entries  []entry
 	sections []section
 }
 
-// gravity orders what a reader must not miss before what can be left out.
-type gravity int
+// severity orders what a reader must not miss before what can be left out.
+type severity int
 
 const (
-	failing gravity = iota
+	failing severity = iota
 	held
 	destructive
 	ordinary
 )
 
-var gravityColours = map[gravity]colour{failing: red, held: cyan, destructive: red}
+var severityColours = map[severity]colour{failing: red, held: cyan, destructive: red}
 
 // entry is a line of the summary, with those below it.
 type entry struct {
@@ -37,8 +37,8 @@ type entry struct {
 }
 
 type remark struct {
-	gravity gravity
-	text    string
+	severity severity
+	text     string
 }
 
 // section is the lines of a unified diff, under a title.
@@ -48,15 +48,15 @@ type section struct {
 }
 
 func (o *Outline) add(heading remark, below []remark) {
-	slices.SortStableFunc(below, func(a, b remark) int { return cmp.Compare(a.gravity, b.gravity) })
+	slices.SortStableFunc(below, func(a, b remark) int { return cmp.Compare(a.severity, b.severity) })
 	if len(below) > 0 {
-		heading.gravity = min(heading.gravity, below[0].gravity)
+		heading.severity = min(heading.severity, below[0].severity)
 	}
 	o.entries = append(o.entries, entry{heading, below})
 }
 
 func (o *Outline) sorted() *Outline {
-	slices.SortStableFunc(o.entries, func(a, b entry) int { return cmp.Compare(a.gravity, b.gravity) })
+	slices.SortStableFunc(o.entries, func(a, b entry) int { return cmp.Compare(a.severity, b.severity) })
 	return o
 }
 
@@ -65,13 +65,13 @@ func (s *Screen) Summary(o *Outline) {
 	for _, e := range o.entries {
 		s.diffLine(0, plain, e.text)
 		for _, r := range e.below {
-			s.diffLine(1, gravityColours[r.gravity], r.text)
+			s.diffLine(1, severityColours[r.severity], r.text)
 		}
 	}
 	s.diffLine(0, bold, o.totals)
 }
 
-var actionGravities = map[preview.Action]gravity{preview.Hold: held, preview.Delete: destructive, preview.Replace: destructive}
+var actionSeverities = map[preview.Action]severity{preview.Hold: held, preview.Delete: destructive, preview.Replace: destructive}
 
 // DiffOutline has an entry for each file and chart. It names what fails, is held, is deleted or is replaced, and counts the rest.
 func DiffOutline(r *preview.Report) *Outline {
@@ -109,7 +109,7 @@ func (o *Outline) addEffects(name string, counts, lines []string, e preview.Effe
 	totals := preview.Totals{Changes: map[preview.Action]int{}, Problems: len(e.Problems)}
 	for _, c := range e.Changes {
 		totals.Changes[c.Action]++
-		if g, named := actionGravities[c.Action]; named {
+		if g, named := actionSeverities[c.Action]; named {
 			below = append(below, remark{g, changeLine(c)})
 		}
 		lines = append(append(lines, "# "+changeLine(c)), linesOf(c.Diff)...)

@@ -108,7 +108,7 @@ func TestMarkdownFitsAComment(t *testing.T) {
 		for _, summary := range []bool{false, true} {
 			got := DiffOutline(report).Markdown(summary)
 			outsideCode(t, got)
-			if len(got) > MarkdownLimit || !utf8.ValidString(got) || !strings.Contains(got, "error: refused") ||
+			if len(got) > markdownLimit || !utf8.ValidString(got) || !strings.Contains(got, "error: refused") ||
 				strings.Contains(got, "<details>") == summary || !summary && !strings.Contains(got, c.want) {
 				t.Errorf("%s, summary %v: got %d bytes, which start\n%.600s", situation, summary, len(got), got)
 			}

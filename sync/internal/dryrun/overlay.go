@@ -125,8 +125,8 @@ func (v *Overlay) Deletes(ref object.Ref) bool { return v.deleted[ref] }
 // Deletions counts the objects that files and releases would delete.
 func (v *Overlay) Deletions() int { return len(v.deleted) }
 
-// CreatesNamespace reports whether a file or a release would create the namespace.
-func (v *Overlay) CreatesNamespace(name string) bool {
+// createsNamespace reports whether a file or a release would create the namespace.
+func (v *Overlay) createsNamespace(name string) bool {
 	return v.creates(object.Ref{Kind: kube.Namespaces.Kind, Name: name})
 }
 
@@ -168,13 +168,13 @@ func (v *Overlay) Resolve(o object.Outcome) object.Outcome {
 		}
 		if !k.resource.Namespaced {
 			resolved.Namespace = ""
-		} else if !v.CreatesNamespace(o.Namespace) && !v.cluster.HasNamespace(o.Namespace) {
+		} else if !v.createsNamespace(o.Namespace) && !v.cluster.HasNamespace(o.Namespace) {
 			return o.With(&object.WaitingError{For: "namespace " + o.Namespace + " doesn't exist yet; create it, or add it to a file"})
 		}
 		resolved.Reason = unchecked + "its kind is still to come"
 	case errors.As(o.Err, &conflict) && v.deleted[o.Ref]:
 		resolved.Reason = "once " + conflict.Holder + " has let it go"
-	case o.Verb == object.Waiting && v.CreatesNamespace(o.Namespace):
+	case o.Verb == object.Waiting && v.createsNamespace(o.Namespace):
 		resolved.Reason = unchecked + "its namespace is still to come"
 	default:
 		return o

@@ -17,7 +17,7 @@ func (v *Overlay) ResolveReleases(steps []*Step) {
 		if r == nil {
 			continue
 		}
-		if r.NeedsNamespace && !v.For(step.Node).CreatesNamespace(r.Target.Namespace) {
+		if r.NeedsNamespace && !v.For(step.Node).createsNamespace(r.Target.Namespace) {
 			continue
 		}
 		for i, o := range step.Outcomes {
@@ -34,7 +34,7 @@ func (v *Overlay) Conclude(steps []*Step) {
 		if r == nil {
 			continue
 		}
-		if r.NeedsNamespace && !v.For(step.Node).CreatesNamespace(r.Target.Namespace) {
+		if r.NeedsNamespace && !v.For(step.Node).createsNamespace(r.Target.Namespace) {
 			step.Outcomes, r.Action, r.Hooks = nil, "", nil
 			step.Fail("namespace " + r.Target.Namespace + " doesn't exist yet; create it, or set createNamespace: true")
 		}

@@ -14,8 +14,8 @@ import (
 	"keelson.io/keelson/sync/api"
 )
 
-// DefaultTimeout is for a HelmChart that states none.
-const DefaultTimeout = 5 * time.Minute
+// defaultTimeout is for a HelmChart that states none.
+const defaultTimeout = 5 * time.Minute
 
 const (
 	defaultHistory = 10
@@ -111,9 +111,9 @@ func checkConfigs(configs []*api.HelmChartConfig) error {
 func timeoutOf(h *api.HelmChart) (time.Duration, error) {
 	timeout, err := time.ParseDuration(cmp.Or(h.Spec.Timeout, "0"))
 	if err != nil || timeout < 0 {
-		return DefaultTimeout, fmt.Errorf("timeout %q is not a duration; write it as 90s or 10m", h.Spec.Timeout)
+		return defaultTimeout, fmt.Errorf("timeout %q is not a duration; write it as 90s or 10m", h.Spec.Timeout)
 	}
-	return cmp.Or(timeout, DefaultTimeout), nil
+	return cmp.Or(timeout, defaultTimeout), nil
 }
 
 func maxHistoryOf(h *api.HelmChart) (int, error) {
