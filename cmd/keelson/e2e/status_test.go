@@ -26,7 +26,7 @@ func TestStatusWithNoDaemon(t *testing.T) {
 		"values.yaml":        "{colour: blue, size: 0, db: {key: none}}",
 	})
 	s.Apply("{apiVersion: v1, kind: Secret, metadata: {name: web}, stringData: {values.yaml: 'db: {key: " + troubleSecret + "}'}}")
-	s.Write("web.yaml", troubleHelmChart("web", "",
+	s.Write("web.yaml", flowChart("web", "",
 		"chartContent: "+chart.Base64()+", values: {colour: red, size: 1}, valuesSecrets: [{name: web, keys: [values.yaml]}]"))
 	s.Write("site/web-config.yaml",
 		"{apiVersion: helm.cattle.io/v1, kind: HelmChartConfig, metadata: {name: web, namespace: $NS}, spec: {valuesContent: 'size: 2'}}")

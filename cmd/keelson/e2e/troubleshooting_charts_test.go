@@ -12,13 +12,8 @@ import (
 func troubleChart(name, template, spec string) func(*harness.Scene) {
 	return func(s *harness.Scene) {
 		chart := s.Chart(name, "1.0.0", harness.Files{"templates/all.yaml": template})
-		s.Write(name+".yaml", troubleHelmChart(name, "", "chartContent: "+chart.Base64()+spec))
+		s.Write(name+".yaml", flowChart(name, "", "chartContent: "+chart.Base64()+spec))
 	}
-}
-
-func troubleHelmChart(name, metadata, spec string) string {
-	return "{apiVersion: helm.cattle.io/v1, kind: HelmChart, metadata: {name: " +
-		name + ", namespace: $NS" + metadata + "}, spec: {" + spec + "}}"
 }
 
 // troubleUnscheduled keeps a pod off the simulated node, for the test to play its kubelet.
@@ -58,7 +53,7 @@ const troubleCannotPull = "restartCount: 0, state: {waiting: {reason: ImagePullB
 
 var chartTroubles = troubles{
 	"The chart's archive is missing": {want: []string{"lost.yaml", "lost-1.0.0.tgz"},
-		before: troubleFile("lost.yaml", troubleHelmChart("lost", "", "chart: 'https://%{KUBERNETES_API}%/static/charts/lost-1.0.0.tgz'"))},
+		before: troubleFile("lost.yaml", flowChart("lost", "", "chart: 'https://%{KUBERNETES_API}%/static/charts/lost-1.0.0.tgz'"))},
 	"A template fails": {want: []string{"picky.yaml", "templates/all.yaml:1", "domain is needed"},
 		before: troubleChart("picky", `{{ required "domain is needed" .Values.domain }}`, "")},
 	"A Secret of values is missing": {want: []string{"secretive.yaml", "$NS/absent"},
@@ -71,7 +66,7 @@ var chartTroubles = troubles{
 			install := s.Start(helm, "install", "stuck", chart.Path, "--namespace", s.Namespace, "--kubeconfig", s.Cluster.Kubeconfig)
 			s.WaitExists("job", "stuck")
 			install.Kill()
-			s.Write("stuck.yaml", troubleHelmChart("stuck", "", "timeout: 1h, chartContent: "+chart.Base64()))
+			s.Write("stuck.yaml", flowChart("stuck", "", "timeout: 1h, chartContent: "+chart.Base64()))
 		}},
 	"A hook fails": {want: []string{"migrate.yaml", "pre-install hook", "status 3", "| login with *** refused", "keelson retry $NS/migrate"},
 		before: func(s *harness.Scene) {
@@ -83,7 +78,7 @@ var chartTroubles = troubles{
 	"A hook can't start": {want: []string{"slow.yaml", "Job $NS/slow", "can't pull image app:typo"},
 		before: troubleChart("slow", troubleHook("slow"), ", timeout: 1h"), after: troublePodStatus("slow", "Pending", troubleCannotPull)},
 	"k3s has claimed a HelmChart": {want: []string{"theirs.yaml", "keelson adopt"},
-		before: troubleFile("theirs.yaml", troubleHelmChart("theirs", ", annotations: {helmcharts.cattle.io/managed-by: helm-controller}",
+		before: troubleFile("theirs.yaml", flowChart("theirs", "helmcharts.cattle.io/managed-by: helm-controller",
 			"chart: 'https://%{KUBERNETES_API}%/static/charts/theirs-1.0.0.tgz'"))},
 	"k3s ignores Keelson's claim": {want: []string{"HelmChart $NS/both", "helm-install-both", "--disable-helm-controller"},
 		before: troubleChart("both", troubleMap("both", ""), ""),

@@ -66,7 +66,7 @@ func (l *Loop) newReconciler(key kube.Key, v view) *reconciler {
 func (r *reconciler) run(ctx context.Context) (plan, error) {
 	verdict, err := r.follow(ctx, planChart)
 	if err != nil {
-		if ctx.Err() == nil && !kube.IsTransient(err) && !reconcile.IsStale(err) && !errors.Is(err, release.ErrRaced) {
+		if ctx.Err() == nil && !kube.IsTransient(err) && !reconcile.IsStale(err) {
 			r.executor.loop.moves.reportProgress(r.facts, owners.Failed)
 		}
 		return verdict, err
