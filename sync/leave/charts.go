@@ -12,6 +12,7 @@ import (
 	"keelson.io/keelson/apply/job"
 	"keelson.io/keelson/apply/kube"
 	"keelson.io/keelson/sync/api"
+	"keelson.io/keelson/sync/internal/jobs"
 )
 
 func (r *removal) charts(ctx context.Context) ([]*api.HelmChart, error) {
@@ -102,12 +103,15 @@ func (r *removal) removeJobs(ctx context.Context) error {
 // removeJobsOf lets a running pod finish, as it would leave its release pending.
 func (r *removal) removeJobsOf(ctx context.Context, chart kube.Key, bound bool) error {
 	runner := job.Runner{Client: r.Client, Chart: chart}
-	jobs, err := runner.Find(ctx)
-	if err != nil || slices.ContainsFunc(jobs, func(found job.Found) bool { return found.K3s }) {
+	own, err := runner.Find(ctx)
+	if err != nil {
 		return err
 	}
+	if slices.ContainsFunc(own, func(found job.Found) bool { return found.K3s }) {
+		own = nil // k3s's Job stays, and only the rights that Keelson granted go.
+	}
 	var parts []string
-	for _, found := range jobs {
+	for _, found := range own {
 		parts = append(parts, "Job "+found.Name)
 	}
 	if bound {
@@ -117,11 +121,11 @@ func (r *removal) removeJobsOf(ctx context.Context, chart kube.Key, bound bool) 
 		return nil
 	}
 	return r.step("delete", "deleted", strings.Join(parts, " and ")+" of HelmChart "+chart.String(), func() error {
-		for _, found := range jobs {
+		for _, found := range own {
 			if err := runner.Await(ctx, found, func() { r.Say("waiting for Job " + found.Name) }); err != nil {
 				return err
 			}
 		}
-		return runner.Remove(ctx)
+		return jobs.RemoveOwn(ctx, r.Client, chart)
 	})
 }

@@ -156,10 +156,16 @@ func TestInstallPageFromTheClusterToLeavingForGood(t *testing.T) {
 	s.Write("plain.yaml", cm("plain", "1"))
 	s.Keelson("sync").WantExit(0)
 	s.Patch("helmchart", "app", "metadata: {finalizers: [example.com/other, keelson.io/uninstall]}")
-	// A daemon that stopped during an uninstall has left its Job's binding.
-	const binding = "keelson-job:$NS:uninstalled"
-	s.Kubectl("create", "clusterrolebinding", binding, "--clusterrole=cluster-admin").WantExit(0)
-	s.Kubectl("label", "clusterrolebinding", binding, "helmcharts.helm.cattle.io/chart=uninstalled").WantExit(0)
+	// A daemon that stopped during two uninstalls has left its Jobs' bindings, and k3s has since made a Job for one.
+	for _, chart := range []string{"uninstalled", "theirs"} {
+		binding := "keelson-job:$NS:" + chart
+		s.Kubectl("create", "clusterrolebinding", binding, "--clusterrole=cluster-admin").WantExit(0)
+		s.Kubectl("label", "clusterrolebinding", binding, "helmcharts.helm.cattle.io/chart="+chart).WantExit(0)
+	}
+	const owner = "objectset.rio.cattle.io/owner-"
+	s.Kubectl("create", "job", "helm-delete-theirs", "--namespace=$NS", "--image=klipper-helm").WantExit(0)
+	s.Patch("job", "helm-delete-theirs", "metadata: {labels: {helmcharts.helm.cattle.io/chart: theirs}, annotations: {"+
+		owner+"gvk: Kind=HelmChart, "+owner+"name: theirs, "+owner+"namespace: $NS}}")
 	s.Kubectl("patch", "configmap", "keelson-site", "--namespace=kube-system", "-p", `{"data": {"config.yaml": "instance: $NS"}}`).WantExit(0)
 	s.Write(s.Dir+"/other/kept.yaml", cm("other", "1"))
 	s.Keelson("sync", "--instance=other", "--manifests-dir=other").WantExit(0)
@@ -174,6 +180,7 @@ func TestInstallPageFromTheClusterToLeavingForGood(t *testing.T) {
 
 	shell(leave[0])
 	s.Kubectl("get", "clusterrolebinding", "--output=name").WantExit(0).WantNoOutput("keelson")
+	s.WantExists("job", "helm-delete-theirs")
 	s.Keelson("status", "--instance=other").WantOutput("kept.yaml")
 	s.Keelson("leave", "--instance=other").WantExit(0)
 	s.Keelson("leave").WantExit(0).WantOutput("has nothing of")
