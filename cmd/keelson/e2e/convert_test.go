@@ -4,20 +4,26 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"keelson.io/keelson/cmd/internal/harness"
+	"keelson.io/keelson/deploy/toolbox"
 )
 
-func TestAConvertedReleaseIsAdoptedInPlace(t *testing.T) {
+func TestGuideFromFluxAdoptsAReleaseInPlace(t *testing.T) {
 	s := harness.New(t)
+	r := newGuideReader(t, s, toolbox.Kubectl)
+	r.standIn("flux-system", "$NS-flux")
+	s.Apply("{apiVersion: v1, kind: Namespace, metadata: {name: $NS-flux}}\n" +
+		strings.Replace(workload("Deployment", "helm-controller", "flux", ""), "$NS", "$NS-flux", 1))
 	chart := s.Chart("shop", "1.0.0", harness.Files{
 		"values.yaml":        "mode: a",
 		"templates/web.yaml": workload("Deployment", "web", "web", "replicas: {{ .Values.replicas }}"),
 	})
-	repository := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	repository := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		body := chart.Archive
-		if r.URL.Path == "/index.yaml" {
+		if request.URL.Path == "/index.yaml" {
 			body = []byte("apiVersion: v1\nentries:\n  shop:\n  - {name: shop, version: 1.0.0, urls: [shop-1.0.0.tgz]}\n")
 		}
 		_, _ = w.Write(body)
@@ -27,7 +33,7 @@ func TestAConvertedReleaseIsAdoptedInPlace(t *testing.T) {
 	const identity = "{.metadata.uid} {.spec.replicas} {.spec.template}"
 	before := s.Field("deployment", "web", identity)
 
-	flux := filepath.Join(s.Dir, "flux")
+	flux := filepath.Join(s.Dir, "fleet-infra")
 	s.Write(filepath.Join(flux, "clusters/lab/apps.yaml"), `
 		apiVersion: kustomize.toolkit.fluxcd.io/v1
 		kind: Kustomization
@@ -61,9 +67,12 @@ func TestAConvertedReleaseIsAdoptedInPlace(t *testing.T) {
 		  values: {replicas: "${REPLICAS}"}`)
 	s.Keelson("validate", flux).WantExit(0).WantOutput("HelmRelease does nothing unless Flux", "keelson convert", "${DOMAIN} is applied as")
 
-	s.Keelson("convert", flux, "--out", s.ManifestsDir).WantExit(0).WantOutput("1 release")
-	s.Keelson("validate").WantExit(0).WantNoOutput("convert")
-	s.Keelson("sync").WantExit(0)
+	r.follow("from-flux-or-argo-cd.md", map[string]func(){
+		"Convert the repository":   func() { s.Keelson("validate", "converted").WantExit(0).WantNoOutput("keelson convert") },
+		"Check the result":         func() { s.WantHistory("shop", "deployed") },
+		"Stop the old controllers": func() { s.WantField("deployment", "$NS-flux/helm-controller", "{.spec.replicas}", "0") },
+		"Start Keelson":            nil,
+	})
 	s.WantField("deployment", "web", identity, before)
 	s.WantField("serviceaccount", "shop", "{.metadata.annotations.host}", "shop.example.test")
 	s.WantHistory("shop", "superseded", "deployed")

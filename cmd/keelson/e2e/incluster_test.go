@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -17,6 +16,7 @@ import (
 	"keelson.io/keelson/cmd/internal/harness"
 	"keelson.io/keelson/deploy/throwaway"
 	"keelson.io/keelson/deploy/toolbox"
+	"keelson.io/keelson/deploy/transcript"
 )
 
 func TestInClusterManifestsAreCurrent(t *testing.T) {
@@ -105,15 +105,11 @@ func TestInClusterKeelsonManagesItsOwnChart(t *testing.T) {
 	s.WantField("deployment", "keelson", "{.metadata.uid}", uid)
 }
 
-var fencedBlock = regexp.MustCompile("(?s)```(\\w+)\n(.*?)```")
-
 // installPageBlocks returns the code of one language under a heading of docs/guides/install.md.
 func installPageBlocks(s *harness.Scene, heading, language string) (blocks []string) {
-	_, section, _ := strings.Cut(s.Read(harness.Root("docs/guides/install.md")), "\n## "+heading+"\n")
-	section, _, _ = strings.Cut(section, "\n## ")
-	for _, block := range fencedBlock.FindAllStringSubmatch(section, -1) {
-		if block[1] == language {
-			blocks = append(blocks, block[2])
+	for _, block := range transcript.Blocks(s.Read(harness.Root("docs/guides/install.md"))) {
+		if block.Heading == heading && block.Language == language {
+			blocks = append(blocks, block.Code)
 		}
 	}
 	return blocks
@@ -129,13 +125,7 @@ func TestInstallPageConfigIsSound(t *testing.T) {
 
 func TestInstallPageFromTheClusterToLeavingForGood(t *testing.T) {
 	s := harness.NewPrivate(t, throwaway.Options{})
-	path := os.Getenv("PATH")
-	for _, tool := range []toolbox.Tool{toolbox.Kubectl, toolbox.Helm3} {
-		program, err := toolbox.Path(t.Context(), tool)
-		s.Must(err)
-		path = filepath.Dir(program) + ":" + path
-	}
-	s.Setenv("PATH", filepath.Dir(harness.Binary(t))+":"+path)
+	putOnPath(t, s, toolbox.Kubectl, toolbox.Helm3)
 	s.Must(os.Symlink(harness.Root("deploy"), s.Dir+"/deploy"))
 	shell := func(script string) { t.Helper(); s.Exec("sh", "-ec", script).WantExit(0) }
 	install, leave := installPageBlocks(s, "In the cluster", "sh"), installPageBlocks(s, "Leave Keelson for good", "sh")

@@ -2,28 +2,18 @@ package e2e
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
-	"regexp"
-	"strings"
 	"testing"
 
 	"keelson.io/keelson/cmd/internal/harness"
 	"keelson.io/keelson/deploy/toolbox"
 )
 
-func TestMigrationPage(t *testing.T) {
+func TestGuideFromK3s(t *testing.T) {
 	s := harness.New(t)
-	k3s, bin := filepath.Join(s.Dir, "k3s"), t.TempDir()
-	s.Must(os.Symlink(harness.Binary(t), filepath.Join(bin, "keelson")))
-	for name, tool := range map[string]toolbox.Tool{"kubectl": toolbox.Kubectl, "helm": toolbox.Helm4} {
-		path, err := toolbox.Path(t.Context(), tool)
-		s.Must(err)
-		s.Must(os.Symlink(path, filepath.Join(bin, name)))
-	}
-	s.Setenv("PATH", bin+":"+os.Getenv("PATH"))
-	s.Setenv("K3S", k3s)
-	s.Setenv("NAMESPACE", "$NS")
+	r := newGuideReader(t, s, toolbox.Kubectl, toolbox.Helm4)
+	k3s := filepath.Join(s.Dir, "k3s")
+	r.standIn("/var/lib/rancher/k3s/server", k3s)
 	s.Setenv("KEELSON_PRUNE_REMOVED", "true")
 	s.Setenv("KEELSON_PRUNE_DELAY", "200ms")
 
@@ -40,7 +30,7 @@ func TestMigrationPage(t *testing.T) {
 	}
 	before := identities()
 
-	after := map[string]func(){
+	r.follow("from-k3s.md", map[string]func(){
 		"Copy the charts": func() { s.Read(filepath.Join(s.StaticDir, "charts", "echo-1.0.0.tgz")) },
 		"Move a file": func() {
 			s.WantField("deployment", "dns", "{.metadata.labels}", s.Expand(`{"keelson.io/instance":"$NS"}`))
@@ -64,22 +54,7 @@ func TestMigrationPage(t *testing.T) {
 			s.Delete("helmchart", "shop")
 			s.WantGone("helmchart", "shop")
 		},
-	}
-	commands := regexp.MustCompile("(?s)```sh\n(.*?)```")
-	for _, section := range strings.Split(s.Read(harness.Root("docs/migration.md")), "\n## ") {
-		heading, _, _ := strings.Cut(section, "\n")
-		for _, block := range commands.FindAllStringSubmatch(section, -1) {
-			if after[heading] == nil {
-				t.Fatalf("nothing checks the commands under %q", heading)
-			}
-			s.Exec("sh", "-euc", block[1]).WantExit(0)
-			after[heading]()
-			delete(after, heading)
-		}
-	}
-	for heading := range after {
-		t.Errorf("the page has no commands under %q", heading)
-	}
+	})
 	if identities() != before {
 		t.Error("an object was recreated, or a pod template changed")
 	}
