@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"keelson.io/keelson/apply/kube"
+	"keelson.io/keelson/apply/live"
 	"keelson.io/keelson/apply/object"
 	"keelson.io/keelson/sync/api"
 	"keelson.io/keelson/sync/status"
@@ -66,6 +67,9 @@ func (e *checker) explainUnready(ctx context.Context, o owner, u status.Remark) 
 	c, exists, err := e.causeUnder(ctx, o, u.Ref())
 	if !exists && err == nil {
 		f.Message, f.Fix = u.Object.String()+" was deleted by someone else", "to put it back, run "+command("retry", o.Name)
+	}
+	if live.IsPodCause(u.Message) && live.IsPodCause(c.what) {
+		f.Message = u.Object.String() + " is not ready" // The record's cause would repeat the one just found.
 	}
 	return c.explain(f), err
 }

@@ -139,6 +139,9 @@ func (d diffWriter) addVerdict() {
 // note says why nothing would change, where that is no problem.
 func (d diffWriter) note() string {
 	f, p := d.facts, d.facts.verdict
+	if p.state == stateUpToDate && f.deployed != nil {
+		return "" // The verdict is about the newest revision, which the dry run would replace.
+	}
 	switch p.state {
 	case stateSuspended, stateSourceUnknown, stateUpToDate, stateWaitingForWriter:
 		return p.reason
