@@ -205,12 +205,4 @@ func (f *File) Echoes() bool {
 func (r Remark) String() string { return fmt.Sprintf("%s: %s", r.Object, r.Message) }
 
 // Argument quotes a name for a command line, so that it can be pasted into a shell.
-func Argument(name string) string {
-	if strings.HasPrefix(name, "-") {
-		name = "./" + name
-	}
-	if name != "" && strings.Trim(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_./:+") == "" {
-		return name
-	}
-	return "'" + strings.ReplaceAll(name, "'", `'\''`) + "'"
-}
+func Argument(name string) string { return reconcile.ShellWord(name) }

@@ -10,7 +10,7 @@ import (
 	"keelson.io/keelson/source/snapshot"
 )
 
-const valuesFilesKey = ourDomain + "/values-files"
+const valuesFilesKey = "keelson.io/values-files"
 
 func valuesFilesOf(v *document.Value) []string {
 	return splitNames(v.Get("metadata").Get("annotations").Get(valuesFilesKey).Str())

@@ -71,7 +71,7 @@ func Report(result *Result, old api.Report, w Wording) (api.Report, queue.Next) 
 	case len(r.Held) > 0:
 		r.State = api.Held
 		r.Message = fmt.Sprintf("%s is held%s: %s; to go ahead, run keelson approve %s",
-			r.Held[0].ID, andMore(len(r.Held)), r.Held[0].Reason, shellWord(w.Name))
+			r.Held[0].ID, andMore(len(r.Held)), r.Held[0].Reason, ShellWord(w.Name))
 	case len(waits) > 0:
 		r.State, r.Message = api.Waiting, r.Problems[0]+andMore(len(waits))
 	case r.Message == "" && len(r.Drift) > 0:
@@ -134,12 +134,15 @@ func andMore(n int) string {
 	return ""
 }
 
-// shellWord quotes a file's name where a shell would not take it as it is.
-func shellWord(name string) string {
+// ShellWord quotes a file's name where a shell would not take it as it is, or a command would take it for a flag.
+func ShellWord(name string) string {
+	if strings.HasPrefix(name, "-") {
+		name = "./" + name
+	}
 	special := func(r rune) bool {
 		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("-_./:+", r)
 	}
-	if strings.ContainsFunc(name, special) {
+	if name == "" || strings.ContainsFunc(name, special) {
 		return "'" + strings.ReplaceAll(name, "'", `'\''`) + "'"
 	}
 	return name
