@@ -82,7 +82,7 @@ func Decide(s Situation) Decision {
 	switch {
 	case newest.Unfinished() && (!newest.Ours() || s.WriterAlive) && s.Age < s.Timeout && !s.Forced:
 		return Decision{Action: Wait, For: s.Timeout - s.Age,
-			Reason: fmt.Sprintf("revision %d is %s by someone else, who gets %s to finish", newest.Number, newest.Status, s.Timeout)}
+			Reason: fmt.Sprintf("revision %d is %s by %s, and has %s to finish", newest.Number, newest.Status, writerOf(newest), s.Timeout)}
 	case s.Damaged:
 		return forward("the record of revision %d is damaged", newest.Number)
 	case newest.Deployed():
@@ -93,6 +93,13 @@ func Decide(s Situation) Decision {
 		return forward("revision %d was left %s", newest.Number, newest.Status)
 	}
 	return s.decideFailed(newest, forward)
+}
+
+func writerOf(r Revision) string {
+	if r.Manual {
+		return "keelson rollback"
+	}
+	return "someone else"
 }
 
 func (s Situation) decideDeployed(newest Revision, forward func(string, ...any) Decision) Decision {

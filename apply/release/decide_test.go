@@ -215,3 +215,11 @@ func TestUntidyKeepsWhatMatters(t *testing.T) {
 		}
 	})
 }
+
+func TestAWaitForARollbackNamesTheCommand(t *testing.T) {
+	newest := Revision{Number: 3, Status: helm.StatusPendingRollback, Inputs: "a", Action: Rollback, Manual: true}
+	d := Decide(Situation{History: History{newest}, Inputs: "a", WriterAlive: true, Timeout: time.Minute})
+	if d.Action != Wait || !strings.Contains(d.Reason, "by keelson rollback") {
+		t.Errorf("got %+v", d)
+	}
+}
