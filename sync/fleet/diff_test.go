@@ -174,6 +174,7 @@ func TestDiffJudgesEachCluster(t *testing.T) {
 			[]string{"Broken web.yaml [a b]", "Unrendered web.yaml HelmChart/shop/web [a b]", "Removed x.yaml Secret/shop/values [a b]"}},
 		"a chart loses optional values": {[]string{"x.yaml", values, "web.yaml", helmChart(", ignoreUpdates: true")}, []string{"x.yaml", ""},
 			[]string{"Unrendered web.yaml HelmChart/shop/web [a b]", "Removed x.yaml Secret/shop/values [a b]"}},
+		"a file becomes skipped": {nil, []string{"b.yaml.skip", ""}, []string{"Removed b.yaml ConfigMap/shop/own [b] kept"}},
 		"a target is lost": {nil, []string{"keelson.yaml", strings.Replace(listed, "clusters: b}", "clusters: z}", 1)},
 			[]string{"Untargeted b.yaml ConfigMap/shop/own [b] held"}},
 		"most of the source goes": {[]string{"x.yaml", strings.Join(many, "---\n")}, []string{"x.yaml", ""}, manyHeld},

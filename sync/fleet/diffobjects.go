@@ -57,6 +57,8 @@ func objectEdits(before, after *outcome, known descriptions) ([]Edit, error) {
 // classify says what becomes of an object, of which one version may be nil.
 func (d *objectDiff) classify(a, b *placed) (edit Edit, differs bool) {
 	switch {
+	case b == nil && a.helmChart == nil && d.files[a.path].State == snapshot.Skipped:
+		return Edit{Action: Removed, Kept: "its file is skipped or hidden from now on, so edits to it will do nothing"}, true
 	case b == nil:
 		return d.removal(a), !d.stays(a)
 	case a == nil:
