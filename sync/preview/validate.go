@@ -79,7 +79,7 @@ func (s *survey) evaluate(ctx context.Context) Evaluation {
 	faults = slices.Concat(faults, s.crossFaults(), s.dependencyFaults(), s.placeholders(), s.foreignFaults())
 	expansions := s.expand(ctx)
 	kinds := s.kinds(expansions)
-	faults = append(faults, s.fieldFaults(kinds)...)
+	faults = slices.Concat(faults, s.fieldFaults(kinds), s.collisions(expansions))
 	var charts []RenderedChart
 	for _, o := range s.objects {
 		e, isChart := expansions[o]

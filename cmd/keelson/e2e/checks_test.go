@@ -203,3 +203,27 @@ func TestNoDecryptNeedsNoKey(t *testing.T) {
 		t.Error("a stand-in was sent as a password")
 	}
 }
+
+func TestValidateFindsAChartsObjectThatHasAnotherOwner(t *testing.T) {
+	s := harness.New(t)
+	const shared = "{apiVersion: v1, kind: ConfigMap, metadata: {name: shared}}"
+	plain := s.Chart("plain", "1.0.0", harness.Files{"templates/a.yaml": shared}).Publish()
+	careful := s.Chart("careful", "1.0.0", harness.Files{
+		"templates/a.yaml": `{{ if not (lookup "v1" "ConfigMap" .Release.Namespace "shared") }}` + shared + "{{ end }}",
+	}).Publish()
+	s.Write("a.yaml", diffedHelmChart("a", plain, ""))
+	for _, c := range []struct {
+		other string
+		exit  int
+		want  string
+	}{
+		{diffedObject("ConfigMap", "shared", ""), 1, "the chart makes ConfigMap $NS/shared, which is also in b.yaml"},
+		{diffedHelmChart("b", plain, ""), 1, "which is also in the chart of HelmChart $NS/a"},
+		{diffedHelmChart("b", careful, ""), 0, "0 faults, 1 warning"},
+		{diffedHelmChart("b", plain, "targetNamespace: other"), 0, "0 faults, 0 warnings"},
+		{diffedHelmChart("b", plain, "takeOwnership: true"), 0, "0 faults, 0 warnings"},
+	} {
+		s.Write("b.yaml", c.other)
+		s.Keelson("validate").WantExit(c.exit).WantOutput(c.want)
+	}
+}

@@ -34,6 +34,7 @@ type cached struct {
 	archive                        *chart.Archive
 	objects                        []object.Wanted
 	unknown, warnings, missingAPIs []string
+	lookedUp                       bool
 	err                            error
 	bytes                          int
 }
@@ -92,7 +93,7 @@ func (c *Cache) render(ctx context.Context, archive *chart.Archive, input render
 		if err != nil {
 			return cached{err: err, missingAPIs: missingOf(render.AskedBefore(err))}
 		}
-		made = cached{unknown: out.UnknownValues, warnings: out.Warnings, missingAPIs: missingOf(out.Asked)}
+		made = cached{unknown: out.UnknownValues, warnings: out.Warnings, missingAPIs: missingOf(out.Asked), lookedUp: out.LookedUp}
 		made.objects, made.err = worker.Rendered(archive, out).Objects()
 		for _, w := range made.objects {
 			made.bytes += len(w.JSON)

@@ -49,6 +49,8 @@ type Expansion struct {
 	Lacking []api.ValuesSecret
 	// Hidden says that values were left out, as they were encrypted as one text and no key was used.
 	Hidden bool
+	// LookedUp says that a template called lookup, and so may give something else on a cluster.
+	LookedUp bool
 	// MissingAPIs are those that the templates asked about in vain, sorted.
 	MissingAPIs []string
 }
@@ -95,6 +97,7 @@ func (e *Expander) Expand(ctx context.Context, ref object.Ref) (Expansion, error
 		MoreAPIVersions: e.APIVersions,
 	})
 	expansion.Objects, expansion.Unknown, expansion.Warnings, expansion.MissingAPIs = out.objects, out.unknown, out.warnings, out.missingAPIs
+	expansion.LookedUp = out.lookedUp
 	return expansion, out.err
 }
 
