@@ -23,7 +23,7 @@ const predecessorTimeout = 30 * time.Second
 // approval, as it comes before its successor is known to work. Until then the item waits.
 // MakeWay returns the item's new outcome and those of the deletions, if there are any.
 func (a *Applier) MakeWay(ctx context.Context, item Item, refused Outcome, dropped []Ref) (Outcome, []Outcome) {
-	if refused.Verb != Failed || !isAllocation(item.Ref, refused.Err) && !isAdmission(item.Ref, refused.Err) {
+	if !refused.MayNeedWay() {
 		return refused, nil
 	}
 	resource, err := a.Client.Kinds.Resolve(item.APIVersion, item.Kind)
@@ -63,6 +63,11 @@ func (a *Applier) MakeWay(ctx context.Context, item Item, refused Outcome, dropp
 		return a.assumeApplied(ctx, resource, item), deletions
 	}
 	return a.Apply(ctx, item), deletions
+}
+
+// MayNeedWay reports whether the object was refused for something that another may hold, such as a node port.
+func (o Outcome) MayNeedWay() bool {
+	return o.Verb == Failed && (isAllocation(o.Ref, o.Err) || isAdmission(o.Ref, o.Err))
 }
 
 func (a *Applier) awaitGone(ctx context.Context, resource kube.Resource, old *kube.Object) error {

@@ -134,6 +134,8 @@ func (v *verdict) add(name string, spec api.Spec, report *api.Report) bool {
 	switch {
 	case spec.Suspend:
 		v.intervene(about(name, "suspended on the cluster, so it may not be as the commit says; run keelson resume"))
+	case reconcile.OnlyHoldsRepairs(report):
+		return true
 	case report.State == api.Failed || report.State == api.Held:
 		v.fail(cmp.Or(about(name, report.Message), name+" has failed"))
 	case report.State == api.Waiting:
@@ -175,7 +177,8 @@ func (v *verdict) addRelease(release *api.Release, source string) {
 		v.release = cmp.Or(v.release, about(name, api.Find(report.Conditions, api.ConditionReady).Message))
 	}
 	// The file that states a chart is as ready as its release, if it waits for it.
-	if !v.add(name, release.Spec, report) || report.Ready() || strings.HasPrefix(release.Status.File, source+":") {
+	ready := report.Ready() || reconcile.OnlyHoldsRepairs(report) && len(report.Unready) == 0
+	if !v.add(name, release.Spec, report) || ready || strings.HasPrefix(release.Status.File, source+":") {
 		return
 	}
 	if why := about(name, api.Find(report.Conditions, api.ConditionReady).Message); report.Stalled() {

@@ -208,3 +208,33 @@ func TestAPredecessorThatAFileWantsIsNotDeletedToMakeWay(t *testing.T) {
 		})
 	}
 }
+
+func TestARepairThatWouldLoseSomethingIsHeld(t *testing.T) {
+	r := newReleaseScene(t)
+	service := func(name string) string {
+		return "{apiVersion: v1, kind: Service, metadata: {name: " + name + ", namespace: $NS}, spec: {type: ClusterIP, ports: [{port: 80}]}}"
+	}
+	r.Write("door.yaml", service("door"))
+	writeBare(r, "web.yaml", "web", service("web"))
+	r.Keelson("sync").WantExit(0)
+	names := []string{"door", "web"}
+	for _, name := range names {
+		r.Patch("service", name, "{spec: {type: LoadBalancer}}")
+		r.Patch("service", name, "{status: {loadBalancer: {ingress: [{ip: 127.0.0.7}]}}}", "status")
+	}
+	r.Keelson("sync", "--drift=correct").WantExit(1).
+		WantOutput("Service/$NS/door is held: to put back drift", "Service/$NS/web is held: to put back drift")
+
+	t.Log("what depends on them goes ahead")
+	r.Write("next.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: next, namespace: $NS, "+
+		"annotations: {keelson.io/depends-on: 'door.yaml, web.yaml'}}}")
+	r.Keelson("sync", "--drift=correct").WantExit(1)
+	r.WantExists("cm", "next")
+
+	t.Log("a yes puts them back, whatever the mode is by then")
+	r.Keelson("approve", "--all").WantExit(0)
+	r.Keelson("sync").WantExit(0)
+	for _, name := range names {
+		r.WantField("service", name, "{.spec.type}", "ClusterIP")
+	}
+}

@@ -219,3 +219,35 @@ func TestASlipIsNotAnOrder(t *testing.T) {
 	s.WantField("cm", "by-hand", "{.data.k}", "2")
 	s.WantGone("cm", "raw")
 }
+
+func TestAMistypedHelmChartGoesOnceItIsCorrected(t *testing.T) {
+	r := newReleaseScene(t)
+	sound := diffedHelmChart("shop", bareChart(r.Scene).Publish(), "values: {"+releaseObjects(flowObject("ConfigMap", "shop"))+"}")
+	r.Write("shop.yaml", sound)
+	r.Keelson("sync").WantExit(0)
+
+	t.Log("the hold on a chart of this server comes to rest")
+	r.Write("shop.yaml", diffedHelmChart("shpo", "https://%{KUBERNETES_API}%/static/charts/none.tgz", ""))
+	r.Keelson("sync", "--timeout=20s").WantExit(1).WantOutput("HelmChart $NS/shpo came with this change").WantNoOutput("stopped before")
+
+	r.Write("shop.yaml", sound)
+	r.Keelson("sync").WantExit(0)
+	r.WantGone("helmchart", "shpo")
+	r.WantHistory("shop", "deployed")
+}
+
+func TestAFileIsTriedAgainOnceAnotherHasFreedItsNodePort(t *testing.T) {
+	r := newReleaseScene(t)
+	service := func(name, nodePort string) string {
+		return diffedObject("Service", name, "spec: {type: NodePort, ports: [{port: 80, nodePort: "+nodePort+"}]}")
+	}
+	r.Write("a.yaml", service("old", "null"))
+	r.Keelson("sync").WantExit(0)
+	r.Write("b.yaml", service("new", r.Field("svc", "old", "{.spec.ports[0].nodePort}")))
+	r.Write("a.yaml", "")
+	const why = "a dry run frees no port"
+	r.SyncWithoutDiff(why).WantExit(1)
+	r.Keelson("approve", "a.yaml").WantExit(0)
+	r.SyncWithoutDiff(why, "--prune-delay=1s").WantExit(0)
+	r.WantExists("svc", "new")
+}

@@ -102,7 +102,8 @@ func (d diffWriter) steps(ctx context.Context) ([]*dryrun.Step, error) {
 		})
 	}
 	last := d.result.Step(f.key.String())
-	last.Release = &dryrun.Release{Where: f.origin.Where, Target: f.status.Target, From: f.status.Contents.Chart, Held: d.result.Held}
+	held := slices.DeleteFunc(slices.Clone(d.result.Held), reconcile.HoldsRepair) // Those are among the step's outcomes.
+	last.Release = &dryrun.Release{Where: f.origin.Where, Target: f.status.Target, From: f.status.Contents.Chart, Held: held}
 	last.Release.Refused, last.Unwanted = f.verdict.err != nil, unwantedIn(f)
 	if note := d.note(); note != "" {
 		last.Note("%s", note)

@@ -266,6 +266,7 @@ func (e executor) checkDrift(ctx context.Context, policy driftPolicy) {
 		Entries: entriesOf(f.status.Contents),
 		Mode:    policy.mode,
 		Force:   policy.force,
+		Held:    f.before().Held,
 		Frozen:  policy.frozen,
 		Wanted:  wanted,
 	}, e.result)

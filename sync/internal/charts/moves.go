@@ -38,8 +38,7 @@ type moves struct {
 func (m moves) leavingReleases() map[kube.Key]bool {
 	leaving, stays := map[kube.Key]bool{}, map[kube.Key]bool{}
 	for _, h := range m.catalog.all() {
-		file := h.Annotations[object.FileAnnotation]
-		going := h.DeletionTimestamp != nil || file != "" && m.sources.Prunes(file, object.RefOf(api.HelmCharts, h.Key()))
+		going := h.DeletionTimestamp != nil || m.isPruned(h)
 		if key := inputs.TargetOf(h).Key(); going && claimedBy(h, m.deps.Instance) && !m.keepsRelease(h) {
 			leaving[key] = true
 		} else {
@@ -50,6 +49,12 @@ func (m moves) leavingReleases() map[kube.Key]bool {
 		delete(leaving, key)
 	}
 	return leaving
+}
+
+// isPruned reports whether the HelmChart's file has dropped it, and is about to delete it.
+func (m moves) isPruned(h *api.HelmChart) bool {
+	file := h.Annotations[object.FileAnnotation]
+	return file != "" && m.sources.Prunes(file, object.RefOf(api.HelmCharts, h.Key()))
 }
 
 // keepsRelease reports whether the release would outlast the removal of its HelmChart.
@@ -236,7 +241,7 @@ func (m moves) reportProgress(f *facts, progress owners.Progress) {
 		return
 	}
 	node := depends.Chart(f.key)
-	if h := f.spec.Chart; h == nil || h.DeletionTimestamp != nil {
+	if h := f.spec.Chart; h == nil || h.DeletionTimestamp != nil || progress == owners.Failed && m.isPruned(h) {
 		progress = owners.Applied // What is leaving replaces nothing.
 	}
 	if progress == owners.Failed && !isFailing(f.stored) {

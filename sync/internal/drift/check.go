@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -89,7 +90,8 @@ func (c *check) unwatchable(e api.Entry) {
 
 // correct carries out the plan for an object that differs from its last write.
 func (c *check) correct(ctx context.Context, e api.Entry, stamp string, o observation) observation {
-	p := policy{force: c.inventory.Force, frozen: c.inventory.Frozen}
+	wasHeld := slices.ContainsFunc(c.inventory.Held, func(h api.Hold) bool { return h.ID == e.ID() && reconcile.HoldsRepair(h) })
+	p := policy{force: c.inventory.Force || wasHeld, frozen: c.inventory.Frozen}
 	version := stamp + "/" + e.Hash + "/" + string(c.inventory.Mode)
 	next := planBeforeRead(o, version, p, time.Now())
 	var item object.Item
@@ -146,6 +148,11 @@ func (c *check) repair(ctx context.Context, item object.Item, o observation, p p
 	now := time.Now()
 	if outcome.Done() {
 		return o.repaired(p, now)
+	}
+	if outcome.Verb == object.Held {
+		// There is no backoff, as time won't help, and a yes must take effect at once.
+		c.result.Held = append(c.result.Held, reconcile.RepairHold(outcome))
+		return observation{version: o.version, drift: o.drift, mode: o.mode}
 	}
 	transient := kube.IsTransient(outcome.Err)
 	o = o.repairFailed(outcome.Err, transient || outcome.Verb == object.Waiting, now)

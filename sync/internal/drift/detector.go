@@ -34,6 +34,8 @@ type Inventory struct {
 	Mode    api.DriftMode
 	// Force puts every object back, whatever the mode.
 	Force bool
+	// Held are the holds of the last report. A repair among them stays due, whatever the mode.
+	Held []api.Hold
 	// Frozen puts none back.
 	Frozen bool
 	// Wanted gives the objects as they should be. It is called only if one has changed.

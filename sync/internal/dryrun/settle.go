@@ -66,7 +66,7 @@ var errCreatedTwice = errors.New("would create it too; remove it from one of the
 func BlockedNodes(steps []*Step) []depends.Node {
 	blocked := map[depends.Node]bool{}
 	for _, step := range steps {
-		blocked[step.Node] = blocked[step.Node] || step.Blocked()
+		blocked[step.Node] = blocked[step.Node] || step.stallsDependents()
 	}
 	var nodes []depends.Node
 	for _, step := range steps {

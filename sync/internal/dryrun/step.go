@@ -82,6 +82,17 @@ func (s *Step) Blocked() bool {
 	return undone || len(s.Problems) > 0 || s.Release != nil && len(s.Release.Held) > 0
 }
 
+func (s *Step) isHeldRepair(o object.Outcome) bool {
+	return o.Verb == object.Held && s.Drift[o.Ref] != ""
+}
+
+// stallsDependents is Blocked, but for the repairs that wait for a yes.
+func (s *Step) stallsDependents() bool {
+	rest := *s
+	rest.Outcomes = slices.DeleteFunc(slices.Clone(s.Outcomes), s.isHeldRepair)
+	return rest.Blocked()
+}
+
 // FailsToWrite reports whether something that is wanted would not be applied. What is only not deleted doesn't count.
 func (s *Step) FailsToWrite() bool {
 	switch r := s.Release; {
@@ -92,8 +103,7 @@ func (s *Step) FailsToWrite() bool {
 		return true
 	}
 	return len(s.Problems) > 0 && (s.Release != nil || len(s.Unwanted) == 0) || slices.ContainsFunc(s.Outcomes, func(o object.Outcome) bool {
-		heldRepair := o.Verb == object.Held && s.Drift[o.Ref] != ""
-		return !o.Done() && !heldRepair && !slices.Contains(s.Unwanted, o.Ref)
+		return !o.Done() && !s.isHeldRepair(o) && !slices.Contains(s.Unwanted, o.Ref)
 	})
 }
 

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"keelson.io/keelson/apply/kube"
@@ -23,6 +24,8 @@ type Catalog struct {
 	pending *pendingFiles
 	// started stands for the time of each change that the first read of a source finds.
 	started time.Time
+	// deletions counts the prunes that have deleted something, which may have been in another file's way.
+	deletions atomic.Int64
 
 	mu      sync.Mutex
 	leading bool

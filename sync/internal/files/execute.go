@@ -274,6 +274,10 @@ func (x *executor) remove(ctx context.Context, f pruneFacts, p prunePlan) []obje
 		outcomes[i].Where = x.facts.path
 	}
 	x.result.AddRemovals(outcomes)
+	if !x.applier.DryRun && slices.ContainsFunc(outcomes, func(o object.Outcome) bool { return o.Verb == object.Deleted }) {
+		x.loop.catalog.deletions.Add(1)
+		x.loop.queue.Wake()
+	}
 	return outcomes
 }
 
@@ -290,6 +294,7 @@ func (x *executor) checkDrift(ctx context.Context) {
 		Entries: entries,
 		Mode:    x.facts.source.Drift,
 		Force:   x.plan.forceRepair,
+		Held:    x.facts.status().Held,
 		Frozen:  frozen,
 		Wanted:  func(context.Context) (map[object.Ref]object.Item, error) { return wanted, nil },
 	}, &x.result)

@@ -29,6 +29,8 @@ type facts struct {
 	approvals []string
 	// serial is the file's in owners.Changes.
 	serial int
+	// deletions is the catalog's count.
+	deletions int64
 }
 
 // sourceFacts describes the file's source.

@@ -77,7 +77,7 @@ func (c *Catalog) factsOf(name string) *facts {
 	defer c.mu.Unlock()
 	src, path := c.split(name)
 	f := &facts{name: name, path: path, mode: c.deps.Mode, file: c.files[name], record: c.records[name], memory: *c.memoryOf(name)}
-	f.serial = c.deps.Changes.Serial(depends.File(name))
+	f.serial, f.deletions = c.deps.Changes.Serial(depends.File(name)), c.deletions.Load()
 	switch {
 	case src != nil:
 		f.source = sourceFacts{Source: src.Source, configured: true, server: src.server, snapshot: src.snapshot, warnings: src.warnings[path]}
@@ -171,7 +171,7 @@ func (l *Loop) recheckSources(ctx context.Context, f *facts, dropped []object.Re
 	src, _ := c.split(f.name)
 	r := &recheck{suspects: map[object.Ref]string{}}
 	if !src.Git && f.mode != reconcile.DryRun {
-		r.unreadable = l.reader.read(ctx, src) != nil
+		r.unreadable = l.reader.recheck(ctx, src) != nil
 	}
 	r.needed, r.leavingDependent = l.deps.Graph.Dependents(depends.File(f.name))
 

@@ -250,7 +250,8 @@ func (p *plan) converge(f *facts, now time.Time) {
 	p.trackLocation(f)
 
 	// The key changes with whatever could make a failed object succeed at once.
-	p.backoff = p.backoff.For(fmt.Sprint(p.status.Serial, f.retryTokens(), f.spec().Approved, f.source.snapshot.Approved, heldByReleases(f)))
+	key := fmt.Sprint(p.status.Serial, f.retryTokens(), f.spec().Approved, f.source.snapshot.Approved, heldByReleases(f), f.deletions)
+	p.backoff = p.backoff.For(key)
 	if p.backoff.Active(now) {
 		p.objects.postpone(f.memory.failed)
 	}

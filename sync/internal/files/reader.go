@@ -153,17 +153,35 @@ func (c *Catalog) Announce() {
 }
 
 func (r *Reader) read(ctx context.Context, src *source) error {
+	u, err := r.readFiles(ctx, src)
+	if u.fresh {
+		r.listener.SnapshotChanged()
+	}
+	return err
+}
+
+// recheck is a read that no event has asked for. If no file has changed it leaves the charts
+// alone, as each look at one that has failed would wake the prune that has asked for this read.
+func (r *Reader) recheck(ctx context.Context, src *source) error {
+	u, err := r.readFiles(ctx, src)
+	if len(u.first)+len(u.rest) > 0 {
+		r.listener.SnapshotChanged()
+	}
+	return err
+}
+
+func (r *Reader) readFiles(ctx context.Context, src *source) (update, error) {
 	select {
 	case src.reading <- struct{}{}:
 		defer func() { <-src.reading }()
 	case <-ctx.Done():
-		return context.Cause(ctx)
+		return update{}, context.Cause(ctx)
 	}
 	bounded, cancel := context.WithTimeout(ctx, snapshotTimeout)
 	defer cancel()
 	next, err := src.Snapshot(r.catalog.withPins(bounded, src))
 	if ctx.Err() != nil {
-		return context.Cause(ctx)
+		return update{}, context.Cause(ctx)
 	}
 	u := r.catalog.setSnapshot(src, next, err)
 	if u.news {
@@ -178,8 +196,5 @@ func (r *Reader) read(ctx context.Context, src *source) error {
 	if u.wholeSource {
 		r.listener.OriginsChanged()
 	}
-	if u.fresh {
-		r.listener.SnapshotChanged()
-	}
-	return err
+	return u, err
 }

@@ -40,7 +40,7 @@ func planRetry(f retryFacts, now time.Time) retryPlan {
 		case object.Failed:
 			failed[o.Ref] = o
 			transient = transient || kube.IsTransient(o.Err)
-			next.Blocked = next.Blocked || f.refused[o.Ref] != nil
+			next.Blocked = next.Blocked || f.refused[o.Ref] != nil || o.MayNeedWay()
 		}
 	}
 	if len(failed) == 0 || !f.tried {

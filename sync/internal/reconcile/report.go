@@ -103,6 +103,11 @@ func Conditions(r *api.Report) []api.Condition {
 
 // ReadinessOf says how a file or chart is doing, for those that depend on it.
 func ReadinessOf(r *api.Report, next queue.Next) depends.Readiness {
+	if OnlyHoldsRepairs(r) {
+		applied := api.Report{State: api.Applied, Unready: r.Unready}
+		applied.Conditions = Conditions(&applied)
+		r = &applied
+	}
 	if r.Ready() || onlyAwaitsArrivals(r) {
 		return depends.Readiness{Ready: true}
 	}
