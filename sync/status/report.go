@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"strings"
 	"time"
+
+	"keelson.io/keelson/sync/internal/reconcile"
 )
 
 // Health is how a file or a release is doing, all things considered.
