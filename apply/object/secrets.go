@@ -35,7 +35,9 @@ func SecretValues(w *Wanted) []string {
 }
 
 var (
-	quotedValue = regexp.MustCompile(`(?s)valueUnstructured\{Value:.*?\}|got &\{.*?\}`)
+	// A value of the wrong type may be a Secret that was indented too far. The first form
+	// ends with its line, and the second can hold line breaks.
+	quotedValue = regexp.MustCompile(`got &(value\.valueUnstructured\{.*|\{(?s:.*))`)
 	// A refused patch is quoted whole, and so may hold anything.
 	quotedPatch = regexp.MustCompile(`(?s)Invalid value: "(\{|map\[).*(\}|\])": `)
 )
@@ -49,11 +51,11 @@ type reworded struct {
 func (e *reworded) Error() string { return e.text }
 func (e *reworded) Unwrap() error { return e.err }
 
-// withoutSecrets takes out of err what the server quoted from a Secret.
+// withoutSecrets takes out of err what the server quoted, where that may be secret.
 func withoutSecrets(w *Wanted, err error) error {
 	text := quotedPatch.ReplaceAllString(err.Error(), "")
+	text = quotedValue.ReplaceAllString(text, "got a value of another type")
 	if w.Is(kube.Secrets) {
-		text = quotedValue.ReplaceAllString(text, "a value of another type")
 		text = redact.New(SecretValues(w)...).Message(text)
 	}
 	if text == err.Error() {
