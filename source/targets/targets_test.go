@@ -249,16 +249,18 @@ func TestWindow(t *testing.T) {
 }
 
 func TestTheManualsExamples(t *testing.T) {
-	page, err := os.ReadFile("../../docs/reference/fleets.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	examples := strings.Split(string(page), "```yaml\n# keelson.yaml\n")[1:]
-	if len(examples) == 0 {
-		t.Fatal("there are none")
-	}
-	for _, example := range examples {
-		text, _, _ := strings.Cut(example, "```")
-		parse(t, text)
+	for _, name := range []string{"fleets.md", "waves.md"} {
+		page, err := os.ReadFile("../../docs/reference/" + name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		examples := strings.Split(string(page), "```yaml\n# keelson.yaml\n")[1:]
+		if len(examples) == 0 {
+			t.Fatalf("%s has none", name)
+		}
+		for _, example := range examples {
+			text, _, _ := strings.Cut(example, "```")
+			parse(t, text)
+		}
 	}
 }

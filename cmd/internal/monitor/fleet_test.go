@@ -163,10 +163,10 @@ func TestAFleetsMetricsOutlastItsRepository(t *testing.T) {
 	if problems, err := promlint.New(strings.NewReader(text)).Lint(); err != nil || len(problems) > 0 {
 		t.Errorf("lint: %v %v", problems, err)
 	}
-	manual, err := os.ReadFile("../../../docs/reference/fleets.md")
+	manual, err := os.ReadFile("../../../docs/reference/fleet-status.md")
 	for _, g := range fleetGauges("") {
 		if !strings.Contains(string(manual), "`"+g.name+"`") {
-			t.Errorf("docs/reference/fleets.md doesn't list %s: %v", g.name, err)
+			t.Errorf("docs/reference/fleet-status.md doesn't list %s: %v", g.name, err)
 		}
 	}
 }
