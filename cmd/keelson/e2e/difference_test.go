@@ -47,6 +47,8 @@ type sequence struct {
 	twinStrayed bool
 	// failed is set once a fault has been reported, which the later steps would only repeat.
 	failed bool
+	// defaults are the values that a new object would have got at the last step, unasked.
+	defaults leaves
 }
 
 // TestDifference has Keelson carry out random edits, and kubectl or Helm the same edits on a twin of each
@@ -162,6 +164,7 @@ func (o differenceOracle) check(cohorts []*cohort, step int) {
 			}
 			ours, twin := live[q.name], live[q.name+"-twin"]
 			fresh := o.fresh(q, step)
+			q.allowKeptDefaults(step, ours, fresh)
 			faults := q.faults(step, ours, fresh)
 			q.twinStrayed = q.twinStrayed || len(q.faults(step, twin, fresh)) > 0
 			if !q.twinStrayed {
@@ -183,6 +186,22 @@ func (o differenceOracle) fresh(q *sequence, step int) leaves {
 	created, err := o.client.Resource(resource).Namespace(o.s.Namespace).Create(o.t.Context(), object, options)
 	o.s.Must(err)
 	return leavesOf(created.Object)
+}
+
+// allowKeptDefaults gives fresh the defaults that live got at the last step and has kept, as the server
+// never works one out again. An imagePullPolicy, for one, stays when the image gains a tag.
+func (q *sequence) allowKeptDefaults(step int, live, fresh leaves) {
+	stated, defaults := leavesOf(q.manifests[step]), leaves{}
+	for path := range fresh {
+		if _, isStated := stated[path]; isStated {
+			continue
+		}
+		if kept, was := q.defaults[path]; was && kept == live[path] {
+			fresh[path] = kept
+		}
+		defaults[path] = fresh[path]
+	}
+	q.defaults = defaults
 }
 
 // faults lists what the last manifest states and live doesn't, and what live has only from an earlier one.
