@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [compat]
+  build-tags: [compat, node]
   timeout: 20m
   allow-parallel-runners: true
 

@@ -16,6 +16,9 @@ const (
 	ControllerManager Tool = "kube-controller-manager"
 	Scheduler         Tool = "kube-scheduler"
 	Kubectl           Tool = "kubectl"
+	Kubelet           Tool = "kubelet"
+	KubeProxy         Tool = "kube-proxy"
+	Kubeadm           Tool = "kubeadm"
 	Etcd              Tool = "etcd"
 	Kwok              Tool = "kwok"
 	Helm3             Tool = "helm3"
@@ -83,6 +86,7 @@ func pins(from sites) []pin {
 	return []pin{
 		kubernetesPin(from, "kubernetes-server", APIServer, ControllerManager, Scheduler),
 		kubernetesPin(from, "kubernetes-client", Kubectl),
+		kubernetesPin(from, "kubernetes-node", Kubelet, KubeProxy, Kubeadm),
 		helmPin(from, Helm3, "3.19.0"),
 		helmPin(from, Helm4, "4.2.0"),
 		golangciPin(from, "2.12.2"),
