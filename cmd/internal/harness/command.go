@@ -23,7 +23,7 @@ type Result struct {
 func (s *Scene) Keelson(args ...string) *Result {
 	s.t.Helper()
 	if len(args) > 0 && args[0] == "sync" {
-		return s.checkedSync(Binary(s.t), args[1:])
+		return s.checkedSync(Binary(s.t), quickBinary(s.t), args[1:])
 	}
 	return s.Exec(Binary(s.t), args...)
 }

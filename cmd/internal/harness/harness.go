@@ -58,7 +58,7 @@ var (
 	patience  time.Duration
 	root      string
 	buildDir  string
-	buildOnce sync.Map // package path to func() (string, error)
+	buildOnce sync.Map // buildTarget to func() (string, error)
 )
 
 // Main is the whole of a TestMain: it starts the shared cluster, runs the tests,
@@ -128,11 +128,31 @@ func Binary(t testing.TB) string {
 	return Build(t, "./cmd/keelson")
 }
 
+// quickBinary is Binary without the race detector, which would make the diff before each sync
+// cost as much as the sync. The tests of diff itself do run under the detector.
+func quickBinary(t testing.TB) string {
+	t.Helper()
+	if os.Getenv("KEELSON_TEST_BINARY") != "" {
+		return Binary(t)
+	}
+	return buildOnceFor(t, buildTarget{pkg: "./cmd/keelson"})
+}
+
+type buildTarget struct {
+	pkg  string
+	race bool
+}
+
 // Build builds a main package of the checkout, once for all tests and with the
 // race detector if they have it, and returns the program's path.
 func Build(t testing.TB, pkg string) string {
 	t.Helper()
-	once, _ := buildOnce.LoadOrStore(pkg, sync.OnceValues(func() (string, error) { return build(pkg) }))
+	return buildOnceFor(t, buildTarget{pkg: pkg, race: raceDetector})
+}
+
+func buildOnceFor(t testing.TB, target buildTarget) string {
+	t.Helper()
+	once, _ := buildOnce.LoadOrStore(target, sync.OnceValues(func() (string, error) { return build(target) }))
 	program, err := once.(func() (string, error))()
 	if err != nil {
 		t.Fatal(err)
@@ -140,7 +160,7 @@ func Build(t testing.TB, pkg string) string {
 	return program
 }
 
-func build(pkg string) (string, error) {
+func build(target buildTarget) (string, error) {
 	// go test reuses a result until a file that the test looked at changes, and it
 	// doesn't see what the compiler reads below.
 	if err := filepath.WalkDir(root, func(_ string, entry fs.DirEntry, err error) error {
@@ -153,8 +173,14 @@ func build(pkg string) (string, error) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Minute)
 	defer cancel()
-	program := filepath.Join(buildDir, pkg, filepath.Base(pkg)) // Two packages are named demo.
-	cmd := exec.CommandContext(ctx, "go", "build", "-race="+strconv.FormatBool(raceDetector), "-ldflags=-w", "-o", program, pkg)
+	pkg, race := target.pkg, "-race="+strconv.FormatBool(target.race)
+	program := filepath.Join(buildDir, strconv.FormatBool(target.race), pkg, filepath.Base(pkg)) // Two packages are named demo.
+	args := []string{"build", race, "-ldflags=-w", "-o", program}
+	if !target.race {
+		// With the Makefile's tag, what `make build` has compiled is used again.
+		args = append(args, "-tags=kustomize_disable_go_plugin_support")
+	}
+	cmd := exec.CommandContext(ctx, "go", append(args, pkg)...)
 	cmd.Dir = root
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building %s: %w\n%s", pkg, err, output)

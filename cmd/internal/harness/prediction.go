@@ -22,13 +22,13 @@ func (s *Scene) SyncWithoutDiff(reason string, flags ...string) *Result {
 }
 
 // checkedSync runs diff and then sync, and fails the test where the two disagree.
-func (s *Scene) checkedSync(program string, flags []string) *Result {
+func (s *Scene) checkedSync(program, diffProgram string, flags []string) *Result {
 	s.t.Helper()
 	if slices.ContainsFunc(s.daemons, (*Daemon).isRunningKeelson) {
 		s.t.Fatal("a daemon may act between diff and sync; stop it, or call SyncWithoutDiff")
 	}
 	var diff, sync *Result
-	s.WantNoWrites(func() { diff = s.Exec(program, s.diffArgs(flags)...) })
+	s.WantNoWrites(func() { diff = s.Exec(diffProgram, s.diffArgs(flags)...) })
 	var report diffReport
 	// A diff that can't start prints no report, and so predicts no step.
 	started := diff.Stdout != ""

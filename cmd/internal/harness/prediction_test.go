@@ -40,7 +40,7 @@ func TestSyncIsComparedWithDiff(t *testing.T) {
 					k() { '%s' --kubeconfig "$KEELSON_KUBECONFIG" --namespace $NS "$@"; }
 					if [ "$1" = diff ]; then echo '%s'; else %s; fi`, kubectl, row.diff, row.sync))
 				s.Must(os.Chmod(s.Path("keelson"), 0o700))
-				if result := s.checkedSync(s.Path("keelson"), nil); result.Stderr != "" {
+				if result := s.checkedSync(s.Path("keelson"), s.Path("keelson"), nil); result.Stderr != "" {
 					t.Errorf("the script failed: %s", result.Stderr)
 				}
 			}), "\n")
