@@ -227,12 +227,14 @@ func TestGitSourcesSideBySideWithWebhooks(t *testing.T) {
 	}
 
 	s.push(harness.Files{"a.yaml": cm("base", "2")})
-	s.pushTo(apps, harness.Files{"a.yaml": cm("app", "2"), "b.yaml": "", "c.yaml": cm("local", "stolen")})
+	s.pushTo(apps, harness.Files{"a.yaml": cm("app", "2"), "b.yaml": ""})
 	hook("base", "of apps", http.StatusUnauthorized)
 	hook("local", "of apps", http.StatusNotFound)
 	hook("apps", "of apps", http.StatusAccepted)
 	s.waitValue("app", "2")
 	s.WaitGone("configmap", "extra")
+	s.pushTo(apps, harness.Files{"c.yaml": cm("local", "stolen")})
+	hook("apps", "of apps", http.StatusAccepted)
 	s.waitRecord("manifest", "{.status.message}", "local:a.yaml")
 	s.WantField("configmap", "local", "{.data.k}", "1")
 	s.WantField("configmap", "base", "{.data.k}", "1")

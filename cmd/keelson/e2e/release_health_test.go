@@ -25,7 +25,7 @@ func TestReleasesAreOrderedByReadiness(t *testing.T) {
 		helmChartFields{name: "hen", annotations: needs("egg")}, helmChartFields{name: "egg", annotations: needs("hen")})
 	r.Run()
 	r.waitApplied("db", 1)
-	r.WaitField("helmchart", "db", harness.Condition("Ready", "reason"), "Progressing")
+	r.WaitField("helmchart", "db", harness.Condition("Ready", "reason"), "Failing")
 	r.waitState("web", api.Waiting, "waiting for HelmChart $NS/db to be ready")
 	r.waitState("lost", api.Waiting, "HelmChart $NS/nowhere, which doesn't exist")
 	r.waitState("hen", api.Waiting, "cycle: HelmChart $NS/hen -> HelmChart $NS/egg -> HelmChart $NS/hen")

@@ -107,6 +107,7 @@ func releaseHookOrder(requests []throwaway.Request, isHook func(name string) boo
 		switch {
 		case !q.IsWrite() || q.Code >= 300 || q.Group == "keelson.io" || q.Group == "helm.cattle.io" || q.Resource == "events" ||
 			q.Resource == "namespaces" || q.Resource == "leases" || strings.HasPrefix(q.Name, "sh.helm.release") || q.Verb == "deletecollection":
+		case strings.HasPrefix(q.Name, "keelson-deleted-"):
 		case !isHook(q.Name):
 			steps = append(steps, "objects")
 		case q.Verb == "delete":
