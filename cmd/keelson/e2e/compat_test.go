@@ -227,7 +227,7 @@ func runSideBySide(t *testing.T, leaderBinary, standbyBinary string) {
 			standby.daemon.WaitLog("now the leader")
 			pruneTrip(standby.Scene)
 		})
-		wantOnlyWrites(t, writes, " leases ", "prune-trip", "create events")
+		wantOnlyWrites(t, writes, " leases ", "prune-trip", "create events", "keelson-deleted-")
 	}
 
 	one.start()
