@@ -104,8 +104,9 @@ func planPrune(f pruneFacts, now time.Time) prunePlan {
 		return prunePlan{state: pruneDelayed, result: result}
 	}
 	if len(f.arrivals.Underway) > 0 {
-		// The file is incomplete, yet a yes would delete what an arrival is about to want. The wait
-		// is not busy, so that an arrival which depends on this file learns that it can't go ahead.
+		// The file is incomplete or all is held, yet a yes would delete what an arrival is about to want.
+		// The wait is not busy, so that an arrival which depends on this file learns that it can't go ahead.
+		// It leaves the record as it is, since at each start every file is under way.
 		return prunePlan{state: pruneDelayed, result: reconcile.Result{Held: stillHeld(f), Next: queue.Next{After: arrivalsPoll}}}
 	}
 	if f.recheck == nil {
@@ -150,7 +151,7 @@ func pruneDelay(f pruneFacts, now time.Time) (time.Duration, string) {
 	switch r := f.recheck; {
 	case still < f.file.source.PruneDelay:
 		return f.file.source.PruneDelay - still, settling
-	case len(f.arrivals.Underway) > 0 && !f.incomplete:
+	case len(f.arrivals.Underway) > 0 && !f.incomplete && len(stillHeld(f)) < len(f.dropped):
 		return arrivalsPoll, f.arrivals.Note()
 	case r == nil:
 	case r.unreadable:
