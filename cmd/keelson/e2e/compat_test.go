@@ -86,17 +86,18 @@ func TestCompatTakeoverOfADirectory(t *testing.T) {
 		r.Keelson("diff").WantExit(1).WantOutput("hold PersistentVolumeClaim $NS/held").WantNoOutput("to create", "to update", "to delete")
 		r.Keelson("sync").WantExit(1).WantOutput("3 held", "1 orphaned", "1 suspended")
 	}))
+	// The trip is a change that may want what is held, so the records of those files note it.
 	wantOnlyWrites(t, r.WritesDuring(func() {
 		daemon := r.Run()
 		pruneTrip(r.Scene)
 		waitFile(r.Scene, "prune-trip.yaml", "Applied")
 		daemon.Stop()
-	}), "prune-trip", "create events", "keelson-deleted-")
+	}), "prune-trip", "create events", "keelson-deleted-", "patch manifests held-yaml", "patch manifests approved-yaml")
 
 	t.Log("it carries out the released binary's approval, and no other")
 	r.Exec(released, "approve", "approved.yaml").WantExit(0)
 	writes := r.WritesDuring(func() { r.Keelson("sync").WantExit(1).WantOutput("2 held") })
-	wantOnlyWrites(t, writes, "approved", "prune-trip", "create events", "keelson-deleted-")
+	wantOnlyWrites(t, writes, "approved", "prune-trip", "create events", "keelson-deleted-", "patch manifests held-yaml")
 	r.WaitGone("pvc", "approved")
 	r.WantExists("pvc", "held")
 	r.WantExists("pvc", "removed")
