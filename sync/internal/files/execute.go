@@ -253,7 +253,10 @@ func (x *executor) prune(ctx context.Context, writes writeResult) {
 	waits := slices.ContainsFunc(outcomes, func(o object.Outcome) bool { return o.Verb == object.Waiting })
 	retries := slices.ContainsFunc(outcomes, func(o object.Outcome) bool { return o.Verb == object.Failed && kube.IsTransient(o.Err) })
 	graph.SetLeaving(node, p.state == pruneDelayed || waits || retries)
-	x.status.Pruning = pruningStatus(f, x.status.Pruning, waits)
+	// A passing wait is not worth a write where nothing could go anyway.
+	if p.state != pruneDelayed || !f.isAllHeld() {
+		x.status.Pruning = pruningStatus(f, x.status.Pruning, waits)
+	}
 	for _, ref := range p.forget {
 		if i, found := findEntry(x.status.Inventory, ref); found {
 			x.status.Inventory = slices.Delete(x.status.Inventory, i, i+1)

@@ -71,6 +71,9 @@ type recheck struct {
 // prunes reports whether what the file no longer states is to go.
 func (f pruneFacts) prunes() bool { return f.file.file != nil || f.file.source.PruneRemoved }
 
+// isAllHeld reports whether each dropped object is held, and has no yes.
+func (f pruneFacts) isAllHeld() bool { return len(stillHeld(f)) >= len(f.dropped) }
+
 type pruneState string
 
 const (
@@ -151,7 +154,7 @@ func pruneDelay(f pruneFacts, now time.Time) (time.Duration, string) {
 	switch r := f.recheck; {
 	case still < f.file.source.PruneDelay:
 		return f.file.source.PruneDelay - still, settling
-	case len(f.arrivals.Underway) > 0 && !f.incomplete && len(stillHeld(f)) < len(f.dropped):
+	case len(f.arrivals.Underway) > 0 && !f.incomplete && !f.isAllHeld():
 		return arrivalsPoll, f.arrivals.Note()
 	case r == nil:
 	case r.unreadable:
