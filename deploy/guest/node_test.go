@@ -77,7 +77,7 @@ func (s scene) explained(play func(scene)) {
 const (
 	manifest  = "/etc/keelson/manifests/web.yaml"
 	nodeReady = `kubectl get node node --output 'jsonpath={.status.conditions[?(@.type=="Ready")].status}'`
-	webPage   = `curl --silent --show-error --max-time 10 "$(kubectl get service web --output 'jsonpath={.spec.clusterIP}')"`
+	webPage   = "curl --silent --show-error --connect-timeout 3 --max-time 10 10.43.0.80"
 	webPods   = "kubectl get pods --selector app=web --output 'jsonpath={.items[*].metadata.uid}'"
 	mainPID   = "systemctl show keelson --property MainPID --value"
 	// revisions prints Helm's records of the release web, such as "1:superseded 2:deployed ".
@@ -154,7 +154,7 @@ func staticChartRunsPods(s scene) {
 	s.await(webPage, "repacked page")
 	s.await("keelson status", "default/web", "revision 2")
 	s.run("helm list --deployed", "web-1.0.0")
-	s.run("keelson doctor")
+	s.await("keelson doctor", "nothing is wrong")
 }
 
 func jobFetchesItsChart(s scene) {
@@ -292,6 +292,8 @@ func upgradeOutlastsAPowerCut(s scene) {
 	s.run("sync")
 	s.must(s.machine.powerOff())
 	s.must(s.machine.powerOn())
+	// This waits for the start that the boot has begun, and takes no processor time from it.
+	s.await("systemctl start cluster.target")
 
 	s.await(revisions, "1:deployed 2:pending-upgrade")
 	s.run("touch /srv/gate/open")

@@ -121,9 +121,10 @@ func (s scene) pack(chart string) {
 func (s scene) reset() {
 	s.Helper()
 	s.installKeelson()
-	s.run(`systemctl disable --now keelson
-		rm -rf /etc/keelson/{config.yaml.d,manifests,static/charts}/* /etc/systemd/system/keelson.service.d /var/lib/keelson
-		systemctl daemon-reload`)
+	// A reload of systemd is slow, and the next enable does one.
+	s.run(`systemctl stop keelson
+		systemctl disable --no-reload keelson
+		rm -rf /etc/keelson/{config.yaml.d,manifests,static/charts}/* /etc/systemd/system/keelson.service.d /var/lib/keelson`)
 	// A starved API server can miss the deadline of a request, and the command takes up where it stopped.
 	s.await("keelson leave")
 	s.await(`kubectl delete helmcharts,deployments,daemonsets,jobs,secrets --all --wait=false

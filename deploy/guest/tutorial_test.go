@@ -5,11 +5,12 @@ package guest
 import (
 	"fmt"
 	"os"
-	"regexp"
-	"strings"
+
+	"keelson.io/keelson/deploy/transcript"
 )
 
-var fencedBlock = regexp.MustCompile("(?ms)^```(\\w*)\n(.*?)^```$")
+// inReadersShell starts a script. Each gets a new shell, so the working directory is handed on in a file.
+const inReadersShell = `cd "$(</run/cwd)"; trap 'pwd >/run/cwd' EXIT; `
 
 // tutorialWorks follows the tutorial as its reader does. It runs each sh block
 // once, and repeats each command of a console block until it prints what is shown.
@@ -19,21 +20,18 @@ func tutorialWorks(s scene) {
 	s.installCNI()
 	s.installKeelson()
 	s.write("/run/cwd", "/root")
-	// Each script gets a new shell, so the working directory is handed on in a file.
-	const inReadersShell = `cd "$(</run/cwd)"; trap 'pwd >/run/cwd' EXIT; `
 	checked := 0
-	for _, block := range fencedBlock.FindAllStringSubmatch(string(page), -1) {
-		switch language, code := block[1], block[2]; language {
+	for _, block := range transcript.Blocks(string(page)) {
+		switch block.Language {
 		case "sh":
-			s.run(inReadersShell + code)
+			s.run(inReadersShell + block.Code)
 		case "console":
-			for _, step := range strings.Split("\n"+code, "\n$ ")[1:] {
-				command, shown, _ := strings.Cut(step, "\n")
-				s.awaitShown(inReadersShell+command, shown)
+			for _, command := range block.Commands() {
+				s.awaitShown(command)
 				checked++
 			}
 		default:
-			s.Fatalf("the tutorial has a block of %q, which would go untested", language)
+			s.Fatalf("the tutorial has a block of %q, which would go untested", block.Language)
 		}
 	}
 	if checked == 0 {
@@ -41,17 +39,14 @@ func tutorialWorks(s scene) {
 	}
 }
 
-// awaitShown compares the whole output but for spacing, and "..." stands for any
-// text. It ignores the exit status, as the reader does.
-func (s scene) awaitShown(script, shown string) {
+// awaitShown ignores the exit status, as the reader does.
+func (s scene) awaitShown(command transcript.Command) {
 	s.Helper()
-	defer s.announce(script)()
-	words := func(text string) string { return strings.Join(strings.Fields(text), " ") }
-	pattern := regexp.MustCompile("^" + strings.ReplaceAll(regexp.QuoteMeta(words(shown)), `\.\.\.`, ".*") + "$")
+	defer s.announce(command.Script)()
 	s.eventually(func() error {
-		output, err := s.try(script + " || true")
-		if err == nil && !pattern.MatchString(words(output)) {
-			return fmt.Errorf("%s\nprinted:\n%s\nbut the tutorial shows:\n%s", script, output, shown)
+		output, err := s.try(inReadersShell + command.Script + " || true")
+		if err == nil && !command.Matches(output) {
+			return fmt.Errorf("%s\nprinted:\n%s\nbut the tutorial shows:\n%s", command.Script, output, command.Shown)
 		}
 		return err
 	})

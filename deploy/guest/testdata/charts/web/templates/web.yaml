@@ -26,5 +26,7 @@ kind: Service
 metadata:
   name: web
 spec:
+  # A fixed address spares each poll a run of kubectl, which is slow under emulation.
+  clusterIP: 10.43.0.80
   selector: {app: web}
   ports: [{port: 80}]
