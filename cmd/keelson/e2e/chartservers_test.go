@@ -18,6 +18,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -139,4 +140,26 @@ func startChartRegistry(t *testing.T, s *harness.Scene, secure *loopbackPair) st
 		return conn.Close()
 	})
 	return address
+}
+
+// serveCountedArchive answers every request with the archive, and counts them.
+func serveCountedArchive(t *testing.T, archive []byte) (*httptest.Server, *atomic.Int32) {
+	requests := new(atomic.Int32)
+	server := servePlain(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		requests.Add(1)
+		_, _ = w.Write(archive)
+	}))
+	return server, requests
+}
+
+// serveOneChart is a chart repository that has only version 1.0.0 of that chart.
+func serveOneChart(t *testing.T, name string, archive []byte) *httptest.Server {
+	index := fmt.Appendf(nil, "apiVersion: v1\nentries:\n  %s:\n  - {name: %[1]s, version: 1.0.0, urls: [%[1]s-1.0.0.tgz]}\n", name)
+	return servePlain(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body := archive
+		if r.URL.Path == "/index.yaml" {
+			body = index
+		}
+		_, _ = w.Write(body)
+	}))
 }

@@ -34,12 +34,7 @@ func TestAllClustersReportsEachFindingOnce(t *testing.T) {
 	s := harness.New(t)
 	archive := s.Chart("app", "1.0.0", harness.Files{"templates/a.yaml": `
 		{apiVersion: v1, kind: Pod, metadata: {name: a}, spec: {containers: [{name: a, image: "app:{{ .Values.tag }}"}]}}`}).Archive
-	var requests atomic.Int32
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		requests.Add(1)
-		_, _ = w.Write(archive)
-	}))
-	defer server.Close()
+	server, requests := serveCountedArchive(t, archive)
 	s.Write("web.yaml", diffedHelmChart("web", server.URL+"/app.tgz", "set: {tag: $(vars.tag)}"))
 	s.Keelson("validate", "--all-clusters").WantExit(2).WantOutput("no cluster is listed")
 

@@ -1,8 +1,6 @@
 package e2e
 
 import (
-	"net/http"
-	"net/http/httptest"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -21,14 +19,7 @@ func TestGuideFromFluxAdoptsAReleaseInPlace(t *testing.T) {
 		"values.yaml":        "mode: a",
 		"templates/web.yaml": workload("Deployment", "web", "web", "replicas: {{ .Values.replicas }}"),
 	})
-	repository := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		body := chart.Archive
-		if request.URL.Path == "/index.yaml" {
-			body = []byte("apiVersion: v1\nentries:\n  shop:\n  - {name: shop, version: 1.0.0, urls: [shop-1.0.0.tgz]}\n")
-		}
-		_, _ = w.Write(body)
-	}))
-	t.Cleanup(repository.Close)
+	repository := serveOneChart(t, "shop", chart.Archive)
 	s.Helm3("install", "shop", chart.Path, "--set", "replicas=2").WantExit(0)
 	const identity = "{.metadata.uid} {.spec.replicas} {.spec.template}"
 	before := s.Field("deployment", "web", identity)

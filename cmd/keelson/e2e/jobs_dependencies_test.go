@@ -1,8 +1,6 @@
 package e2e
 
 import (
-	"net/http"
-	"net/http/httptest"
 	"testing"
 
 	"keelson.io/keelson/cmd/internal/harness"
@@ -12,14 +10,7 @@ func TestAJobGetsAChartWithItsFetchedDependencies(t *testing.T) {
 	s := harness.New(t)
 	node := newLocalKubelet(t, s)
 	db := s.Chart("db", "1.0.0", harness.Files{"templates/a.yaml": cm("of-db", "1")})
-	repository := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		body := db.Archive
-		if r.URL.Path == "/index.yaml" {
-			body = []byte("apiVersion: v1\nentries:\n  db:\n  - {name: db, version: 1.0.0, urls: [db-1.0.0.tgz]}\n")
-		}
-		_, _ = w.Write(body)
-	}))
-	t.Cleanup(repository.Close)
+	repository := serveOneChart(t, "db", db.Archive)
 	dependencies := "dependencies: [{name: db, version: 1.0.0, repository: '" + repository.URL + "'}]"
 	s.Write("web/Chart.yaml", "apiVersion: v2\nname: web\nversion: 1.0.0\n"+dependencies)
 	s.Write("web/Chart.lock", dependencies)

@@ -2,10 +2,7 @@ package e2e
 
 import (
 	"fmt"
-	"net/http"
-	"net/http/httptest"
 	"strings"
-	"sync/atomic"
 	"testing"
 
 	"keelson.io/keelson/cmd/internal/harness"
@@ -97,12 +94,7 @@ func TestValidateFindsEachFaultAtItsPlace(t *testing.T) {
 func TestValidateUsesTheNetworkOnlyIfAsked(t *testing.T) {
 	s := harness.New(t)
 	archive := s.Chart("app", "1.0.0", validatedChart).Archive
-	var requests atomic.Int32
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		requests.Add(1)
-		_, _ = w.Write(archive)
-	}))
-	defer server.Close()
+	server, requests := serveCountedArchive(t, archive)
 	s.Write("a.yaml", diffedHelmChart("web", server.URL+"/app.tgz", "set: {colour: bad}"))
 	s.Keelson("validate").WantExit(0).WantOutput("1 chart not checked")
 	s.Keelson("validate", "--fetch").WantExit(1).WantOutput("that colour won't do")
