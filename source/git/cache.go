@@ -26,6 +26,8 @@ type cache struct {
 	lock      *os.File
 	objects   *store.Disk
 	index     index
+	// parents has the first parent of each commit that the last sweep walked, or the zero hash.
+	parents map[plumbing.Hash]plumbing.Hash
 }
 
 type index struct {
@@ -98,7 +100,7 @@ func (c *cache) retained() []plumbing.Hash {
 }
 
 func (c *cache) complete(hash plumbing.Hash) bool {
-	return c.objects.Inventory().Check(hash) == nil
+	return c.objects.Check(hash) == nil
 }
 
 func (c *cache) remember(hash plumbing.Hash) {
@@ -134,15 +136,25 @@ func (c *cache) save() error {
 // sweep keeps the whole commits, and the bare commits of history: those given,
 // and the head's first parents.
 func (c *cache) sweep(history []plumbing.Hash) error {
-	keep := slices.Clone(history)
-	hash := plumbing.NewHash(c.index.Head)
-	for range maxHistory {
-		var commit object.Commit
+	keep, parents := slices.Clone(history), map[plumbing.Hash]plumbing.Hash{}
+	for hash := plumbing.NewHash(c.index.Head); !hash.IsZero() && len(parents) < maxHistory; hash = parents[hash] {
 		keep = append(keep, hash)
-		if store.Decode(c.objects, hash, &commit) != nil || len(commit.ParentHashes) == 0 {
-			break
+		if parent, known := c.firstParent(hash); known {
+			parents[hash] = parent
 		}
-		hash = commit.ParentHashes[0]
 	}
-	return c.objects.Inventory().Sweep(c.retained(), keep)
+	c.parents = parents
+	return c.objects.Sweep(c.retained(), keep)
+}
+
+func (c *cache) firstParent(hash plumbing.Hash) (parent plumbing.Hash, known bool) {
+	if parent, known := c.parents[hash]; known {
+		return parent, true
+	}
+	var commit object.Commit
+	known = store.Decode(c.objects, hash, &commit) == nil
+	if known && len(commit.ParentHashes) > 0 {
+		parent = commit.ParentHashes[0]
+	}
+	return parent, known
 }

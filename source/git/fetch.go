@@ -57,7 +57,7 @@ func (s *Source) ensure(ctx context.Context, hash plumbing.Hash) error {
 	if err := s.download(ctx, hash, nil); err != nil {
 		return err
 	}
-	return s.cache.objects.Inventory().Check(s.peeled(hash))
+	return s.cache.objects.Check(s.peeled(hash))
 }
 
 // download asks for a commit by its hash. Where a server gives only what a ref

@@ -2,6 +2,7 @@ package git
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/filemode"
+	"github.com/go-git/go-git/v5/plumbing/object"
 
 	"keelson.io/keelson/source/git/internal/store"
 	"keelson.io/keelson/source/snapshot"
@@ -31,18 +33,23 @@ func isLFSPointer(data []byte) bool {
 	return len(data) <= maxLFSPointer && bytes.HasPrefix(data, []byte("version https://git-lfs.github.com/spec/"))
 }
 
-// reader turns commits into snapshots, looking only at the blobs that are new.
+// reader turns commits into snapshots, looking only at the trees and blobs that are new.
 type reader struct {
 	builder *tree.Builder
-	blobs   map[plumbing.Hash]blob
+	// folders are those of the last listing, by the source's name for each.
+	folders map[string]*listedFolder
 	// listed is built again for each snapshot, since an age key may have changed.
 	listed tree.Tree
 	damage atomic.Pointer[error]
 }
 
-type blob struct {
-	size int64
-	lfs  bool
+// listedFolder is what a tree's hash alone decides. Where a link leads is not among that.
+type listedFolder struct {
+	hash    plumbing.Hash
+	entries []object.TreeEntry
+	// files has, for each of entries, the file that it is. For a folder, link or submodule, that has no path.
+	// It is filled in as the folder is walked.
+	files []tree.Entry
 }
 
 func newReader(options tree.Options) *reader {
@@ -68,7 +75,8 @@ func (r *reader) read(ctx context.Context, commit *Commit) (*snapshot.Snapshot, 
 }
 
 func (r *reader) list(commit *Commit) error {
-	l := lister{walker: commit.walker(), known: r.blobs, blobs: map[plumbing.Hash]blob{}}
+	l := lister{walker: commit.walker(), known: r.folders, folders: make(map[string]*listedFolder, len(r.folders))}
+	l.tree.Entries = make([]tree.Entry, 0, len(r.listed.Entries)+1)
 	root, err := l.walker.find(commit.source.options.Path)
 	if err != nil {
 		return err
@@ -94,30 +102,35 @@ func (r *reader) list(commit *Commit) error {
 		}
 		return data, err
 	}
-	r.listed, r.blobs = l.tree, l.blobs
+	r.listed, r.folders = l.tree, l.folders
 	return nil
 }
 
 // lister lists one commit.
 type lister struct {
-	walker       *walker
-	known, blobs map[plumbing.Hash]blob
-	tree         tree.Tree
-	visited      int
+	walker         *walker
+	known, folders map[string]*listedFolder
+	tree           tree.Tree
+	visited        int
 }
 
 // folder lists dir, which the source calls name; above holds its parents' paths.
 func (l *lister) folder(dir node, name string, above []string) error {
-	entries, err := l.walker.entries(dir.hash)
+	listed, err := l.read(dir, name)
 	if err != nil {
 		return err
 	}
-	l.visited += len(entries)
+	l.folders[name] = listed
+	l.visited += len(listed.entries)
 	if l.visited > maxEntries || len(above) > maxDepth {
 		return fmt.Errorf("the commit is over the limit of %d files or %d levels of folders; narrow --git-path", maxEntries, maxDepth)
 	}
 	above = append(above, dir.path)
-	for _, entry := range entries {
+	for i, entry := range listed.entries {
+		if listed.files[i].Path != "" {
+			l.tree.Entries = append(l.tree.Entries, listed.files[i])
+			continue
+		}
 		child := path.Join(name, entry.Name)
 		n, err := l.walker.follow(dir, entry)
 		if err == nil && n.isDir() && slices.Contains(above, n.path) {
@@ -137,13 +150,41 @@ func (l *lister) folder(dir node, name string, above []string) error {
 		case n.isDir():
 			err = l.folder(n, child, above)
 		default:
-			err = l.file(n.hash, child)
+			var file tree.Entry
+			file, err = l.file(n.hash, child)
+			l.tree.Entries = append(l.tree.Entries, file)
+			if err == nil && entry.Mode != filemode.Symlink {
+				listed.files[i] = file
+			}
 		}
 		if err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// read gives a folder's entries, with the files that are as they were at the last listing.
+func (l *lister) read(dir node, name string) (*listedFolder, error) {
+	old := cmp.Or(l.known[name], &listedFolder{})
+	if old.files != nil && old.hash == dir.hash {
+		return old, nil
+	}
+	entries, err := l.walker.entries(dir.hash)
+	if err != nil {
+		return nil, err
+	}
+	before := make(map[object.TreeEntry]int, len(old.entries))
+	for i, entry := range old.entries {
+		before[entry] = i
+	}
+	listed := &listedFolder{hash: dir.hash, entries: entries, files: make([]tree.Entry, len(entries))}
+	for i, entry := range entries {
+		if at, same := before[entry]; same {
+			listed.files[i] = old.files[at]
+		}
+	}
+	return listed, nil
 }
 
 // badLink is listed both ways, since it may stand for a file or for a folder.
@@ -160,26 +201,15 @@ func (l *lister) badLink(name string, hash plumbing.Hash, err error) {
 	}
 }
 
-func (l *lister) file(hash plumbing.Hash, name string) (err error) {
-	about, ok := l.known[hash]
-	if !ok {
-		about.size, err = l.walker.size(hash)
-		if err != nil {
-			return err
-		}
-		if about.size <= maxLFSPointer {
-			data, err := l.walker.blob(hash)
-			if err != nil {
-				return err
-			}
-			about.lfs = isLFSPointer(data)
-		}
+func (l *lister) file(hash plumbing.Hash, name string) (file tree.Entry, err error) {
+	file = tree.Entry{Path: name, ID: hash.String()}
+	file.Size, err = l.walker.size(hash)
+	if err != nil || file.Size > maxLFSPointer {
+		return file, err
 	}
-	l.blobs[hash] = about
-	entry := tree.Entry{Path: name, ID: hash.String(), Size: about.size}
-	if about.lfs {
-		entry.Problem = lfsProblem
+	data, err := l.walker.blob(hash)
+	if isLFSPointer(data) {
+		file.Problem = lfsProblem
 	}
-	l.tree.Entries = append(l.tree.Entries, entry)
-	return nil
+	return file, err
 }

@@ -2,50 +2,98 @@ package store
 
 import (
 	"errors"
-	"fmt"
-	"maps"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
 
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/filemode"
 	"github.com/go-git/go-git/v5/plumbing/object"
 )
 
-// children are the objects that a tree names.
-type children struct{ trees, blobs []plumbing.Hash }
-
-// Inventory is what a store holds at one moment. It lists the folder once, which
-// costs far less than a look at each file. Only one may be in use at a time, and no Put meanwhile.
-type Inventory struct {
+// inventory is what a store is known to hold, so that a check or a sweep costs only as much as has
+// changed. It starts again from the folder whenever anything but the store has added or removed a file.
+type inventory struct {
 	disk *Disk
-	// files is nil until it is needed. strays are the other names in the folder.
-	files   map[plumbing.Hash]bool
-	strays  []string
-	listErr error
-	// checked holds what checkTree has found.
-	checked map[plumbing.Hash]error
+	// current is false while the rest can't be relied on.
+	current atomic.Bool
+
+	mu sync.Mutex
+	// folder is as the store last left it, and nil if there was none.
+	folder fs.FileInfo
+	// whole has the trees that lack nothing, with the objects that each names.
+	whole map[plumbing.Hash][]plumbing.Hash
+	// uses counts how often those trees name an object.
+	uses map[plumbing.Hash]int32
+	// loose has, among others, every object that has no use.
+	loose map[plumbing.Hash]bool
+	// strays are the other names in the folder.
+	strays []string
 }
 
-// Inventory begins a look at the store.
-func (d *Disk) Inventory() *Inventory {
-	return &Inventory{disk: d, checked: map[plumbing.Hash]error{}}
+func (v *inventory) stat() fs.FileInfo {
+	info, _ := os.Stat(v.disk.dir) // With no folder, the objects are in memory.
+	return info
 }
 
-func (v *Inventory) list() {
-	if v.files != nil {
+func (v *inventory) isCurrent() bool {
+	if !v.current.Load() {
+		return false
+	}
+	now := v.stat()
+	if now == nil || v.folder == nil {
+		return v.disk.dir == ""
+	}
+	return os.SameFile(now, v.folder) && now.ModTime().Equal(v.folder.ModTime())
+}
+
+// change runs a change of the store's own to the folder.
+func (v *inventory) change(do func()) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if !v.isCurrent() {
+		v.current.Store(false)
+		do()
 		return
 	}
-	var names []string
-	names, v.listErr = v.disk.names()
-	v.files = make(map[plumbing.Hash]bool, len(names))
+	do()
+	v.folder = v.stat()
+}
+
+func (v *inventory) add(hash plumbing.Hash) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.current.Load() {
+		v.loose[hash] = true
+	}
+}
+
+// refresh starts again from the folder if need be. The error says why that can't be listed.
+func (v *inventory) refresh() error {
+	if v.isCurrent() {
+		return nil
+	}
+	v.current.Store(true)
+	v.folder, v.strays = v.stat(), nil
+	v.whole, v.uses, v.loose = map[plumbing.Hash][]plumbing.Hash{}, map[plumbing.Hash]int32{}, map[plumbing.Hash]bool{}
+	for _, hash := range v.disk.memory.hashes() {
+		v.loose[hash] = true
+	}
+	names, err := v.disk.names()
 	for _, name := range names {
 		if hash := plumbing.NewHash(name); len(name) == 2*len(hash) && !hash.IsZero() {
-			v.files[hash] = true
+			v.loose[hash] = true
 		} else {
 			v.strays = append(v.strays, name)
 		}
 	}
+	if err != nil {
+		v.current.Store(false)
+	}
+	return err
 }
 
 func (d *Disk) names() (names []string, err error) {
@@ -60,115 +108,110 @@ func (d *Disk) names() (names []string, err error) {
 	return folder.Readdirnames(0)
 }
 
-func (v *Inventory) checkObject(hash plumbing.Hash) error {
-	if !v.files[hash] && v.disk.memory.get(hash) == nil {
-		return fmt.Errorf("object %s %w", hash, ErrMissing)
-	}
-	return nil
-}
-
 // Check fails if a commit, or any of its files, is missing.
-func (v *Inventory) Check(commit plumbing.Hash) error {
-	_, err := v.checkCommit(commit)
-	return err
-}
-
-func (v *Inventory) checkCommit(hash plumbing.Hash) (tree plumbing.Hash, err error) {
+func (d *Disk) Check(hash plumbing.Hash) error {
 	var commit object.Commit
-	if err := Decode(v.disk, hash, &commit); err != nil {
-		return tree, err
+	if err := Decode(d, hash, &commit); err != nil {
+		return err
 	}
-	v.list()
-	return commit.TreeHash, v.checkTree(commit.TreeHash)
+	v := &d.inventory
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	_ = v.refresh() // Only a sweep needs the folder's names.
+	return v.checkTree(commit.TreeHash)
 }
 
-func (v *Inventory) checkTree(hash plumbing.Hash) (err error) {
-	if err, known := v.checked[hash]; known {
-		return err
+func (v *inventory) checkTree(hash plumbing.Hash) error {
+	if _, isWhole := v.whole[hash]; isWhole {
+		return nil
 	}
-	defer func() { v.checked[hash] = err }()
-	if err := v.checkObject(hash); err != nil {
-		return err
-	}
-	below, err := v.disk.childrenOf(hash)
+	var tree object.Tree
+	err := Decode(v.disk, hash, &tree)
 	if err != nil {
 		return err
 	}
-	for _, blob := range below.blobs {
-		if err := v.checkObject(blob); err != nil {
+	below := make([]plumbing.Hash, 0, len(tree.Entries))
+	for _, entry := range tree.Entries {
+		switch {
+		case entry.Mode == filemode.Submodule:
+			continue
+		case entry.Mode == filemode.Dir:
+			err = v.checkTree(entry.Hash)
+		case v.uses[entry.Hash] == 0:
+			_, err = v.disk.Size(entry.Hash) // This also finds a file that a power cut has emptied.
+		}
+		if err != nil {
 			return err
 		}
+		below = append(below, entry.Hash)
 	}
-	for _, tree := range below.trees {
-		if err := v.checkTree(tree); err != nil {
-			return err
-		}
+	v.whole[hash] = below
+	for _, child := range below {
+		v.uses[child]++
 	}
 	return nil
 }
 
-// childrenOf reads a tree once, and then makes sure that no power cut has emptied one of its files.
-func (d *Disk) childrenOf(hash plumbing.Hash) (children, error) {
-	below, known := d.trees[hash]
-	if known {
-		return below, nil
-	}
-	var tree object.Tree
-	if err := Decode(d, hash, &tree); err != nil {
-		return children{}, err
-	}
-	for _, entry := range tree.Entries {
-		if entry.Mode == filemode.Dir {
-			below.trees = append(below.trees, entry.Hash)
-		} else if entry.Mode != filemode.Submodule {
-			if _, err := d.Size(entry.Hash); err != nil {
-				return children{}, err
-			}
-			below.blobs = append(below.blobs, entry.Hash)
-		}
-	}
-	d.trees[hash] = below
-	return below, nil
-}
-
 // Sweep removes all but the given objects, and the files of those commits among withFiles that are whole.
-func (v *Inventory) Sweep(withFiles, objects []plumbing.Hash) error {
-	v.list()
-	keep := make(map[plumbing.Hash]bool, len(v.files))
-	for _, commit := range withFiles {
-		if tree, err := v.checkCommit(commit); err == nil {
-			keep[commit] = true
-			v.disk.mark(tree, keep)
+// No Put may be under way.
+func (d *Disk) Sweep(withFiles, objects []plumbing.Hash) error {
+	v := &d.inventory
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	s := sweep{inventory: v, keep: map[plumbing.Hash]bool{}, err: v.refresh()}
+	for _, hash := range withFiles {
+		var commit object.Commit
+		if Decode(d, hash, &commit) == nil && v.checkTree(commit.TreeHash) == nil {
+			s.keep[hash], s.keep[commit.TreeHash] = true, true
 		}
 	}
 	for _, hash := range objects {
-		keep[hash] = true
+		s.keep[hash] = true
 	}
-	v.disk.memory.sweep(keep)
-	maps.DeleteFunc(v.disk.trees, func(hash plumbing.Hash, _ children) bool { return !keep[hash] })
-	unwanted := v.strays
-	for hash := range v.files {
-		if !keep[hash] {
-			unwanted = append(unwanted, hash.String())
-		}
+	loose := v.loose
+	v.loose = map[plumbing.Hash]bool{}
+	for hash := range loose {
+		s.release(hash)
 	}
-	err := v.listErr
-	for _, name := range unwanted {
-		err = errors.Join(err, os.RemoveAll(filepath.Join(v.disk.dir, name)))
+	for _, name := range slices.Concat(v.strays, s.unwanted) {
+		s.err = errors.Join(s.err, os.RemoveAll(filepath.Join(d.dir, name)))
 	}
-	return err
+	v.folder, v.strays = v.stat(), nil
+	if s.err != nil {
+		v.current.Store(false)
+	}
+	return s.err
 }
 
-// mark adds a tree that has passed its check, and all below it.
-func (d *Disk) mark(tree plumbing.Hash, keep map[plumbing.Hash]bool) {
-	if keep[tree] {
+// sweep is one call of Sweep.
+type sweep struct {
+	*inventory
+	keep map[plumbing.Hash]bool
+	// unwanted are the files to remove.
+	unwanted []string
+	err      error
+}
+
+// release drops an object that has no use and is not to be kept, and then what only it has named.
+func (s *sweep) release(hash plumbing.Hash) {
+	if s.uses[hash] > 0 {
 		return
 	}
-	keep[tree] = true
-	for _, blob := range d.trees[tree].blobs {
-		keep[blob] = true
+	if s.keep[hash] {
+		s.loose[hash] = true
+		return
 	}
-	for _, inner := range d.trees[tree].trees {
-		d.mark(inner, keep)
+	s.disk.memory.remove(hash)
+	if s.disk.dir != "" {
+		s.unwanted = append(s.unwanted, hash.String())
+	}
+	below := s.whole[hash]
+	delete(s.whole, hash)
+	for _, child := range below {
+		s.uses[child]--
+		if s.uses[child] == 0 {
+			delete(s.uses, child)
+			s.release(child)
+		}
 	}
 }

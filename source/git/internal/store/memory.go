@@ -6,6 +6,7 @@ import (
 	"io"
 	"maps"
 	"os"
+	"slices"
 	"sync"
 
 	"github.com/go-git/go-git/v5/plumbing"
@@ -45,15 +46,17 @@ func (m *memory) room() int64 {
 	return maxMemoryBytes - m.bytes
 }
 
-func (m *memory) sweep(keep map[plumbing.Hash]bool) {
+func (m *memory) hashes() []plumbing.Hash {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	maps.DeleteFunc(m.objects, func(hash plumbing.Hash, data []byte) bool {
-		if !keep[hash] {
-			m.bytes -= int64(len(data))
-		}
-		return !keep[hash]
-	})
+	return slices.Collect(maps.Keys(m.objects))
+}
+
+func (m *memory) remove(hash plumbing.Hash) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.bytes -= int64(len(m.objects[hash]))
+	delete(m.objects, hash)
 }
 
 // draft is an object on its way in. It goes to a file until the disk fails, and from then on to data.

@@ -32,7 +32,7 @@ func TestWhatTheDiskRefusesIsKeptInMemory(t *testing.T) {
 		if _, data, getErr := disk.Get(hashOf("abcd")); err != nil || hash != hashOf("abcd") || string(data) != "abcd" {
 			t.Errorf("%s: got %q, %v, %v", name, data, err, getErr)
 		}
-		_ = disk.Inventory().Sweep(nil, nil) // The folder can't be listed.
+		_ = disk.Sweep(nil, nil) // The folder can't be listed.
 		if _, err := disk.Size(hash); !errors.Is(err, ErrMissing) || disk.memory.room() != maxMemoryBytes {
 			t.Errorf("%s: a sweep left the object: %v", name, err)
 		}

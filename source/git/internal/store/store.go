@@ -44,15 +44,18 @@ type Objects interface {
 // Disk is a folder of objects. Each file is a type byte and the content.
 // What the folder won't take is kept in memory.
 type Disk struct {
-	dir     string
-	written atomic.Int64
-	memory  memory
-	// trees holds the trees that an Inventory has read, and belongs to the one in use.
-	trees map[plumbing.Hash]children
+	dir       string
+	written   atomic.Int64
+	memory    memory
+	inventory inventory
 }
 
 // NewDisk gives the store in dir, which is made when first needed. With no dir, all is kept in memory.
-func NewDisk(dir string) *Disk { return &Disk{dir: dir, trees: map[plumbing.Hash]children{}} }
+func NewDisk(dir string) *Disk {
+	d := &Disk{dir: dir}
+	d.inventory.disk = d
+	return d
+}
 
 func (d *Disk) path(hash plumbing.Hash) string { return filepath.Join(d.dir, hash.String()) }
 
@@ -85,6 +88,7 @@ func (d *Disk) Get(hash plumbing.Hash) (plumbing.ObjectType, []byte, error) {
 		return 0, nil, fmt.Errorf("object %s %w: %w", hash, ErrMissing, err)
 	}
 	if len(data) == 0 || plumbing.ComputeHash(plumbing.ObjectType(data[0]), data[1:]) != hash {
+		defer d.inventory.current.Store(false)
 		return 0, nil, errors.Join(fmt.Errorf("object %s %w", hash, ErrMissing), os.Remove(d.path(hash)))
 	}
 	return plumbing.ObjectType(data[0]), data[1:], nil
@@ -104,7 +108,7 @@ func (d *Disk) Commits(prefix string) (found []plumbing.Hash) {
 // Put streams an object in, replacing any file of the same hash.
 func (d *Disk) Put(kind plumbing.ObjectType, size int64, write func(io.Writer) error) (plumbing.Hash, error) {
 	next := &draft{room: d.memory.room()}
-	next.file, next.fault = d.create()
+	d.inventory.change(func() { next.file, next.fault = d.create() })
 	defer next.discard()
 	hasher := plumbing.NewHasher(kind, size)
 	_, err := next.Write([]byte{byte(kind)})
@@ -115,11 +119,13 @@ func (d *Disk) Put(kind plumbing.ObjectType, size int64, write func(io.Writer) e
 		err = d.commit(next, hasher.Sum())
 	}
 	if err != nil {
+		d.inventory.current.Store(false) // The draft's file may be left.
 		return plumbing.ZeroHash, err
 	}
 	if next.fault != nil {
 		d.memory.put(hasher.Sum(), next.data)
 	}
+	d.inventory.add(hasher.Sum())
 	return hasher.Sum(), nil
 }
 
@@ -142,7 +148,7 @@ func (d *Disk) commit(next *draft, hash plumbing.Hash) (err error) {
 		err = next.file.Sync()
 	}
 	if err == nil {
-		err = os.Rename(next.file.Name(), d.path(hash))
+		d.inventory.change(func() { err = os.Rename(next.file.Name(), d.path(hash)) })
 	}
 	if err != nil {
 		return next.leaveDisk(err)
