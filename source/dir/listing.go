@@ -6,7 +6,9 @@ import (
 	"maps"
 	"path"
 	"path/filepath"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -59,6 +61,8 @@ type file struct {
 type listing struct {
 	root  stamp
 	files map[string]file
+	// sorted is files as the tree takes them, once that has been asked for.
+	sorted []tree.Entry
 	// folders maps a folder's name in the tree to its resolved path.
 	folders map[string]string
 	// structure holds the folders and links, whose changes need a full scan.
@@ -105,21 +109,41 @@ func (l *listing) update(t *tracker, dirty map[string]bool) bool {
 				return false
 			}
 			delete(l.files, name)
+			l.resort(name)
 		case err != nil, now.format == unix.S_IFLNK, now.format == unix.S_IFDIR:
 			return false
 		default:
 			l.files[name] = t.newFile(target, now)
+			l.resort(name)
 		}
 	}
 	return true
 }
 
+func (f file) entry(name string) tree.Entry {
+	return tree.Entry{Path: name, ID: f.id, Size: f.stamp.size, Problem: f.problem}
+}
+
+// entries gives the files, sorted by path.
 func (l *listing) entries() []tree.Entry {
-	entries := make([]tree.Entry, 0, len(l.files))
-	for name, f := range l.files {
-		entries = append(entries, tree.Entry{Path: name, ID: f.id, Size: f.stamp.size, Problem: f.problem})
+	if l.sorted == nil {
+		l.sorted = make([]tree.Entry, 0, len(l.files))
+		for _, name := range slices.Sorted(maps.Keys(l.files)) {
+			l.sorted = append(l.sorted, l.files[name].entry(name))
+		}
 	}
-	return entries
+	return slices.Clone(l.sorted)
+}
+
+// resort follows a change to one of files. Once a file has come or gone, all are sorted anew when next asked for.
+func (l *listing) resort(name string) {
+	f, exists := l.files[name]
+	at, existed := slices.BinarySearchFunc(l.sorted, name, func(e tree.Entry, name string) int { return strings.Compare(e.Path, name) })
+	if exists != existed {
+		l.sorted = nil
+	} else if exists {
+		l.sorted[at] = f.entry(name)
+	}
 }
 
 func (l *listing) stamps() map[string]stamp {

@@ -11,6 +11,9 @@ import (
 type patterns []string
 
 func (ps patterns) match(file string) bool {
+	if len(ps) == 0 {
+		return false
+	}
 	names := strings.Split(file, "/")
 	return slices.ContainsFunc(ps, func(p string) bool {
 		return p == "." || matchNames(strings.Split(p, "/"), names)

@@ -51,7 +51,7 @@ func (p *pass) advice(units []unit) (warnings []snapshot.Fault) {
 func (a adviser) holdsVariables(name string) bool { return a.next.controls[name].data != nil }
 
 func (a adviser) isIgnored(name string) bool {
-	return a.entries[name+".skip"] != nil || a.next.ignore.matches(name, false)
+	return a.layout.skipped[name] || a.next.ignore.matches(name, false)
 }
 
 // hiddenByRoot counts the manifests that a kustomization at the root keeps from being applied.
@@ -66,7 +66,7 @@ func (a adviser) hiddenByRoot(paths []string) []snapshot.Fault {
 		if u == nil || !u.kustomizeInput || a.inputs[name] || a.holdsVariables(name) || a.isIgnored(name) || within(name, a.layout.charts) {
 			continue
 		}
-		data, _ := a.read(a.entries[name]) // What can't be read is not known to be a manifest.
+		data, _ := a.read(a.find(name)) // What can't be read is not known to be a manifest.
 		if text, fault := document.Decode(data); isKustomization(name) || fault == nil && document.HasKind(text) {
 			names = append(names, name)
 		}

@@ -101,7 +101,7 @@ func (r *reader) startBuild(ctx context.Context, name string) *outcome {
 	file.Checksum = withPins(checksum(r.outcome.inputs, manifest.Result{}), state.recorded)
 	file.Text = r.configText()
 	sameContent := func(a, b input) bool { return a.path == b.path && a.sum == b.sum }
-	if old := r.old.outcomes[name]; old != nil && old.build.failures > 0 && slices.EqualFunc(old.inputs, r.outcome.inputs, sameContent) {
+	if old := r.old.outcome(name); old != nil && old.build.failures > 0 && slices.EqualFunc(old.inputs, r.outcome.inputs, sameContent) {
 		// The failure stays on show during another attempt.
 		file, state.failures = old.file, old.build.failures
 	}
@@ -152,7 +152,7 @@ func (o *outcome) job() *buildJob {
 // collectBuilds waits for the builds under way, and concludes those that have ended.
 func (p *pass) collectBuilds(ctx context.Context, units []unit) error {
 	wait, inBackground := p.options.BuildWait, p.options.BuildWait > 0
-	if p.old.outcomes != nil {
+	if p.old.units != nil {
 		wait = min(wait, laterBuildWait)
 	}
 	patience := ctx
@@ -163,7 +163,7 @@ func (p *pass) collectBuilds(ctx context.Context, units []unit) error {
 	}
 	for _, u := range units {
 		job := u.outcome.job()
-		isNew := job != nil && job != p.old.outcomes[u.path].job()
+		isNew := job != nil && job != u.last.job()
 		if isNew && (!inBackground || u.outcome.build.failures == 0) {
 			select {
 			case <-job.done:
@@ -229,16 +229,12 @@ func withPins(checksum string, pins snapshot.Pins) string {
 }
 
 // cancelBuilds ends the builds of this pass and the last that kept does not hold.
-func (p *pass) cancelBuilds(units []unit, kept map[string]*outcome) {
-	cancel := func(name string, o *outcome) {
-		if job := o.job(); job != nil && job != kept[name].job() {
-			job.cancel()
+func (p *pass) cancelBuilds(units []unit, kept *cache) {
+	for _, all := range [][]unit{units, p.old.units} {
+		for _, u := range all {
+			if job := u.outcome.job(); job != nil && job != kept.outcome(u.path).job() {
+				job.cancel()
+			}
 		}
-	}
-	for _, u := range units {
-		cancel(u.path, u.outcome)
-	}
-	for name, o := range p.old.outcomes {
-		cancel(name, o)
 	}
 }

@@ -56,7 +56,7 @@ func (p *pass) readControl(entry *Entry, parse func([]byte) (control, error)) (c
 
 // readTargets sets the view, and reports whether keelson.yaml gave it.
 func (p *pass) readTargets() (bool, error) {
-	if entry := p.entries[targets.FileName]; entry != nil {
+	if entry := p.find(targets.FileName); entry != nil {
 		parsed, err := p.readControl(entry, parseTargets)
 		if err != nil {
 			return false, asFault(entry.Path, err)

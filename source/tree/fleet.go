@@ -81,9 +81,11 @@ func (f *Fleet) Snapshot(ctx context.Context, cluster string) (*snapshot.Snapsho
 		return nil, err
 	}
 	used := map[string]bool{}
-	for path, o := range f.builder.cache.outcomes {
-		maps.Copy(used, o.placeholders)
-		f.builder.shared[path] = f.builder.shared[path].with(view, o.placeholders, o)
+	for _, u := range f.builder.cache.units {
+		if o := u.outcome; o != nil {
+			maps.Copy(used, o.placeholders)
+			f.builder.shared[u.path] = f.builder.shared[u.path].with(view, o.placeholders, o)
+		}
 	}
 	f.snapshots[selection] = f.snapshots[selection].with(view, used, built)
 	return built, nil

@@ -47,13 +47,17 @@ func (p *pass) sameSettings(old *outcome) bool {
 	return old != nil && old.variables == p.view.Digest() && (old.keys == "" || old.keys == p.keys().Stamp) && p.sameBuild(old)
 }
 
-// untouched reports whether the stamps alone show that an outcome is still current.
-func (p *pass) untouched(old *outcome) bool {
-	if !p.sameSettings(old) {
+// untouched reports whether the stamps alone show that a unit's last outcome is still current.
+func (p *pass) untouched(u *unit) bool {
+	if !p.sameSettings(u.last) {
 		return false
 	}
-	for i := range old.inputs {
-		if in := &old.inputs[i]; in.stamp == "" || in.stamp != stamp(p.entry(in.path)) {
+	for i := range u.last.inputs {
+		in, entry := &u.last.inputs[i], u.entry
+		if in.path != u.path {
+			entry = p.entry(in.path)
+		}
+		if in.stamp == "" || in.stamp != stamp(entry) {
 			return false
 		}
 	}

@@ -11,7 +11,7 @@ import (
 // otherwise without it. A kustomization that is empty or faulty has no entry.
 func (p *pass) keptBack(units []unit) map[string][]string {
 	kept := map[string][]string{}
-	if p.next.controls[targets.FileName].filled && p.entries[targets.FileName] != nil {
+	if p.next.controls[targets.FileName].filled && p.find(targets.FileName) != nil {
 		kept[targets.FileName] = nil
 		for _, u := range units {
 			if u.state == snapshot.Untargeted || p.view.Suspended(u.path) || u.outcome != nil && u.outcome.substituted {

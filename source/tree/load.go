@@ -19,7 +19,7 @@ import (
 // refresh reads a unit, and parses or builds it if its content has changed.
 func (p *pass) refresh(ctx context.Context, u *unit) *outcome {
 	r := reader{pass: p, contents: map[string]content{}, outcome: outcome{variables: p.view.Digest(), placeholders: map[string]bool{}}}
-	if same := r.restamp(p.old.outcomes[u.path]); same != nil {
+	if same := r.restamp(u.last); same != nil {
 		return same
 	}
 	switch {

@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"path"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"keelson.io/keelson/source/snapshot"
@@ -51,7 +50,7 @@ func (p *pass) fromTop(name string) string {
 // entry returns the file at a path, which may lead above the root, or nil.
 func (p *pass) entry(name string) *Entry {
 	if !isAbove(name) || p.Repository == nil {
-		return p.entries[name]
+		return p.find(name)
 	}
 	info, err := fs.Stat(p.Repository, path.Join(p.Prefix, name))
 	switch {
@@ -94,6 +93,5 @@ func (p *pass) list(folder string) (names []string, err error) {
 			names = append(names, name)
 		}
 	}
-	slices.Sort(names)
 	return names, nil
 }

@@ -20,7 +20,10 @@ type unit struct {
 	kustomization bool
 	// kustomizeInput marks a file that is applied only through a kustomization.
 	kustomizeInput bool
-	outcome        *outcome
+	entry          *Entry
+	// last is the outcome of the last build. So is file, until the snapshot is assembled.
+	outcome, last *outcome
+	file          *snapshot.File
 }
 
 // layout holds the folders and files that change how others are read.
@@ -29,6 +32,8 @@ type layout struct {
 	// kustomizations maps a folder to its kustomization's path.
 	kustomizations map[string]string
 	used           map[string]bool
+	// skipped has the files that a .skip file hides.
+	skipped map[string]bool
 	// overlaysUnknown says that a kustomization has never been read, and so could be
 	// the overlay of any other.
 	overlaysUnknown bool
@@ -49,7 +54,7 @@ func (p *pass) plan() ([]unit, error) {
 	if err != nil {
 		return nil, err
 	}
-	units := make([]unit, 0, len(p.Entries))
+	units, before := make([]unit, 0, len(p.Entries)), p.old.units
 	for i := range p.Entries {
 		name := p.Entries[i].Path
 		if hidden(name) || !IsManifest(name) && !isKustomization(name) {
@@ -62,18 +67,27 @@ func (p *pass) plan() ([]unit, error) {
 		if configured && name == targets.FileName {
 			u = unit{path: name, state: snapshot.Skipped}
 		}
+		u.entry = &p.Entries[i]
+		for len(before) > 0 && before[0].path < name {
+			before = before[1:]
+		}
+		if len(before) > 0 && before[0].path == name {
+			u.last, u.file = before[0].outcome, before[0].file
+		}
 		units = append(units, u)
 	}
 	return units, nil
 }
 
 func (p *pass) findLayout() layout {
-	l := layout{charts: map[string]bool{}, kustomizations: map[string]string{}, used: map[string]bool{}}
+	l := layout{charts: map[string]bool{}, kustomizations: map[string]string{}, used: map[string]bool{}, skipped: map[string]bool{}}
 	var found []*Entry
 	for i := range p.Entries {
 		switch entry := &p.Entries[i]; {
 		case isKustomization(entry.Path) && !hidden(entry.Path):
 			found = append(found, entry)
+		case strings.HasSuffix(entry.Path, ".skip"):
+			l.skipped[strings.TrimSuffix(entry.Path, ".skip")] = true
 		case baseName(entry.Path) == "Chart.yaml" && p.isChart(entry):
 			l.charts[folderOf(entry.Path)] = true
 		}
@@ -96,7 +110,7 @@ func (p *pass) findLayout() layout {
 	// An overlay in a folder that can't be read still holds its base.
 	unknown := snapshot.Snapshot{Unknown: p.Unknown}
 	for name, last := range p.old.controls {
-		if p.entries[name] == nil && unknown.Hides(name) {
+		if p.find(name) == nil && unknown.Hides(name) {
 			p.next.controls[name] = last
 			for _, target := range last.outline.Uses {
 				l.used[target] = true
@@ -122,11 +136,11 @@ func (p *pass) classify(name string, l layout) unit {
 		u.state = snapshot.Skipped
 	case p.disabled(u):
 		u.state = snapshot.Disabled
-	case p.entries[name+".skip"] != nil, p.next.ignore.matches(name, false):
+	case p.layout.skipped[name], p.next.ignore.matches(name, false):
 		u.state = snapshot.Skipped
 	case !p.view.Includes(name):
 		u.state = snapshot.Untargeted
-	case u.kustomization && l.overlaysUnknown && p.old.outcomes[name] == nil:
+	case u.kustomization && l.overlaysUnknown && p.old.outcome(name) == nil:
 		u.state = snapshot.Writing
 	}
 	return u

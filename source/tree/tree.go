@@ -11,6 +11,7 @@ import (
 	"io/fs"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -43,7 +44,7 @@ type Entry struct {
 type Tree struct {
 	// Revision names the tree. If empty, it is derived from the files' checksums.
 	Revision string
-	// Entries lists every file, dotfiles too, in any order.
+	// Entries lists every file, dotfiles too, in any order. Sorted by path, they cost least.
 	Entries []Entry
 	// Unknown and Faults are passed on to the snapshot, less the faults of
 	// paths that are ignored or start with a dot.
@@ -96,12 +97,21 @@ type Builder struct {
 	shared map[string]*memo[*outcome]
 }
 
-// cache is what one build leaves for the next, by path.
+// cache is what one build leaves for the next.
 type cache struct {
 	controls map[string]control
-	outcomes map[string]*outcome
-	files    map[string]*snapshot.File
-	ignore   *ignoreRules
+	// units are sorted by path, and nil before the first build.
+	units  []unit
+	ignore *ignoreRules
+}
+
+// outcome gives that of the unit at a path, or nil.
+func (c *cache) outcome(name string) *outcome {
+	at, found := slices.BinarySearchFunc(c.units, name, func(u unit, name string) int { return strings.Compare(u.path, name) })
+	if !found {
+		return nil
+	}
+	return c.units[at].outcome
 }
 
 // NewBuilder returns a Builder that has seen no tree yet.
@@ -109,12 +119,11 @@ func NewBuilder(options Options) *Builder {
 	return &Builder{options: options, mutex: make(chan struct{}, 1)}
 }
 
-// pass is one call of Build.
+// pass is one call of Build. Its entries and units are sorted by path, so that an unchanged file costs no look-up.
 type pass struct {
 	Tree
 	options   Options
 	old, next cache
-	entries   map[string]*Entry
 	shared    map[string]*memo[*outcome]
 	layout    layout
 	// config is nil without a keelson.yaml.
@@ -146,7 +155,7 @@ func (b *Builder) Build(ctx context.Context, tree Tree) (*snapshot.Snapshot, err
 	if err != nil {
 		return nil, err
 	}
-	defer func() { p.cancelBuilds(units, b.cache.outcomes) }()
+	defer func() { p.cancelBuilds(units, &b.cache) }()
 	if err := p.load(ctx, units); err != nil {
 		return nil, err
 	}
@@ -159,19 +168,27 @@ func (b *Builder) Build(ctx context.Context, tree Tree) (*snapshot.Snapshot, err
 }
 
 func (b *Builder) newPass(ctx context.Context, tree Tree) *pass {
-	p := &pass{
+	byPath := func(a, b Entry) int { return strings.Compare(a.Path, b.Path) }
+	if !slices.IsSortedFunc(tree.Entries, byPath) {
+		tree.Entries = slices.SortedFunc(slices.Values(tree.Entries), byPath)
+	}
+	return &pass{
 		Tree: tree, options: b.options, old: b.cache, shared: b.shared,
-		next:    cache{controls: map[string]control{}},
-		entries: make(map[string]*Entry, len(tree.Entries)),
-		keys:    sync.OnceValue(b.options.loadKeys),
+		next: cache{controls: map[string]control{}},
+		keys: sync.OnceValue(b.options.loadKeys),
 
 		bundle: sync.OnceValue(b.options.bundleStamp), wake: b.watchers.wake,
 		recordedPins: func(path string) snapshot.Pins { return snapshot.RecordedPins(ctx, path) },
 	}
-	for i := range tree.Entries {
-		p.entries[tree.Entries[i].Path] = &tree.Entries[i]
+}
+
+// find returns the tree's entry at a path, or nil.
+func (p *pass) find(name string) *Entry {
+	at, found := slices.BinarySearchFunc(p.Entries, name, func(e Entry, name string) int { return strings.Compare(e.Path, name) })
+	if !found {
+		return nil
 	}
-	return p
+	return &p.Entries[at]
 }
 
 func (o Options) loadKeys() *sops.Keys {
@@ -194,8 +211,8 @@ func (p *pass) load(ctx context.Context, units []unit) error {
 			u.outcome = same
 			continue
 		}
-		if old := p.old.outcomes[u.path]; p.untouched(old) {
-			u.outcome = old
+		if p.untouched(u) {
+			u.outcome = u.last
 			continue
 		}
 		group.Go(func() error {
@@ -210,8 +227,7 @@ func (p *pass) load(ctx context.Context, units []unit) error {
 }
 
 func (p *pass) assemble(units []unit) *snapshot.Snapshot {
-	p.next.outcomes = make(map[string]*outcome, len(units))
-	p.next.files = make(map[string]*snapshot.File, len(units))
+	p.next.units = units
 	result := &snapshot.Snapshot{
 		Revision:  p.Revision,
 		Files:     make([]*snapshot.File, 0, len(units)),
@@ -222,30 +238,17 @@ func (p *pass) assemble(units []unit) *snapshot.Snapshot {
 		MACs:      p.variables.MACs,
 	}
 	built, values := builtInputs(units), valuesInputs(units)
-	for _, u := range units {
+	for i := range units {
+		u := &units[i]
 		if u.kustomizeInput && built[u.path] {
-			continue
+			u.file = nil
+		} else {
+			u.file = p.fileOf(u, values)
+			result.Files = append(result.Files, u.file)
 		}
-		file := snapshot.File{Path: u.path, State: u.state}
-		if u.outcome != nil {
-			p.next.outcomes[u.path], file = u.outcome, u.outcome.file
-		}
-		file.Path = listedPath(u.path)
-		if file.State == snapshot.Skipped && values[u.path] {
-			file.Faults = nil
-		}
-		file.Suspended, file.Retry = p.view.Suspended(u.path), p.view.Retry(u.path)
-		shared := p.old.files[u.path]
-		if shared == nil || !sameFile(shared, &file) {
-			shared = new(file)
-		}
-		if u.outcome != nil {
-			u.outcome.file.Objects = shared.Objects // hold one copy, not two
-		}
-		p.next.files[u.path] = shared
-		result.Files = append(result.Files, shared)
+		u.last, u.entry = nil, nil // Neither may keep an old state of the tree in memory.
 	}
-	slices.SortFunc(result.Files, func(a, b *snapshot.File) int { return cmp.Compare(a.Path, b.Path) })
+	slices.SortFunc(result.Files, func(a, b *snapshot.File) int { return strings.Compare(a.Path, b.Path) })
 	for _, fault := range p.Faults {
 		if !hidden(fault.File) && !p.next.ignore.matches(fault.File, true) {
 			result.Faults = append(result.Faults, fault)
@@ -259,6 +262,27 @@ func (p *pass) assemble(units []unit) *snapshot.Snapshot {
 		result.Revision = revision(result.Files)
 	}
 	return result
+}
+
+// fileOf gives a unit's file, which is the last snapshot's if it has not changed.
+func (p *pass) fileOf(u *unit, values map[string]bool) *snapshot.File {
+	file := snapshot.File{State: u.state}
+	if u.outcome != nil {
+		file = u.outcome.file
+	}
+	if file.State == snapshot.Skipped && values[u.path] {
+		file.Faults = nil
+	}
+	file.Suspended, file.Retry = p.view.Suspended(u.path), p.view.Retry(u.path)
+	shared := u.file
+	if shared == nil || !sameFile(shared, &file) {
+		file.Path = listedPath(u.path)
+		shared = new(file)
+	}
+	if u.outcome != nil {
+		u.outcome.file.Objects = shared.Objects // hold one copy, not two
+	}
+	return shared
 }
 
 // builtInputs gives the files whose objects a kustomization now holds. They leave

@@ -24,7 +24,7 @@ func (p *pass) readVariables(name string) (targets.VariableFile, error) {
 }
 
 func (p *pass) decryptVariables(name string) (file targets.VariableFile, err error) {
-	entry := p.entries[name]
+	entry := p.find(name)
 	if entry == nil {
 		return file, snapshot.Fault{Cause: "the file does not exist", Hint: `add it, or correct "from" in ` + targets.FileName}
 	}

@@ -83,6 +83,6 @@ func (b *Builder) pollBundle(ctx context.Context, changed func()) {
 func (b *Builder) Forget() {
 	b.mutex <- struct{}{}
 	defer func() { <-b.mutex }()
-	(&pass{old: b.cache}).cancelBuilds(nil, nil)
+	(&pass{old: b.cache}).cancelBuilds(nil, &cache{})
 	b.cache = cache{}
 }
