@@ -37,9 +37,9 @@ func (e *Engine) Health(source string) Health {
 	}
 	// A verdict counts only if no work was under way before or after the records were read.
 	// The first survey names the charts whose work counts; the second is the one that is judged.
-	before := l.catalog.Survey(source)
+	before := l.catalog.Survey(source, files.NotableFiles)
 	busy := e.busy(source, before)
-	survey := l.catalog.Survey(source)
+	survey := l.catalog.Survey(source, files.NotableFiles)
 	if survey.Snapshot == nil {
 		return Health{Busy: busy, Unchecked: e.checker.stale()}
 	}

@@ -2,6 +2,7 @@
 package depends
 
 import (
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -99,11 +100,13 @@ type Graph struct {
 	mu       sync.Mutex
 	vertices map[Node]*vertex
 	watchers map[Node]map[Node]bool
+	// unready has the vertices that are not ready, or are stalled.
+	unready map[Node]bool
 }
 
 // New calls wake, which must not block, for each node that has a reason to look again.
 func New(wake func(Node)) *Graph {
-	return &Graph{wake: wake, vertices: map[Node]*vertex{}, watchers: map[Node]map[Node]bool{}}
+	return &Graph{wake: wake, vertices: map[Node]*vertex{}, watchers: map[Node]map[Node]bool{}, unready: map[Node]bool{}}
 }
 
 // Link adds the node if it is new, and sets its edges.
@@ -115,8 +118,9 @@ func (g *Graph) Link(n Node, needs, parts []Node) {
 		return
 	}
 	if v == nil {
-		v = &vertex{Readiness: Readiness{Pending: true}}
+		v = &vertex{}
 		g.vertices[n] = v
+		g.setReadiness(n, Readiness{Pending: true})
 	}
 	g.unlink(n, v)
 	v.needs, v.parts = needs, parts
@@ -137,7 +141,23 @@ func (g *Graph) MarkPending(n Node) {
 		g.vertices[n] = &vertex{}
 		g.wakeWatchers(n)
 	}
-	g.vertices[n].Readiness = Readiness{Pending: true}
+	g.setReadiness(n, Readiness{Pending: true})
+}
+
+func (g *Graph) setReadiness(n Node, s Readiness) {
+	g.vertices[n].Readiness = s
+	if s.Ready && !s.Stalled {
+		delete(g.unready, n)
+	} else {
+		g.unready[n] = true
+	}
+}
+
+// Unready lists the nodes that are not ready, or are stalled, in no order.
+func (g *Graph) Unready() []Node {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return slices.Collect(maps.Keys(g.unready))
 }
 
 func (g *Graph) unlink(n Node, v *vertex) {
@@ -161,6 +181,7 @@ func (g *Graph) Remove(n Node) {
 	defer g.mu.Unlock()
 	if v := g.vertices[n]; v != nil {
 		delete(g.vertices, n)
+		delete(g.unready, n)
 		g.unlink(n, v)
 		g.wakeWatchers(n)
 	}
@@ -171,7 +192,7 @@ func (g *Graph) Set(n Node, s Readiness) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if v := g.vertices[n]; v != nil && v.Readiness != s {
-		v.Readiness = s
+		g.setReadiness(n, s)
 		g.wakeWatchers(n)
 	}
 }

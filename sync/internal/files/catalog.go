@@ -33,6 +33,10 @@ type Catalog struct {
 	files    map[string]*file
 	records  map[string]*api.Manifest
 	memories map[string]*memory
+	// notable has the names that NotableFiles lists, even if they are ready.
+	notable map[string]bool
+	// removals counts the files and records that have gone, and the loads of copies that may be of such files.
+	removals int
 }
 
 // memory is what the process knows of a file that no record says.
@@ -70,6 +74,7 @@ func NewCatalog(deps *reconcile.Deps, sources []Source, q *queue.Queue[string]) 
 		files:    map[string]*file{},
 		records:  map[string]*api.Manifest{},
 		memories: map[string]*memory{},
+		notable:  map[string]bool{},
 	}
 	for _, config := range sources {
 		c.sources[config.Name] = newSource(config, deps.Server)
@@ -109,10 +114,12 @@ func (c *Catalog) memoryOf(name string) *memory {
 // setFile replaces what is wanted under a name; next is nil if the file has
 // gone. The lock must be held.
 func (c *Catalog) setFile(name string, next *file) {
+	defer noteNotable(c, name)
 	c.deps.Owners.SetWanted(c.owner(name), next.claimed())
 	if next == nil {
 		c.deps.Owners.SetAutoscalers(c.owner(name), nil)
 		delete(c.files, name)
+		c.removals++
 		return
 	}
 	c.deps.Owners.SetAutoscalers(c.owner(name), next.items)
@@ -206,6 +213,7 @@ func (c *Catalog) setRecord(name string, record *api.Manifest) {
 	var owned []object.Ref
 	if record == nil {
 		delete(c.records, name)
+		c.removals++
 	} else {
 		c.records[name] = record
 		src, path := c.split(name)
@@ -219,6 +227,7 @@ func (c *Catalog) setRecord(name string, record *api.Manifest) {
 			}
 		}
 	}
+	noteNotable(c, name)
 	c.deps.Owners.SetRecorded(c.owner(name), owned)
 }
 

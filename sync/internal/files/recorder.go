@@ -47,6 +47,7 @@ func (r *recorder) loadCopies(src *source) {
 	}
 	r.catalog.mu.Lock()
 	defer r.catalog.mu.Unlock()
+	r.catalog.removals++
 	for _, c := range record.Status.Copies {
 		src.copies[c.Path] = c
 	}
@@ -57,6 +58,7 @@ func (r *recorder) loadCopies(src *source) {
 
 func (r *recorder) run(ctx context.Context, src *source) {
 	var checked *snapshot.Snapshot
+	var warnings map[string][]string
 	for {
 		select {
 		case <-src.news:
@@ -71,8 +73,11 @@ func (r *recorder) run(ctx context.Context, src *source) {
 		current := src.snapshot
 		r.catalog.mu.Unlock()
 		if current != checked && current != nil {
+			if checked == nil || !sameButForContent(checked, current) {
+				warnings = warningsOf(current)
+			}
 			checked = current
-			r.catalog.setWarnings(src, warningsOf(current))
+			r.catalog.setWarnings(src, warnings)
 		}
 		err := r.write(ctx, src)
 		next := r.deps.Reporter.End(ctx, reconcile.Subject{Field: reconcile.SourceField, Name: src.Name}, &reconcile.Result{}, err)
@@ -112,16 +117,25 @@ func (r *recorder) status(src *source) (status api.SourceStatus, mine bool) {
 				status.Error = text
 			}
 		}
-		maps.DeleteFunc(src.copies, func(path string, _ api.Copy) bool {
-			name := src.Name + ":" + path
-			return c.records[name] == nil && c.files[name] == nil
-		})
+		trimCopies(c, src)
 	}
 	status.Controls = src.controls.sorted()
 	if status.Shared {
 		status.Copies = slices.SortedFunc(maps.Values(src.copies), func(a, b api.Copy) int { return cmp.Compare(a.Path, b.Path) })
 	}
 	return status, (c.leading || status.Shared) && (src.snapshot != nil || src.err != nil)
+}
+
+// trimCopies forgets the copies that have neither a file nor a record. The lock must be held.
+func trimCopies(c *Catalog, src *source) {
+	if src.copiesTrimmed == c.removals {
+		return
+	}
+	src.copiesTrimmed = c.removals
+	maps.DeleteFunc(src.copies, func(path string, _ api.Copy) bool {
+		name := src.Name + ":" + path
+		return c.records[name] == nil && c.files[name] == nil
+	})
 }
 
 func (r *recorder) write(ctx context.Context, src *source) error {

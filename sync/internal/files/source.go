@@ -49,6 +49,8 @@ type source struct {
 	// writing has the files that are open for writing, and since when.
 	writing map[string]time.Time
 	copies  copies
+	// copiesTrimmed is the catalog's count of removals when copies last lost the files that have gone.
+	copiesTrimmed int
 	// suspended has the folders that each of the source's records suspends, by the record's name.
 	suspended map[string][]string
 	// controls stays empty for git, whose commits are whole.

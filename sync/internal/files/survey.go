@@ -1,6 +1,7 @@
 package files
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -28,8 +29,19 @@ type Surveyed struct {
 	Behind bool
 }
 
+// Scope says which files a survey lists.
+type Scope int
+
+const (
+	// AllFiles lists every file.
+	AllFiles Scope = iota
+	// NotableFiles leaves out those that are applied as they are, ready, and have no HelmChart or config.
+	// Its cost does not grow with their number.
+	NotableFiles
+)
+
 // Survey looks at a source.
-func (c *Catalog) Survey(source string) Survey {
+func (c *Catalog) Survey(source string, scope Scope) Survey {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	src := c.sources[source]
@@ -37,31 +49,64 @@ func (c *Catalog) Survey(source string) Survey {
 		return Survey{}
 	}
 	s := Survey{Snapshot: src.snapshot, Charts: map[kube.Key]bool{}}
-	for _, from := range src.snapshot.Files {
-		name := source + ":" + from.Path
+	for _, name := range namesIn(c, scope) {
+		path, ofSource := strings.CutPrefix(name, source+":")
 		f, record := c.files[name], c.records[name]
-		getsRecord := from.State == snapshot.Parsed || from.State == snapshot.Broken || from.State == snapshot.Building
-		if from.Suspended || record == nil && !getsRecord {
-			continue
-		}
-		checksum, known := f.checksum()
-		behind := record == nil ||
-			from.State == snapshot.Building && record.Status.Checksum != from.Checksum ||
-			known && record.Status.Checksum != checksum ||
-			from.State == snapshot.Broken && record.Status.State == api.Applied
-		s.Files = append(s.Files, Surveyed{Name: name, Record: record, Behind: behind})
-		for _, key := range f.charts {
-			s.Charts[key] = true
+		switch {
+		case !ofSource, !isSurveyed(f, record):
+		case f == nil:
+			s.Files = append(s.Files, Surveyed{Name: name, Record: record, Behind: record.Status.Checksum != "" && !src.snapshot.Hides(path)})
+		default:
+			s.Files = append(s.Files, Surveyed{Name: name, Record: record, Behind: isBehind(f, record)})
+			for _, key := range f.charts {
+				s.Charts[key] = true
+			}
 		}
 	}
-	for name, record := range c.records {
-		if record.Status.Source == source && c.files[name] == nil {
-			behind := record.Status.Checksum != "" && !src.snapshot.Hides(record.Status.Path)
-			s.Files = append(s.Files, Surveyed{Name: name, Record: record, Behind: behind})
-		}
-	}
-	slices.SortFunc(s.Files, func(a, b Surveyed) int { return strings.Compare(a.Name, b.Name) })
 	return s
+}
+
+// namesIn gives the sorted names of the files that may be in a scope. The lock must be held.
+func namesIn(c *Catalog, scope Scope) []string {
+	names := slices.Collect(maps.Keys(c.notable))
+	if scope == AllFiles {
+		names = slices.AppendSeq(names, maps.Keys(c.files))
+	}
+	for _, node := range c.deps.Graph.Unready() {
+		if name, isFile := node.AsFile(); isFile {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// noteNotable follows a change to a file or its record. The lock must be held.
+func noteNotable(c *Catalog, name string) {
+	f, record := c.files[name], c.records[name]
+	plain := f != nil && !isBehind(f, record) && len(f.charts) == 0 && !record.Spec.Suspend && record.Status.State.Settled()
+	if isSurveyed(f, record) && !plain {
+		c.notable[name] = true
+	} else {
+		delete(c.notable, name)
+	}
+}
+
+// isSurveyed takes a file and its record, of which either may be nil.
+func isSurveyed(f *file, record *api.Manifest) bool {
+	if f == nil {
+		return record != nil
+	}
+	getsRecord := f.State == snapshot.Parsed || f.State == snapshot.Broken || f.State == snapshot.Building
+	return !f.Suspended && (record != nil || getsRecord)
+}
+
+func isBehind(f *file, record *api.Manifest) bool {
+	checksum, known := f.checksum()
+	return record == nil ||
+		f.State == snapshot.Building && record.Status.Checksum != f.Checksum ||
+		known && record.Status.Checksum != checksum ||
+		f.State == snapshot.Broken && record.Status.State == api.Applied
 }
 
 // Busy reports whether a source is being read, or any of its files worked on.

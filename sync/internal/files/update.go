@@ -2,6 +2,7 @@ package files
 
 import (
 	"maps"
+	"reflect"
 	"slices"
 	"time"
 
@@ -154,6 +155,17 @@ func warningsOf(s *snapshot.Snapshot) map[string][]string {
 		warnings[fault.File] = append(warnings[fault.File], fault.Error())
 	}
 	return warnings
+}
+
+// sameButForContent reports whether two snapshots state the same objects in the same places, and so have the same warnings.
+func sameButForContent(a, b *snapshot.Snapshot) bool {
+	sameObject := func(x, y snapshot.Object) bool {
+		x.JSON, y.JSON = nil, nil
+		return reflect.DeepEqual(x, y)
+	}
+	return slices.Equal(a.Unknown, b.Unknown) && slices.EqualFunc(a.Files, b.Files, func(x, y *snapshot.File) bool {
+		return x == y || x.Path == y.Path && x.HidesObjects() == y.HidesObjects() && slices.EqualFunc(x.Objects, y.Objects, sameObject)
+	})
 }
 
 // setWarnings replaces a source's warnings, and queues the files whose own have changed.
