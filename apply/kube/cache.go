@@ -37,7 +37,8 @@ type Change[T any] struct {
 }
 
 // Cache is an informer that keeps only a digest of each object, and that
-// can be told of our own writes so that it never lags behind them.
+// can be told of our own writes so that it never lags behind them. With
+// client-go's, a reconcile could act on a state older than its own last write.
 type Cache[T any] = Mirror[T]
 
 // Mirror is the former name of Cache. It remains the declared one, as apidiff

@@ -38,7 +38,8 @@ const (
 	throttledTries = 8
 )
 
-// Client talks to one cluster.
+// Client talks to one cluster, over client-go's transport. Unlike the dynamic client,
+// it sends the JSON that it already has, and can ask for only the metadata back.
 type Client struct {
 	// Kinds is what the cluster serves.
 	Kinds *Mapper
@@ -118,7 +119,7 @@ type Request struct {
 }
 
 // Do makes the call and returns the reply's body. A refusal is an
-// *apierrors.StatusError.
+// *apierrors.StatusError. A 429 is retried after the pause that the server asks for.
 func (c *Client) Do(ctx context.Context, req Request) ([]byte, error) {
 	isApply := req.ContentType == string(types.ApplyPatchType)
 	if isApply {

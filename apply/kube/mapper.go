@@ -18,7 +18,8 @@ import (
 )
 
 // Mapper is the discovery cache and REST mapper. Unlike client-go's, it tells
-// a kind that isn't served from one whose API is down.
+// a kind that isn't served from one whose API is down. That matters because
+// the objects of a kind that isn't served count as gone.
 type Mapper = Kinds
 
 // Kinds is the former name of Mapper. It remains the declared one, as apidiff

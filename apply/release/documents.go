@@ -4,6 +4,7 @@ import "strings"
 
 // splitDocuments splits rendered YAML at each line that starts with "---". The inventory in each
 // release holds digests of these documents, so their exact bytes must not change.
+// The renderer's splitter is out of reach, as apply/ may not import source/.
 func splitDocuments(text string) []string {
 	var docs []string
 	for doc := range strings.SplitSeq("\n"+text, "\n---") {

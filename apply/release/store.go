@@ -37,7 +37,8 @@ func (t Target) Records() kube.Selection {
 	return selection
 }
 
-// Store is one release's records in Helm's own storage.
+// Store is one release's records in Helm's own storage. Helm's driver takes no context, overwrites
+// a concurrent writer, decodes every revision to list a history, and drops fields that it doesn't know.
 type Store struct {
 	Client *kube.Client
 	Target

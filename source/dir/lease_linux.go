@@ -10,6 +10,7 @@ import (
 
 // hasWriter asks for a read lease, which the kernel refuses while any process
 // has the file open for writing. It takes the file's owner or CAP_LEASE.
+// A parse would not tell, since half a file is often valid YAML.
 func hasWriter(fd int) (writer, known bool) {
 	// NFS and SMB refuse a lease in the same words for reasons of their own.
 	var system unix.Statfs_t

@@ -10,7 +10,8 @@ import (
 )
 
 // Merge lays a manifest over a live object. What the manager set before, and no longer states, goes.
-// What others set stays.
+// What others set stays. The strategic merge library can't do this, as it keys ports without their
+// protocol and needs the previous manifest.
 type Merge struct {
 	Manager string
 	Entries []metav1.ManagedFieldsEntry

@@ -1,5 +1,6 @@
 // Package document reads YAML and JSON the way Kubernetes does, into values
-// that remember where they were written.
+// that remember where they were written. sigs.k8s.io/yaml keeps no positions,
+// passes duplicate keys, and quotes the input, which may be secret, in its errors.
 package document
 
 import (

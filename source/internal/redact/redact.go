@@ -1,4 +1,5 @@
 // Package redact hides secrets in the messages of libraries and servers.
+// It stands beside apply/redact because source/ may not import apply/.
 package redact
 
 import (

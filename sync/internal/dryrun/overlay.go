@@ -26,7 +26,8 @@ func (m Objects) Deletes(ref object.Ref) bool {
 }
 
 // Overlay is what the dry runs so far would have made of the cluster. A later
-// dry run reads it in front of the cluster. It does not change once made.
+// dry run reads it in front of the cluster, as the server can't check an object
+// whose namespace or kind is still to come. It does not change once made.
 type Overlay struct {
 	// Objects has what the files would write or delete.
 	Objects Objects

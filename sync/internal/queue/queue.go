@@ -1,6 +1,7 @@
 // Package queue runs one function for many keys: never twice at once for a
 // key, with no fixed workers that stuck keys could use up, and able to say
-// when all has settled.
+// when all has settled. client-go's queue can't tell that, or cancel a
+// reconcile that is outdated.
 package queue
 
 import (

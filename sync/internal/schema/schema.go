@@ -1,5 +1,6 @@
 // Package schema finds misspelt and mistyped fields with no cluster, by the Go
-// types of the built-in kinds and by the schemas of CRDs.
+// types of the built-in kinds and by the schemas of CRDs. A strict decode would
+// stop at the first wrong type, and knows no CRDs.
 package schema
 
 import (

@@ -1,5 +1,5 @@
 // Package index reads a chart repository's index.yaml, keeping only what it
-// takes to find an archive.
+// takes to find an archive. Helm's loader needs many times the index's size in memory.
 package index
 
 import (

@@ -1,5 +1,6 @@
 // Package store keeps git objects, one file each. Unlike packs, such files can
 // be read concurrently, checked singly, and swept without a new clone.
+// go-git's storage has no locks, and can't prune a shallow repository.
 package store
 
 import (
