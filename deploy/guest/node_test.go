@@ -173,18 +173,24 @@ func jobFetchesItsChart(s scene) {
 }
 
 func crashingUpgradeIsRolledBack(s scene) {
-	const gated = `keelson.io/ready-within: 90s, keelson.io/rollback-on-failure: "true"`
+	const (
+		gated    = `keelson.io/rollback-on-failure: "true", keelson.io/ready-within: `
+		crashing = "page: second page, crash: true"
+	)
 	s.installCNI()
 	s.startKeelson("")
 	s.deployWeb("")
 
-	s.write(manifest, web(gated, "page: second page, crash: true"))
+	// The rollback ends the crash loop, so the limit is short only once doctor has seen it.
+	s.write(manifest, web(gated+"1h", crashing))
 	s.await("! keelson doctor", "crash loop", "status 3", "the database is missing")
+	s.equal(revisions, "1:superseded 2:deployed")
+	s.write(manifest, web(gated+"1m", crashing))
 	s.await("! keelson status", "revision 2 was not ready", "rolled back")
 	s.await(webPage, "first page")
 	s.await(revisions, "1:superseded 2:failed 3:deployed")
 
-	s.write(manifest, web(gated, "page: mended page"))
+	s.write(manifest, web(gated+"1h", "page: mended page"))
 	s.await(webPage, "mended page")
 	s.await("keelson status", "revision 4")
 }
