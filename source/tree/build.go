@@ -20,6 +20,8 @@ import (
 const (
 	// laterBuildWait lets a quick build arrive in one snapshot with the other changes.
 	laterBuildWait = 300 * time.Millisecond
+	// maxQuickObjects is about how many objects can be built in that time. Nothing waits for a build of more.
+	maxQuickObjects = 500
 	// buildTimeout covers all of a build's fetches and charts, each of which has its own deadline too.
 	buildTimeout = 30 * time.Minute
 
@@ -48,6 +50,8 @@ type buildJob struct {
 	cancel context.CancelFunc
 	done   chan struct{}
 	output *kustomize.Output
+	// large says that the build has too many objects to be quick.
+	large bool
 }
 
 // sameBuild reports whether a kustomization's outcome is current in all but its inputs.
@@ -106,7 +110,7 @@ func (r *reader) startBuild(ctx context.Context, name string) *outcome {
 		file, state.failures = old.file, old.build.failures
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), buildTimeout)
-	job := &buildJob{reader: r, cancel: cancel, done: make(chan struct{})}
+	job := &buildJob{reader: r, cancel: cancel, done: make(chan struct{}), large: prepared.Objects() > maxQuickObjects}
 	started, wake := r.outcome, r.wake
 	started.file, started.build.job = file, job
 	started.substituted = r.view.Digest() != ""
@@ -152,7 +156,8 @@ func (o *outcome) job() *buildJob {
 // collectBuilds waits for the builds under way, and concludes those that have ended.
 func (p *pass) collectBuilds(ctx context.Context, units []unit) error {
 	wait, inBackground := p.options.BuildWait, p.options.BuildWait > 0
-	if p.old.units != nil {
+	isLater := p.old.units != nil
+	if isLater {
 		wait = min(wait, laterBuildWait)
 	}
 	patience := ctx
@@ -164,7 +169,8 @@ func (p *pass) collectBuilds(ctx context.Context, units []unit) error {
 	for _, u := range units {
 		job := u.outcome.job()
 		isNew := job != nil && job != u.last.job()
-		if isNew && (!inBackground || u.outcome.build.failures == 0) {
+		mayEndInTime := isNew && u.outcome.build.failures == 0 && (!isLater || !job.large)
+		if mayEndInTime || isNew && !inBackground {
 			select {
 			case <-job.done:
 			case <-patience.Done():

@@ -81,7 +81,7 @@ type Options struct {
 	Pool *render.Pool
 	// Bases fetches for kustomizations. Without it, remote bases, files and charts are refused.
 	Bases Bases
-	// BuildWait, if set, is how long the first Build waits for kustomizations; later ones wait only a moment.
+	// BuildWait, if set, is how long the first Build waits for kustomizations; later ones wait a moment, and only for small ones.
 	// Those that take longer are listed as Building, and go on in the background; see Builder.Notify.
 	BuildWait time.Duration
 }

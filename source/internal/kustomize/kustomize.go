@@ -83,6 +83,9 @@ func Prepare(input Input) Prepared {
 // SoFar gives what reading the source has shown, which is no objects.
 func (p Prepared) SoFar() Output { return p.first.Output }
 
+// Objects counts those that the source's own files bring to the build.
+func (p Prepared) Objects() int { return p.first.objects }
+
 // Build fetches, renders and builds.
 func (p Prepared) Build(ctx context.Context) *Output {
 	g := p.first
