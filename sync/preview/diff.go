@@ -1,7 +1,9 @@
 package preview
 
 import (
+	"bytes"
 	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"reflect"
 	"slices"
@@ -17,6 +19,9 @@ import (
 )
 
 const changedMark = " (changed)"
+
+// maxYAMLValues is the largest tree that is shown as YAML, whose encoder takes kilobytes of memory for each value.
+const maxYAMLValues = 20_000
 
 // copiesObject has the annotations in which other tools keep a whole object.
 var copiesObject = []string{"kubectl.kubernetes.io/last-applied-configuration", "objectset.rio.cattle.io/applied", "kapp.k14s.io/original"}
@@ -162,15 +167,43 @@ func (c comparison) after(old, next map[string]any) any {
 	})
 }
 
-// diff gives the hunks of a unified diff of the two as YAML.
+func countValues(value any) int {
+	count := 1
+	switch value := value.(type) {
+	case map[string]any:
+		for _, inner := range value {
+			count += countValues(inner)
+		}
+	case []any:
+		for _, inner := range value {
+			count += countValues(inner)
+		}
+	}
+	return count
+}
+
+func marshalJSON(value any) ([]byte, error) {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", "  ")
+	err := encoder.Encode(value)
+	return kube.EscapeForYAML(text.Bytes()), err
+}
+
+// diff gives the hunks of a unified diff of the two as YAML, or as JSON if either is huge.
 func (c comparison) diff(old, next map[string]any) string {
 	if reflect.DeepEqual(old, next) {
 		return ""
 	}
+	marshal := kube.MarshalYAML
+	if max(countValues(old), countValues(next)) > maxYAMLValues {
+		marshal = marshalJSON
+	}
 	var texts [2]string
 	for i, shown := range []any{c.before(old, next), c.after(old, next)} {
 		// What was decoded from JSON always encodes.
-		if text, _ := kube.MarshalYAML(shown); string(text) != "{}\n" {
+		if text, _ := marshal(shown); string(text) != "{}\n" {
 			texts[i] = string(text)
 		}
 	}
