@@ -14,11 +14,13 @@ const (
 	MaxDepth = 200
 	// maxAliasBytes is how much the aliases of one file may expand to.
 	maxAliasBytes = 16 << 20
+	// valueBytes is what a value counts for in that, beside its text.
+	valueBytes = 16
 	// maxEntries bounds the lines, commas and brackets of one document, and so
 	// the size of its syntax tree, before that is built.
-	maxEntries = 200_000
+	maxEntries = 150_000
 	// maxBytes bounds one document. The API server takes no object over 3 MB, but a List may hold many.
-	maxBytes = 16 << 20
+	maxBytes = 8 << 20
 	// maxDocuments is how many documents one file may hold, objects or not.
 	maxDocuments = 20_000
 

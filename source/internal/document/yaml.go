@@ -41,7 +41,7 @@ type anchor struct {
 	extent extent
 }
 
-// extent is a value's size as JSON, roughly, and its levels of nesting.
+// extent is what a value counts for towards maxAliasBytes, and its levels of nesting.
 type extent struct{ bytes, levels int }
 
 func (e *extent) include(child extent) {
@@ -54,7 +54,7 @@ func (c *converter) position(node *yaml.Node) Position {
 }
 
 func (c *converter) value(node *yaml.Node, depth int) (Value, extent) {
-	v, size := Value{Position: c.position(node)}, extent{bytes: 4}
+	v, size := Value{Position: c.position(node)}, extent{bytes: valueBytes}
 	switch {
 	case c.abandoned != nil:
 	case node.Kind == yaml.AliasNode:
@@ -120,7 +120,7 @@ func (c *converter) charge(at Position, size int) {
 }
 
 func (c *converter) fields(node *yaml.Node, depth int) ([]Child, extent) {
-	set, size := fieldSet{fields: make([]Child, 0, len(node.Content)/2)}, extent{bytes: 4, levels: 1}
+	set, size := fieldSet{fields: make([]Child, 0, len(node.Content)/2)}, extent{bytes: valueBytes, levels: 1}
 	var merged map[string]bool
 	for i := 0; i+1 < len(node.Content) && c.abandoned == nil; i += 2 {
 		keyNode := node.Content[i]

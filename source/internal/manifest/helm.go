@@ -103,6 +103,8 @@ func (p *parser) checkHelm(v *document.Value) {
 	for _, field := range spec.All() {
 		p.checkSpecField(kind, field)
 	}
+	p.chartValues = document.Size{}
+	p.checkChartValues(spec.Get("values"), v.Position)
 	p.checkValuesContent(spec.Get("valuesContent"))
 	p.checkValuesSecrets(spec.Get("valuesSecrets"))
 	if kind == ChartKind {

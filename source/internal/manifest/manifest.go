@@ -95,6 +95,8 @@ type parser struct {
 	count   int
 	// doubt is that of the object at hand.
 	doubt string
+	// documentSize is that of the objects of the document at hand, and chartValues that of the values of the object at hand.
+	documentSize, chartValues document.Size
 
 	faults           []snapshot.Fault
 	errors, warnings int
@@ -144,6 +146,7 @@ func (p *parser) result() Result {
 }
 
 func (p *parser) document(doc document.Document) {
+	p.documentSize = document.Size{}
 	sound := true
 	for _, fault := range doc.Faults {
 		p.add(fault)

@@ -18,6 +18,9 @@ func (p *parser) object(v *document.Value) {
 		p.add(v.Fault("split it into several files", "the file has more than the limit of %d objects", MaxObjects))
 		return
 	}
+	if !p.checkSize(v) {
+		return
+	}
 	p.checkRepeatedKind(v)
 	p.doubt = doubtOf(v) // Substitution keeps no trace of a repeated key.
 	secret := p.secretValues(v)

@@ -32,7 +32,7 @@ func (p *parser) checkValuesContent(v *document.Value) {
 			}
 			p.addInside(v, fault)
 		}
-		if p.stopped() {
+		if !p.checkChartValues(doc.Root, v.Position) || p.stopped() {
 			return
 		}
 	}

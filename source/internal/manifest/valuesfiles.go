@@ -102,6 +102,9 @@ func (p *parser) readValuesFile(name string, namedAt document.Position) (layers 
 			addInFile(root.Fault(`write them as "key: value", with a space after the colon`, "the values are %s, not a map", root.Kind))
 			continue
 		}
+		if !p.checkChartValues(root, namedAt) {
+			return nil, false
+		}
 		decrypted = decrypted || p.holdsDecrypted(root)
 		if p.Substitute != nil {
 			root, err = p.substitute(root, p.encode(root))
