@@ -17,6 +17,12 @@ import (
 // check refuses, before anything is written, a revision with a kind that the
 // cluster lacks or an object that is somebody else's.
 func (o *operation) check(ctx context.Context) error {
+	if o.namespaceAbsent {
+		// It may have been made during the rendering.
+		if _, err := o.checkNamespace(ctx); err != nil {
+			return err
+		}
+	}
 	o.items = make([]object.Item, len(o.parts))
 	outcomes := make([]object.Outcome, len(o.parts))
 	object.Parallel(len(o.parts), func(i int) {
@@ -26,7 +32,9 @@ func (o *operation) check(ctx context.Context) error {
 			return
 		}
 		resource, err := o.req.Client.Kinds.Resolve(p.APIVersion, p.Kind)
-		if err != nil && o.defined[p.APIVersion+"/"+p.Kind] {
+		kindIsNew := err != nil && o.defined[p.APIVersion+"/"+p.Kind]
+		namespaceIsNew := err == nil && o.namespaceAbsent && p.Namespace == o.req.Namespace
+		if kindIsNew || namespaceIsNew {
 			o.items[i].New = true
 			return
 		}

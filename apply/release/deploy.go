@@ -32,7 +32,9 @@ type operation struct {
 	record *record
 	// resumed goes on in an existing record; interrupted, in one left pending.
 	resumed, interrupted bool
-	crds, parts          []part
+	// namespaceAbsent says that the operation is to create the release's namespace.
+	namespaceAbsent bool
+	crds, parts     []part
 	// defined has the "apiVersion/Kind" of the kinds that the chart brings.
 	defined map[string]bool
 	items   []object.Item
@@ -132,18 +134,7 @@ func (o *operation) open(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
-	err = o.req.saveEncoded(ctx, o.record, encoded)
-	if object.MissingNamespace(err) != "" {
-		if !o.req.CreateNamespace {
-			return o.namespaceMissing()
-		}
-		namespace := corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: o.req.Namespace, Labels: map[string]string{"name": o.req.Namespace}}}
-		_, err = o.req.Client.Create(ctx, kube.Namespaces, "", namespace, kube.MetadataOnly)
-		if err != nil && !apierrors.IsAlreadyExists(err) {
-			return fmt.Errorf("create namespace %s: %w", o.req.Namespace, err)
-		}
-		err = o.req.saveEncoded(ctx, o.record, encoded)
-	}
+	err = o.saveInNamespace(ctx, encoded)
 	switch {
 	case apierrors.IsAlreadyExists(err) || apierrors.IsConflict(err):
 		return ErrRaced
@@ -151,6 +142,25 @@ func (o *operation) open(ctx context.Context) error {
 		return o.namespaceEnding()
 	}
 	return err
+}
+
+// saveInNamespace writes the pending record, and before it a namespace that is missing.
+func (o *operation) saveInNamespace(ctx context.Context, encoded string) error {
+	if !o.namespaceAbsent {
+		err := o.req.saveEncoded(ctx, o.record, encoded)
+		if object.MissingNamespace(err) == "" {
+			return err
+		}
+	}
+	if !o.req.CreateNamespace {
+		return o.namespaceMissing()
+	}
+	namespace := corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: o.req.Namespace, Labels: map[string]string{"name": o.req.Namespace}}}
+	_, err := o.req.Client.Create(ctx, kube.Namespaces, "", namespace, kube.MetadataOnly)
+	if err != nil && !apierrors.IsAlreadyExists(err) {
+		return fmt.Errorf("create namespace %s: %w", o.req.Namespace, err)
+	}
+	return o.req.saveEncoded(ctx, o.record, encoded)
 }
 
 // closeAbandoned marks failed the revision that a dead writer left open. A

@@ -39,21 +39,27 @@ func (o *operation) draft(ctx context.Context) error {
 	o.record.Action, o.record.Passing = o.decision.Action, false
 	o.record.Unready, o.record.Manual = false, o.record.Manual || o.decision.Manual
 
-	var err error
+	var ps parser
 	if o.decision.Action != Rollback {
-		err = o.fillFromChart(ctx)
+		rendered, err := o.req.Render(ctx, o.record.Number, o.decision.Action == Upgrade)
+		if err != nil {
+			return err
+		}
+		if err := o.fillFromChart(rendered); err != nil {
+			return err
+		}
+		ps.converted = rendered.JSON
 	} else if !o.resumed {
-		err = o.fillFromEarlier(ctx)
+		if err := o.fillFromEarlier(ctx); err != nil {
+			return err
+		}
 	}
-	if err != nil {
-		return err
-	}
-	var intact []Entry
 	// A hook may delete an object so that the upgrade makes it anew.
 	if newest.Deployed() && newest.Number == o.req.KnownRevision && len(o.hooksFor(o.phase().before)) == 0 {
-		intact = o.req.Intact
+		ps.known = o.req.Intact
 	}
-	o.parts, err = parseManifest(o.req.Client.Kinds, o.record.manifest, "", o.req.Namespace, intact)
+	var err error
+	o.parts, err = ps.manifest(o.req.Client.Kinds, o.record.manifest, "", o.req.Namespace)
 	if err != nil {
 		return err
 	}
@@ -75,7 +81,7 @@ func (o *operation) settleScopes(ctx context.Context) {
 		definers = slices.Concat(o.crds, o.parts)
 		for _, hook := range o.record.hooks {
 			if hook.Kind == kube.CRDs.Kind {
-				parts, _ := parseManifest(o.req.Client.Kinds, hook.Manifest, hook.Path, o.req.Namespace, nil)
+				parts, _ := parseManifest(o.req.Client.Kinds, hook.Manifest, hook.Path, o.req.Namespace)
 				definers = append(definers, parts...)
 			}
 		}
@@ -102,18 +108,14 @@ func (o *operation) newRecord(number int) error {
 	return errors.Join(o.record.set("name", o.req.Name), o.record.set("namespace", o.req.Namespace), o.record.set("version", number))
 }
 
-func (o *operation) fillFromChart(ctx context.Context) error {
-	rendered, err := o.req.Render(ctx, o.record.Number, o.decision.Action == Upgrade)
-	if err != nil {
-		return err
-	}
+func (o *operation) fillFromChart(rendered *Rendered) (err error) {
 	crds := joinDocuments(rendered.CRDs)
 	state := State{Chart: rendered.Chart, Missing: rendered.Missing, ReadyCheck: o.req.ReadyCheck}
 	if crds != "" {
 		state.CRDs = shortDigest(crds)
 	}
 	if state.CRDs != o.req.Known.CRDs || !o.history.Newest().Deployed() || o.history.Newest().Inputs == o.req.Inputs {
-		o.crds, err = parseManifest(o.req.Client.Kinds, crds, rendered.Chart.Name+"/crds", o.req.Namespace, nil)
+		o.crds, err = parseManifest(o.req.Client.Kinds, crds, rendered.Chart.Name+"/crds", o.req.Namespace)
 		if err != nil {
 			return err
 		}
@@ -191,7 +193,7 @@ func (o *operation) recordInventory() error {
 		if slices.Equal(hook.Events, []helm.HookEvent{helm.HookTest}) {
 			continue
 		}
-		parts, err := parseManifest(o.req.Client.Kinds, hook.Manifest, hook.Path, o.req.Namespace, nil)
+		parts, err := parseManifest(o.req.Client.Kinds, hook.Manifest, hook.Path, o.req.Namespace)
 		if err != nil {
 			return err
 		}

@@ -30,7 +30,7 @@ func (o *operation) noteHookEdits(ctx context.Context) {
 		return
 	}
 	// The manifest has parsed before. It is parsed again for the objects that needed no applying.
-	parts, _ := parseManifest(o.req.Client.Kinds, o.record.manifest, "", o.req.Namespace, nil)
+	parts, _ := parseManifest(o.req.Client.Kinds, o.record.manifest, "", o.req.Namespace)
 	drifts, errs := make([]object.Drift, len(parts)), make([]error, len(parts))
 	object.Parallel(len(parts), func(i int) { drifts[i], errs[i] = o.applier.Drift(ctx, object.Item{Wanted: parts[i].Wanted}) })
 	for i, p := range parts {
@@ -55,7 +55,7 @@ func (r *Request) Maintained(ctx context.Context, revision int) (map[object.Ref]
 	if err != nil {
 		return nil, err
 	}
-	parts, err := parseManifest(r.Client.Kinds, rec.manifest, "", r.Namespace, nil)
+	parts, err := parseManifest(r.Client.Kinds, rec.manifest, "", r.Namespace)
 	if err != nil {
 		return nil, err
 	}

@@ -104,7 +104,7 @@ func (o *operation) secretsKnownTo(ctx context.Context, pod *corev1.Pod) ([]stri
 		manifests = append(manifests, hook.Manifest)
 	}
 	for _, manifest := range manifests {
-		parts, err := parseManifest(o.req.Client.Kinds, manifest, "", o.req.Namespace, nil)
+		parts, err := parseManifest(o.req.Client.Kinds, manifest, "", o.req.Namespace)
 		if err != nil {
 			return nil, errors.New("the release's Secrets can't be read to mask them")
 		}

@@ -14,7 +14,7 @@ func (s *Store) HookObjects(ctx context.Context, revision int) ([]object.Wanted,
 	}
 	var wanted []object.Wanted
 	for _, hook := range rec.hooks {
-		parts, err := parseManifest(s.Client.Kinds, hook.Manifest, hook.Path, s.Namespace, nil)
+		parts, err := parseManifest(s.Client.Kinds, hook.Manifest, hook.Path, s.Namespace)
 		if err != nil {
 			return nil, err
 		}

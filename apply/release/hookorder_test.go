@@ -12,7 +12,7 @@ import (
 
 func TestOrderOfHooks(t *testing.T) {
 	hook := func(weight int, apiVersion, kind, name, more string) parsedHook {
-		parts, err := parseDocument(fmt.Sprintf("{apiVersion: %s, kind: %s, metadata: {name: %s}, %s}", apiVersion, kind, name, more), "", "")
+		parts, err := parser{}.document(fmt.Sprintf("{apiVersion: %s, kind: %s, metadata: {name: %s}, %s}", apiVersion, kind, name, more), "", "")
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -25,7 +25,7 @@ func (o *operation) hooksFor(event helm.HookEvent) []parsedHook {
 	for _, hook := range o.record.hooks {
 		if slices.Contains(hook.Events, event) && !o.req.SkipHooks {
 			// A hook that doesn't parse fails when its turn comes.
-			parts, _ := parseManifest(o.req.Client.Kinds, hook.Manifest, hook.Path, o.req.Namespace, nil)
+			parts, _ := parseManifest(o.req.Client.Kinds, hook.Manifest, hook.Path, o.req.Namespace)
 			hooks = append(hooks, parsedHook{Hook: hook, parts: parts})
 		}
 	}
@@ -106,7 +106,7 @@ func runner(ref object.Ref) kube.Resource {
 }
 
 func (o *operation) runHook(ctx context.Context, run *hookRun, running *awaited) (err error) {
-	parts, err := parseManifest(o.req.Client.Kinds, run.Manifest, run.Path, o.req.Namespace, nil)
+	parts, err := parseManifest(o.req.Client.Kinds, run.Manifest, run.Path, o.req.Namespace)
 	if err != nil {
 		return err
 	}

@@ -46,12 +46,23 @@ func shortDigest(text string) string {
 
 var sourceComment = regexp.MustCompile(`^# Source: (.*)`)
 
-// parseManifest returns the objects, with their namespaces settled. Documents
-// whose hash is in known are not parsed. Of an object stated twice, the last
-// counts. On an error it still returns what it could read.
-func parseManifest(kinds *kube.Mapper, manifest, where, namespace string, known []Entry) ([]part, error) {
+// parseManifest returns the objects, with their namespaces settled. Of an object stated
+// twice, the last counts. On an error it still returns what it could read.
+func parseManifest(kinds *kube.Mapper, manifest, where, namespace string) ([]part, error) {
+	return parser{}.manifest(kinds, manifest, where, namespace)
+}
+
+// parser knows of some documents already, and so has less to do.
+type parser struct {
+	// known are objects that need no applying. Their documents are not read.
+	known []Entry
+	// converted is as Rendered.JSON.
+	converted map[[sha256.Size]byte][]byte
+}
+
+func (ps parser) manifest(kinds *kube.Mapper, manifest, where, namespace string) ([]part, error) {
 	byHash := map[string][]part{}
-	for _, e := range known {
+	for _, e := range ps.known {
 		byHash[e.Hash] = append(byHash[e.Hash], part{Wanted: object.Wanted{Ref: e.Ref}, hash: e.Hash, fields: e.Fields, keep: e.Keep})
 	}
 	docs := splitDocuments(manifest)
@@ -60,7 +71,7 @@ func parseManifest(kinds *kube.Mapper, manifest, where, namespace string, known 
 		hash := shortDigest(docs[i])
 		parsed[i] = byHash[hash]
 		if parsed[i] == nil {
-			parsed[i], errs[i] = parseDocument(docs[i], hash, where)
+			parsed[i], errs[i] = ps.document(docs[i], hash, where)
 		}
 	})
 	parts := slices.Concat(parsed...)
@@ -103,11 +114,11 @@ func settle(kinds *kube.Mapper, parts []part, namespace string, definers []part)
 	}
 }
 
-func parseDocument(doc, hash, where string) ([]part, error) {
+func (ps parser) document(doc, hash, where string) ([]part, error) {
 	if match := sourceComment.FindStringSubmatch(doc); match != nil {
 		where = strings.TrimSpace(match[1])
 	}
-	data, err := yaml.YAMLToJSON([]byte(doc))
+	data, err := ps.toJSON(doc)
 	if err != nil {
 		return nil, fmt.Errorf("%s: the template's output is not YAML: %w", where, err)
 	}
@@ -116,6 +127,14 @@ func parseDocument(doc, hash, where string) ([]part, error) {
 		return nil, fmt.Errorf("%s: %w", where, err)
 	}
 	return parts, nil
+}
+
+func (ps parser) toJSON(doc string) ([]byte, error) {
+	text := []byte(doc)
+	if data, ok := ps.converted[sha256.Sum256(text)]; ok {
+		return data, nil
+	}
+	return yaml.YAMLToJSON(text)
 }
 
 func flatten(data []byte, hash, where string) ([]part, error) {

@@ -40,7 +40,7 @@ func TestParseManifest(t *testing.T) {
 		{"a number for a name", "{apiVersion: v1, kind: Secret, metadata: {name: 1}}", "chart: names and annotations must be strings"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			parts, err := parseManifest(noKinds(), c.manifest, "chart", "ns", nil)
+			parts, err := parseManifest(noKinds(), c.manifest, "chart", "ns")
 			got := ""
 			for _, p := range parts {
 				if !p.Is(kube.CRDs) {
@@ -58,11 +58,11 @@ func TestParseManifestSkipsOnlyWhatIsIntact(t *testing.T) {
 	list := "{apiVersion: v1, kind: List, items: [{apiVersion: v1, kind: Secret, metadata: {name: c}}, " +
 		"{apiVersion: v1, kind: Secret, metadata: {name: edited}}]}"
 	manifest := objectA + "---\n" + objectB + "---\n" + list
-	parts, err := parseManifest(noKinds(), manifest, "", "ns", nil)
+	parts, err := parseManifest(noKinds(), manifest, "", "ns")
 	if err != nil {
 		t.Fatal(err)
 	}
-	parts, err = parseManifest(noKinds(), manifest, "", "ns", []Entry{parts[0].entry(), parts[2].entry()})
+	parts, err = parser{known: []Entry{parts[0].entry(), parts[2].entry()}}.manifest(noKinds(), manifest, "", "ns")
 	var got []string
 	for _, p := range parts {
 		got = append(got, fmt.Sprint(p.Name, " ", p.JSON != nil))
@@ -79,7 +79,7 @@ func FuzzManifest(f *testing.F) {
 	f.Add("a: &a [*a]\n---")
 	kinds := noKinds()
 	f.Fuzz(func(t *testing.T, manifest string) {
-		parts, _ := parseManifest(kinds, manifest, "", "ns", nil)
+		parts, _ := parseManifest(kinds, manifest, "", "ns")
 		seen := map[object.Ref]bool{}
 		var known []Entry
 		for i, p := range parts {
@@ -92,7 +92,7 @@ func FuzzManifest(f *testing.F) {
 				known = append(known, p.entry())
 			}
 		}
-		again, _ := parseManifest(kinds, manifest, "", "ns", known)
+		again, _ := parser{known: known}.manifest(kinds, manifest, "", "ns")
 		for _, p := range again {
 			delete(seen, p.Ref)
 		}

@@ -61,10 +61,10 @@ func HandBack(ctx context.Context, r *Request) error {
 	if err != nil || !rec.isServerSide() {
 		return err
 	}
-	parts, _ := parseManifest(r.Client.Kinds, rec.manifest, "", r.Namespace, nil) // What can't be parsed was never applied.
+	parts, _ := parseManifest(r.Client.Kinds, rec.manifest, "", r.Namespace) // What can't be parsed was never applied.
 	objects := len(parts)
 	for _, hook := range rec.hooks {
-		more, _ := parseManifest(r.Client.Kinds, hook.Manifest, hook.Path, r.Namespace, nil)
+		more, _ := parseManifest(r.Client.Kinds, hook.Manifest, hook.Path, r.Namespace)
 		parts = append(parts, more...)
 	}
 	errs := make([]error, len(parts))

@@ -71,7 +71,7 @@ func (r *Request) readPast(ctx context.Context, history History) (*past, error) 
 
 func (p *past) addHooks(r *Request, rec *record) {
 	for _, hook := range rec.hooks {
-		parts, _ := parseManifest(r.Client.Kinds, hook.Manifest, hook.Path, r.Namespace, nil)
+		parts, _ := parseManifest(r.Client.Kinds, hook.Manifest, hook.Path, r.Namespace)
 		for _, part := range parts {
 			ref := successor(r.Client.Kinds, part.Ref)
 			p.hooks[ref] = true
@@ -89,7 +89,7 @@ func (p *past) addKept(r *Request, manifest string) {
 		if !strings.Contains(doc, "resource-policy") {
 			continue
 		}
-		parts, _ := parseManifest(r.Client.Kinds, doc, "", r.Namespace, nil)
+		parts, _ := parseManifest(r.Client.Kinds, doc, "", r.Namespace)
 		for _, part := range parts {
 			if part.keep {
 				p.kept[successor(r.Client.Kinds, part.Ref)] = true
@@ -121,7 +121,7 @@ func (s *Store) stateOf(rec *record) State {
 	}
 	state := State{Chart: rec.chart()}
 	// What can't be parsed was never applied.
-	parts, _ := parseManifest(s.Client.Kinds, rec.manifest, "", s.Namespace, nil)
+	parts, _ := parseManifest(s.Client.Kinds, rec.manifest, "", s.Namespace)
 	for _, p := range parts {
 		p.Ref = successor(s.Client.Kinds, p.Ref)
 		state.Objects = append(state.Objects, p.entry())
@@ -160,7 +160,7 @@ func (s *Store) Objects(ctx context.Context, revision int) ([]object.Wanted, err
 	if err != nil {
 		return nil, err
 	}
-	parts, err := parseManifest(s.Client.Kinds, rec.manifest, "", s.Namespace, nil)
+	parts, err := parseManifest(s.Client.Kinds, rec.manifest, "", s.Namespace)
 	wanted := make([]object.Wanted, len(parts))
 	for i, p := range parts {
 		wanted[i] = p.Wanted

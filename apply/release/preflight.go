@@ -108,6 +108,7 @@ func (o *operation) checkNamespace(ctx context.Context) (exists bool, err error)
 	case live != nil && live.DeletionTimestamp != nil:
 		return false, o.namespaceEnding()
 	}
+	o.namespaceAbsent = live == nil
 	return live != nil, nil
 }
 

@@ -16,7 +16,7 @@ func (p *past) manifests(r *Request) func(object.Ref) []byte {
 			return stated
 		}
 		// What can't be parsed was never applied.
-		parts, _ := parseManifest(r.Client.Kinds, p.good.manifest, "", r.Namespace, nil)
+		parts, _ := parseManifest(r.Client.Kinds, p.good.manifest, "", r.Namespace)
 		for _, part := range parts {
 			stated[part.Ref] = part.JSON
 		}

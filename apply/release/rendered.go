@@ -29,7 +29,7 @@ func (r *Rendered) Objects() ([]object.Wanted, error) {
 	var objects []object.Wanted
 	for _, t := range texts {
 		for _, doc := range splitDocuments(t.yaml) {
-			parts, err := parseDocument(doc, "", t.where)
+			parts, err := parser{converted: r.JSON}.document(doc, "", t.where)
 			if err != nil {
 				return nil, err
 			}

@@ -2,6 +2,7 @@ package release
 
 import (
 	"context"
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -50,6 +51,8 @@ type Rendered struct {
 	Manifest, Notes string
 	CRDs            []string
 	Missing         []string
+	// JSON may hold documents of Manifest as JSON, by the SHA-256 of their text, so that they are not parsed again.
+	JSON map[[sha256.Size]byte][]byte
 	// LookedUp says that the result depends on what the cluster holds.
 	LookedUp bool
 	Warnings []string

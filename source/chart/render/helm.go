@@ -59,14 +59,12 @@ func renderChart(input *Input, lookup func(query) ([]byte, error)) (*Output, err
 	if err != nil {
 		return nil, err
 	}
-	files, err := engine.RenderWithClientProvider(loaded, top, lookupClient{ask: func(q query) ([]byte, error) {
-		output.LookedUp = true
-		return lookup(q)
-	}})
+	answers := map[query][]byte{}
+	files, err := engine.RenderWithClientProvider(loaded, top, lookupClient{ask: lookup, answers: answers})
 	if err != nil {
 		return nil, withoutValues(err, loaded, given)
 	}
-	output.Asked = questions.asked
+	output.Asked, output.LookedUp = questions.asked, len(answers) > 0
 	output.Notes = files[path.Join(loaded.Name(), "templates", notesFile)]
 	size := 0
 	for name, text := range files {
@@ -81,8 +79,7 @@ func renderChart(input *Input, lookup func(query) ([]byte, error)) (*Output, err
 	if err := applyPatches(files, input.Patches, input.Namespace, &warnings); err != nil {
 		return nil, err
 	}
-	output.Manifest, output.Hooks, err = sortFiles(files)
-	if err != nil {
+	if err := output.setDocuments(files); err != nil {
 		return nil, err
 	}
 	output.Chart, err = json.Marshal(loaded)

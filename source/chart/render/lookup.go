@@ -16,6 +16,8 @@ type lookupClient struct {
 	dynamic.ResourceInterface
 	query query
 	ask   func(query) ([]byte, error)
+	// answers lasts for one rendering, as charts repeat a lookup in each template that includes it.
+	answers map[query][]byte
 }
 
 // GetClientFor calls every kind namespaced, and leaves the truth to the parent.
@@ -31,7 +33,7 @@ func (c lookupClient) Namespace(namespace string) dynamic.ResourceInterface {
 
 func (c lookupClient) Get(_ context.Context, name string, _ metav1.GetOptions, _ ...string) (*unstructured.Unstructured, error) {
 	c.query.Name = name
-	found, err := c.ask(c.query)
+	found, err := c.find()
 	if err != nil {
 		return nil, err
 	}
@@ -40,6 +42,17 @@ func (c lookupClient) Get(_ context.Context, name string, _ metav1.GetOptions, _
 	}
 	object := new(unstructured.Unstructured)
 	return object, json.Unmarshal(found, &object.Object)
+}
+
+func (c lookupClient) find() ([]byte, error) {
+	if found, asked := c.answers[c.query]; asked {
+		return found, nil
+	}
+	found, err := c.ask(c.query)
+	if err == nil {
+		c.answers[c.query] = found
+	}
+	return found, err
 }
 
 func (c lookupClient) List(ctx context.Context, _ metav1.ListOptions) (*unstructured.UnstructuredList, error) {

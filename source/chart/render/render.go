@@ -5,6 +5,7 @@ package render
 
 import (
 	"context"
+	"crypto/sha256"
 	"encoding/json"
 
 	"keelson.io/keelson/source/internal/kustomize/build"
@@ -60,6 +61,8 @@ type Output struct {
 	Manifest string
 	Hooks    json.RawMessage
 	Notes    string
+	// JSON holds the documents of Manifest as JSON, by the SHA-256 of their text between the separators.
+	JSON map[[sha256.Size]byte][]byte
 	// CRDs holds the text of each crds/ file of the enabled charts.
 	CRDs []string
 	// Asked holds each question to .Capabilities.APIVersions.Has and its answer,

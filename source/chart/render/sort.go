@@ -2,6 +2,7 @@ package render
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -20,7 +21,22 @@ import (
 type renderedDocument struct {
 	file, text string
 	head       releaseutil.SimpleHead
-	err        error
+	// json is what the document means as the manifest holds it.
+	json []byte
+	err  error
+}
+
+// stored is the document as the manifest holds it.
+func (d *renderedDocument) stored() []byte {
+	return fmt.Appendf(nil, "# Source: %s\n%s\n", d.file, d.text)
+}
+
+func (d *renderedDocument) parse() {
+	d.json, d.err = yaml.YAMLToJSON(d.stored())
+	if d.err != nil || json.Unmarshal(d.json, &d.head) != nil {
+		// Helm's way is slower, but takes a number for a name.
+		d.err = yaml.Unmarshal([]byte(d.text), &d.head)
+	}
 }
 
 func (d *renderedDocument) isHook() bool {
@@ -31,16 +47,16 @@ func (d *renderedDocument) isHook() bool {
 	return annotated
 }
 
-// sortFiles splits rendered files into the manifest and the hooks, in Helm's
+// setDocuments splits rendered files into the manifest and the hooks, in Helm's
 // order. Helm's own sorter would take most of a large chart's time, so it gets
 // only the files with hooks.
-func sortFiles(files map[string]string) (manifest string, encodedHooks json.RawMessage, err error) {
+func (o *Output) setDocuments(files map[string]string) error {
 	var objects []*renderedDocument
 	withHooks := map[string]string{}
 	for _, d := range parseDocuments(files) {
 		switch {
 		case d.err != nil:
-			return "", nil, outputError(d.file, files[d.file], d.text)
+			return outputError(d.file, files[d.file], d.text)
 		case d.isHook():
 			withHooks[d.file] = files[d.file]
 		default:
@@ -50,15 +66,22 @@ func sortFiles(files map[string]string) (manifest string, encodedHooks json.RawM
 	slices.SortStableFunc(objects, func(a, b *renderedDocument) int {
 		return cmp.Or(installRank(a.head.Kind)-installRank(b.head.Kind), strings.Compare(a.head.Kind, b.head.Kind))
 	})
-	var text []byte
+	var manifest strings.Builder
+	o.JSON = map[[sha256.Size]byte][]byte{}
 	for _, d := range objects {
-		text = fmt.Appendf(text, "---\n# Source: %s\n%s\n", d.file, d.text)
+		text := d.stored()
+		manifest.WriteString("---\n")
+		manifest.Write(text)
+		if d.json != nil {
+			o.JSON[sha256.Sum256(text)] = d.json
+		}
 	}
+	o.Manifest = manifest.String()
 	hooks, _, err := releaseutil.SortManifests(withHooks, nil, releaseutil.InstallOrder)
 	if len(hooks) > 0 && err == nil {
-		encodedHooks, err = json.Marshal(hooks)
+		o.Hooks, err = json.Marshal(hooks)
 	}
-	return string(text), encodedHooks, err
+	return err
 }
 
 func installRank(kind string) int {
@@ -79,7 +102,7 @@ func parseDocuments(files map[string]string) (documents []*renderedDocument) {
 			d := &renderedDocument{file: file, text: text}
 			documents = append(documents, d)
 			parsers.Go(func() error {
-				d.err = yaml.Unmarshal([]byte(text), &d.head)
+				d.parse()
 				return nil
 			})
 		}

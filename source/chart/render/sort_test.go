@@ -1,6 +1,7 @@
 package render
 
 import (
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
@@ -8,6 +9,7 @@ import (
 	"testing"
 
 	"helm.sh/helm/v3/pkg/releaseutil"
+	"sigs.k8s.io/yaml"
 )
 
 func TestFilesAreSortedAsHelmSortsThem(t *testing.T) {
@@ -29,7 +31,9 @@ func TestFilesAreSortedAsHelmSortsThem(t *testing.T) {
 			files["chart/templates/"+pick("a", "b", "a/b", "_c", "a-b")+".yaml"] = text.String() + pick("", "\n---", "\n---\n# only a note", " \n")
 		}
 		hooks, objects, helmErr := releaseutil.SortManifests(files, nil, releaseutil.InstallOrder)
-		manifest, encodedHooks, err := sortFiles(files)
+		var out Output
+		err := out.setDocuments(files)
+		manifest, encodedHooks := out.Manifest, out.Hooks
 		// The errors name the same file, but only Helm's quotes the text.
 		file, _, _ := strings.Cut(fmt.Sprint(err), ":")
 		helmFile, _, _ := strings.Cut(fmt.Sprint(helmErr), ":")
@@ -42,7 +46,11 @@ func TestFilesAreSortedAsHelmSortsThem(t *testing.T) {
 		sound++
 		var wantManifest, wantHooks []byte
 		for _, object := range objects {
-			wantManifest = fmt.Appendf(wantManifest, "---\n# Source: %s\n%s\n", object.Name, object.Content)
+			document := fmt.Appendf(nil, "# Source: %s\n%s\n", object.Name, object.Content)
+			wantManifest = fmt.Appendf(wantManifest, "---\n%s", document)
+			if want, _ := yaml.YAMLToJSON(document); string(out.JSON[sha256.Sum256(document)]) != string(want) {
+				t.Fatalf("%q is given as %s, want %s", document, out.JSON[sha256.Sum256(document)], want)
+			}
 		}
 		if len(hooks) > 0 {
 			wantHooks, _ = json.Marshal(hooks)

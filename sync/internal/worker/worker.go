@@ -188,6 +188,7 @@ func Rendered(archive *chart.Archive, out *render.Output) *release.Rendered {
 		Manifest: out.Manifest,
 		Notes:    out.Notes,
 		CRDs:     out.CRDs,
+		JSON:     out.JSON,
 		LookedUp: out.LookedUp,
 		Warnings: out.Warnings,
 	}
