@@ -2,17 +2,18 @@ package kube
 
 import (
 	"bytes"
-	"encoding/json"
+	jsonv1 "encoding/json"
 	"fmt"
 	"io"
 	"strings"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
 	"k8s.io/apimachinery/pkg/runtime/serializer/streaming"
-	kjson "sigs.k8s.io/json"
 )
 
 // accept asks for metadata as protobuf, which costs both ends a fraction of
@@ -26,6 +27,10 @@ func (d Detail) accept(kind string) string {
 	return runtime.ContentTypeProtobuf + partial + runtime.ContentTypeJSON + partial + runtime.ContentTypeJSON
 }
 
+// lenient accepts what client-go does. The decoder is the second version of encoding/json,
+// which skips the rest of a large object several times faster than the first.
+var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+
 var protobufMagic = []byte("k8s\x00")
 
 type protobufMessage interface{ Unmarshal([]byte) error }
@@ -35,7 +40,7 @@ func isProtobuf(data []byte) bool { return bytes.HasPrefix(data, protobufMagic) 
 // decode reads an answer in either format.
 func decode(data []byte, into protobufMessage) error {
 	if !isProtobuf(data) {
-		return kjson.UnmarshalCaseSensitivePreserveInts(data, into)
+		return json.Unmarshal(data, into, lenient)
 	}
 	var envelope runtime.Unknown
 	if err := envelope.Unmarshal(data[len(protobufMagic):]); err != nil {
@@ -61,7 +66,7 @@ func metadataOnly(meta metav1.ObjectMeta) *Object {
 	for _, entry := range meta.ManagedFields {
 		if entry.FieldsV1 != nil && bytes.ContainsAny(entry.FieldsV1.GetRawBytes(), "<>&\u2028\u2029") {
 			var escaped bytes.Buffer
-			json.HTMLEscape(&escaped, entry.FieldsV1.GetRawBytes())
+			jsonv1.HTMLEscape(&escaped, entry.FieldsV1.GetRawBytes())
 			entry.FieldsV1.SetRawBytes(escaped.Bytes())
 		}
 	}
@@ -84,9 +89,9 @@ func decodeList(data []byte, visit func(*Object) error) (metav1.ListMeta, error)
 	}
 	var page struct {
 		Metadata metav1.ListMeta   `json:"metadata"`
-		Items    []json.RawMessage `json:"items"`
+		Items    []jsontext.Value `json:"items"`
 	}
-	if err := json.Unmarshal(data, &page); err != nil {
+	if err := json.Unmarshal(data, &page, lenient); err != nil {
 		return metav1.ListMeta{}, fmt.Errorf("decode the API server's list: %w", err)
 	}
 	for _, item := range page.Items {
@@ -105,8 +110,8 @@ func decodeList(data []byte, visit func(*Object) error) (metav1.ListMeta, error)
 // its object encoded.
 func eventsOf(contentType string, body io.ReadCloser) func(*metav1.WatchEvent) error {
 	if !strings.HasPrefix(contentType, runtime.ContentTypeProtobuf) {
-		decoder := json.NewDecoder(body)
-		return func(event *metav1.WatchEvent) error { return decoder.Decode(event) }
+		decoder := jsontext.NewDecoder(body, lenient)
+		return func(event *metav1.WatchEvent) error { return json.UnmarshalDecode(decoder, event) }
 	}
 	decoder := streaming.NewDecoder(protobuf.LengthDelimitedFramer.NewFrameReader(body), eventDecoder{})
 	return func(event *metav1.WatchEvent) error {

@@ -138,6 +138,22 @@ type Summary struct {
 	Values []byte
 	// Started is when its writer began, by the writer's clock.
 	Started time.Time
+
+	store    *Store
+	manifest string
+}
+
+// Objects returns those objects of the revision's manifest that are wanted, and parses no others.
+func (s *Summary) Objects(isWanted func(object.Ref) bool) (objects []object.Wanted) {
+	others := slices.DeleteFunc(slices.Clone(s.State.Objects), func(e Entry) bool { return isWanted(e.Ref) })
+	// What can't be parsed was never applied.
+	parts, _ := parser{known: others}.manifest(s.store.Client.Kinds, s.manifest, "", s.store.Namespace)
+	for _, p := range parts {
+		if isWanted(p.Ref) {
+			objects = append(objects, p.Wanted)
+		}
+	}
+	return objects
 }
 
 // Read decodes one revision. The error may be a *CorruptError.
@@ -147,7 +163,7 @@ func (s *Store) Read(ctx context.Context, revision int) (*Summary, error) {
 		return nil, err
 	}
 	summary := &Summary{Revision: rec.Revision, State: s.stateOf(rec), Description: rec.info.Description,
-		Values: rec.fields["config"], Started: rec.info.LastDeployed.Time}
+		Values: rec.fields["config"], Started: rec.info.LastDeployed.Time, store: s, manifest: rec.manifest}
 	if rec.Status == helm.StatusUninstalling {
 		summary.Started = rec.info.Deleted.Time
 	}

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"sync"
 
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/klauspost/compress/gzip"
 	helm "helm.sh/helm/v3/pkg/release"
 	helmtime "helm.sh/helm/v3/pkg/time"
@@ -63,6 +65,12 @@ type note struct {
 	HookEdits []hookEdit `json:"hookEdits,omitempty"`
 }
 
+// unmarshalLarge is several times faster than json.Unmarshal on a record's megabytes.
+// It is not for Helm's types or ours, as it has other rules for times and durations.
+func unmarshalLarge(data []byte, into any) error {
+	return jsonv2.Unmarshal(data, into, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+}
+
 func decodeRecord(stored string) (*record, error) {
 	data, err := base64.StdEncoding.DecodeString(stored)
 	if err != nil {
@@ -79,7 +87,7 @@ func decodeRecord(stored string) (*record, error) {
 	}
 	r := &record{}
 	// JSON errors are not passed on: they can quote the release's secrets.
-	if json.Unmarshal(data, &r.fields) != nil || json.Unmarshal(r.fields["info"], &r.infoFields) != nil || r.infoFields == nil ||
+	if unmarshalLarge(data, &r.fields) != nil || json.Unmarshal(r.fields["info"], &r.infoFields) != nil || r.infoFields == nil ||
 		!r.read("info", &r.info) || !r.read("manifest", &r.manifest) || !r.read("hooks", &r.hooks) || slices.Contains(r.hooks, nil) {
 		return nil, errors.New("it is not a Helm release")
 	}

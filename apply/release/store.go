@@ -102,11 +102,11 @@ func (s *Store) wrap(meta metav1.ObjectMeta, text string) metav1.Object {
 func (s *Store) unwrap(o *kube.Object) (string, error) {
 	if s.Records().Resource == kube.ConfigMaps {
 		var configMap corev1.ConfigMap
-		err := o.Into(&configMap)
+		err := unmarshalLarge(o.JSON, &configMap)
 		return configMap.Data[releaseKey], err
 	}
 	var secret corev1.Secret
-	err := o.Into(&secret)
+	err := unmarshalLarge(o.JSON, &secret)
 	return string(secret.Data[releaseKey]), err
 }
 

@@ -56,7 +56,7 @@ func harvestOf(steps []*dryrun.Step) harvest {
 
 // object notes an object's secrets, and returns what it holds if it is a Secret.
 func (h *harvest) object(ref object.Ref, o *kube.Object) (held []string) {
-	if !ref.Is(kube.Secrets) && !api.IsHelmKind(ref) {
+	if !dryrun.MayHoldSecrets(ref) {
 		return nil
 	}
 	eachText(contentOf(ref, o), func(keys []string, text string) {

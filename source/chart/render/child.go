@@ -37,7 +37,6 @@ func IsChild() bool { return len(os.Args) == 2 && os.Args[1] == childFlag }
 // ServeChild renders for the parent until that goes away, and returns the exit status.
 func ServeChild() int {
 	debug.SetMaxStack(maxStackBytes)
-	debug.SetGCPercent(200)
 	addHelm4Functions()
 	// If the host runs short, Linux should end this process and not the daemon.
 	_ = os.WriteFile("/proc/self/oom_score_adj", []byte("1000"), 0)

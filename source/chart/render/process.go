@@ -60,7 +60,7 @@ func startProcess() (*process, error) {
 		return nil, err
 	}
 	// One thread renders; the other collects garbage and watches memory.
-	environment := []string{"GOMAXPROCS=2"}
+	environment := []string{"GOMAXPROCS=2", "GOGC=150"}
 	for _, name := range []string{"TZ", "GORACE", "GOCOVERDIR"} {
 		if value, ok := os.LookupEnv(name); ok {
 			environment = append(environment, name+"="+value)

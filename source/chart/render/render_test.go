@@ -262,3 +262,18 @@ data: {image: logo.png}
 		t.Error(diff)
 	}
 }
+
+func TestARenderingAsksEachLookupOnce(t *testing.T) {
+	const namespace = `(lookup "v1" "Namespace" "" "apps")`
+	input := inputOf(t, printing(`{{ $_ := set `+namespace+` "kind" "edited" }}{{ `+namespace+`.kind }}`))
+	asked := 0
+	input.Lookup = func(context.Context, string, string, string, string) ([]byte, error) {
+		asked++
+		return []byte(`{"kind": "Namespace"}`), nil
+	}
+	for rendering := 1; rendering <= 2; rendering++ {
+		if got := mustRender(t, input); got.Notes != "Namespace" || asked != rendering {
+			t.Errorf("rendering %d gave %q, after %d lookups in all", rendering, got.Notes, asked)
+		}
+	}
+}

@@ -229,10 +229,7 @@ func (d diffWriter) addRevisions(ctx context.Context, step *dryrun.Step, revisio
 		} else {
 			r.Tried = append(r.Tried, values)
 		}
-		if slices.ContainsFunc(summary.State.Objects, func(e release.Entry) bool { return e.Is(kube.Secrets) }) {
-			objects, _ := store.Objects(ctx, revision.Number) // What can't be parsed was never applied.
-			step.Stated = append(step.Stated, objects...)
-		}
+		step.Stated = append(step.Stated, summary.Objects(dryrun.MayHoldSecrets)...)
 	}
 	return nil
 }

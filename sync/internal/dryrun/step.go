@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"keelson.io/keelson/apply/kube"
 	"keelson.io/keelson/apply/object"
 	"keelson.io/keelson/apply/release"
 	"keelson.io/keelson/sync/api"
@@ -113,3 +114,6 @@ func (s *Step) SameAs(other *Step) bool {
 	sameVerb := func(a, b object.Outcome) bool { return a.Ref == b.Ref && a.Verb == b.Verb }
 	return other != nil && len(s.Problems) == len(other.Problems) && slices.EqualFunc(s.Outcomes, other.Outcomes, sameVerb)
 }
+
+// MayHoldSecrets is true of the kinds in which a diff looks for what it must hide.
+func MayHoldSecrets(ref object.Ref) bool { return ref.Is(kube.Secrets) || api.IsHelmKind(ref) }
