@@ -13,6 +13,9 @@ var (
 	afterOutage = []time.Duration{time.Second, 2 * time.Second, 5 * time.Second, 15 * time.Second}
 )
 
+// refreshGap spaces the looks while CRDs keep coming. Each new set of kinds has the charts that failed rendered again.
+const refreshGap = 400 * time.Millisecond
+
 // scheduleRefresh has Follow refresh after each of the pauses. Of two schedules, the longer one wins.
 func (k *Mapper) scheduleRefresh(pauses []time.Duration) {
 	for {
@@ -48,13 +51,14 @@ func (k *Mapper) Follow(ctx context.Context) {
 	}
 	var pauses []time.Duration
 	var next <-chan time.Time
-	var due time.Time
+	var due, looked time.Time
 	for {
 		select {
 		case asked := <-k.refreshDelays:
 			// A stream of changes doesn't put the next look off.
-			if next == nil || asked[0] < time.Until(due) {
-				next, due = time.After(asked[0]), time.Now().Add(asked[0])
+			pause := max(asked[0], refreshGap-time.Since(looked))
+			if next == nil || pause < time.Until(due) {
+				next, due = time.After(pause), time.Now().Add(pause)
 			}
 			if len(asked) > len(pauses) {
 				pauses = asked[1:]
@@ -63,7 +67,7 @@ func (k *Mapper) Follow(ctx context.Context) {
 			if k.RefreshIfOlder(ctx, 50*time.Millisecond) != nil {
 				pauses = afterOutage
 			}
-			next = nil
+			next, looked = nil, time.Now()
 			if len(pauses) > 0 {
 				next, due, pauses = time.After(pauses[0]), time.Now().Add(pauses[0]), pauses[1:]
 			}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"sync"
 
@@ -62,6 +63,14 @@ func (a *app) newStore(client *kube.Client) *chart.Store {
 
 func (a *app) renderOptions() render.Options {
 	return render.Options{Timeout: a.RenderTimeout, Memory: memory.ForChildren()}
+}
+
+// renderOptionsBesideCluster leaves half of the cores to applying, which takes longer than
+// rendering. More renderers would add their memory and end no sooner.
+func (a *app) renderOptionsBesideCluster() render.Options {
+	options := a.renderOptions()
+	options.Cores = max(runtime.GOMAXPROCS(0)/2, 1)
+	return options
 }
 
 // newController contacts neither the cluster nor a remote. The caller must close the controller.
@@ -128,7 +137,7 @@ func (c *controller) engineOptions(jobs engine.JobOptions) engine.Options {
 		KeepDeleted:       a.KeepDeleted,
 		ClaimCharts:       a.ClaimCharts,
 		TrustedNamespaces: a.trustedNamespaces(),
-		Render:            a.renderOptions(),
+		Render:            a.renderOptionsBesideCluster(),
 		Jobs:              jobs,
 		ReadyWithin:       a.ReadyWithin,
 		RollbackOnFailure: a.RollbackOnFailure,

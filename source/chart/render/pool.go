@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,6 +27,8 @@ type Options struct {
 	MemoryLimit int64
 	// Memory is how many bytes all children may have together. It decides how many run at once.
 	Memory int64
+	// Cores is how many the ordinary renders may keep busy. By default it is all.
+	Cores int
 }
 
 // Pool renders charts in child processes, which it starts on demand, reuses,
@@ -51,7 +54,7 @@ func NewPool(options Options) *Pool {
 		options.Timeout = defaultTimeout
 	}
 	options.MemoryLimit = max(options.MemoryLimit, 0)
-	capacity := capacityFor(options, runtime.GOMAXPROCS(0))
+	capacity := capacityFor(options, cmp.Or(options.Cores, runtime.GOMAXPROCS(0)))
 	options.MemoryLimit = capacity.memoryLimit
 	return &Pool{
 		options:   options,
