@@ -3,6 +3,8 @@ PKG ?= ./...
 TOOLBOX := go run ./deploy/toolbox/cmd/toolbox
 # Without the tag, kustomize's plugin loader keeps the linker from dropping unused code.
 BUILD_TAGS := kustomize_disable_go_plugin_support
+# With the same flags everywhere, builds, linters and tests share compiled packages, even between clones.
+export GOFLAGS := $(shell go env GOFLAGS) -trimpath -tags=$(BUILD_TAGS)
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/keelson
 
 .DEFAULT_GOAL := help
@@ -12,7 +14,7 @@ help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build bin/keelson
-	go build -tags $(BUILD_TAGS) -ldflags '-s -w -X main.version=$(VERSION)' -o bin/keelson ./cmd/keelson
+	go build -ldflags '-s -w -X main.version=$(VERSION)' -o bin/keelson ./cmd/keelson
 
 demo: build ## Run Keelson over examples/ on a throwaway cluster, until Ctrl-C
 	@go build -o bin/keelson-demo ./deploy/demo

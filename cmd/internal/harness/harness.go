@@ -175,12 +175,7 @@ func build(target buildTarget) (string, error) {
 	defer cancel()
 	pkg, race := target.pkg, "-race="+strconv.FormatBool(target.race)
 	program := filepath.Join(buildDir, strconv.FormatBool(target.race), pkg, filepath.Base(pkg)) // Two packages are named demo.
-	args := []string{"build", race, "-ldflags=-w", "-o", program}
-	if !target.race {
-		// With the Makefile's tag, what `make build` has compiled is used again.
-		args = append(args, "-tags=kustomize_disable_go_plugin_support")
-	}
-	cmd := exec.CommandContext(ctx, "go", append(args, pkg)...)
+	cmd := exec.CommandContext(ctx, "go", "build", race, "-ldflags=-w", "-o", program, pkg)
 	cmd.Dir = root
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building %s: %w\n%s", pkg, err, output)
