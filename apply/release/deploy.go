@@ -86,7 +86,7 @@ func Deploy(ctx context.Context, r *Request, history History, decision Decision)
 	if err != nil {
 		return Result{}, err
 	}
-	o.decision = decision
+	o.decision, o.result.Past = decision, o.past.summaries
 	if err := o.open(ctx); err != nil {
 		return o.result, err
 	}

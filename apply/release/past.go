@@ -29,6 +29,8 @@ type past struct {
 	crdShapes []string
 	// leftovers are those of the objects that a revision gave up, and that may be another owner's by now.
 	leftovers map[object.Ref]bool
+	// summaries, kept only in a dry run, are of the revisions that were read.
+	summaries []*Summary
 }
 
 // readPast reads the last good revision and all since, since a failed one may
@@ -62,7 +64,11 @@ func (r *Request) readPast(ctx context.Context, history History) (*past, error) 
 		if rec.Number <= good.Number && (rec.Deployed() || rec.Status == helm.StatusSuperseded) {
 			p.good = rec
 		}
-		p.add(r, r.stateOf(rec))
+		summary := r.summarize(rec)
+		if r.DryRun {
+			p.summaries = append(p.summaries, summary)
+		}
+		p.add(r, summary.State)
 		p.addKept(r, rec.manifest)
 		p.addHooks(r, rec)
 	}
@@ -162,12 +168,16 @@ func (s *Store) Read(ctx context.Context, revision int) (*Summary, error) {
 	if err != nil {
 		return nil, err
 	}
+	return s.summarize(rec), nil
+}
+
+func (s *Store) summarize(rec *record) *Summary {
 	summary := &Summary{Revision: rec.Revision, State: s.stateOf(rec), Description: rec.info.Description,
 		Values: rec.fields["config"], Started: rec.info.LastDeployed.Time, store: s, manifest: rec.manifest}
 	if rec.Status == helm.StatusUninstalling {
 		summary.Started = rec.info.Deleted.Time
 	}
-	return summary, nil
+	return summary
 }
 
 // Objects returns the objects of a revision's manifest.

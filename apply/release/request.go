@@ -130,6 +130,8 @@ type Result struct {
 	Hooks []string
 	// OldValues, in a dry run, are those of the last good revision.
 	OldValues json.RawMessage
+	// Past has, in a dry run of Deploy, the earlier revisions that it read.
+	Past []*Summary `json:"-"`
 }
 
 func (r *Request) owner() object.Owner { return object.Owner{Release: r.Key()} }

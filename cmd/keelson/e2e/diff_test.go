@@ -182,6 +182,30 @@ func TestDiffAnnouncesWhatSyncThenDoes(t *testing.T) {
 	daemon.Stop()
 }
 
+func TestDiffOfAnUpgradeTriesOnlyWhatTheUpgradeWouldWrite(t *testing.T) {
+	s := harness.New(t)
+	url := s.Chart("app", "1.0.0", harness.Files{
+		"templates/changed.yaml":   cm("changed", "{{ .Values.v }}"),
+		"templates/edited.yaml":    cm("edited", "1"),
+		"templates/untouched.yaml": cm("untouched", "1"),
+	}).Publish()
+	s.Write("app.yaml", diffedHelmChart("app", url, "set: {v: one}"))
+	s.Keelson("sync").WantExit(0)
+	s.Write("app.yaml", diffedHelmChart("app", url, "set: {v: two}"))
+	s.Patch("cm", "edited", "data: {k: by-hand}")
+
+	before := len(s.Requests())
+	_, _, announced := diffReport(s, 1)
+	wantSameChanges(t, "diff", []string{"update ConfigMap changed", "update ConfigMap edited", "update HelmChart app"}, announced)
+	asked := map[string]int{}
+	for _, request := range s.Requests()[before:] {
+		asked[request.Name]++
+	}
+	if asked["untouched"] != 0 || asked["sh.helm.release.v1.app.v1"] != 1 {
+		t.Errorf("want no request for the untouched object and one for the record, got %v", asked)
+	}
+}
+
 func TestDiffReportsFaultsAndKeepsTextAsText(t *testing.T) {
 	s := harness.New(t)
 	s.Write("a.yaml", diffedObject("ConfigMap", "twice", `data: {k: "\e[2J\u202e"}`))

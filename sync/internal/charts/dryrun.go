@@ -209,13 +209,12 @@ func (d diffWriter) addRelease(ctx context.Context, step *dryrun.Step) error {
 // addRevisions notes what the release has now, so that the diff can show the old values and hide the old secrets.
 func (d diffWriter) addRevisions(ctx context.Context, step *dryrun.Step, revisions release.History) error {
 	r := step.Release
-	store := d.gatherer.store(r.Target)
 	good, _ := revisions.LastGood()
 	for _, revision := range revisions {
 		if revision.Number < good.Number {
 			continue
 		}
-		summary, err := store.Read(ctx, revision.Number)
+		summary, err := d.readRevision(ctx, r.Target, revision)
 		var corrupt *release.CorruptError
 		if errors.As(err, &corrupt) {
 			continue
@@ -232,6 +231,18 @@ func (d diffWriter) addRevisions(ctx context.Context, step *dryrun.Step, revisio
 		step.Stated = append(step.Stated, summary.Objects(dryrun.MayHoldSecrets)...)
 	}
 	return nil
+}
+
+// readRevision spares a second download and decoding of a record that the dry run has read.
+func (d diffWriter) readRevision(ctx context.Context, target release.Target, revision release.Revision) (*release.Summary, error) {
+	if op := d.facts.deployed; op != nil && op.target == target {
+		for _, summary := range op.result.Past {
+			if summary.Revision.Number == revision.Number {
+				return summary, nil
+			}
+		}
+	}
+	return d.gatherer.store(target).Read(ctx, revision.Number)
 }
 
 // wasSecret reports whether the value at a path of an earlier revision may have come from a Secret.

@@ -14,6 +14,7 @@ import (
 	"keelson.io/keelson/sync/api"
 	"keelson.io/keelson/sync/internal/depends"
 	"keelson.io/keelson/sync/internal/drift"
+	"keelson.io/keelson/sync/internal/dryrun"
 	"keelson.io/keelson/sync/internal/inputs"
 	"keelson.io/keelson/sync/internal/jobs"
 	"keelson.io/keelson/sync/internal/reconcile"
@@ -142,8 +143,8 @@ func (e executor) deploy(ctx context.Context, p plan) error {
 	task.Options.Autoscaled = e.loop.deps.Owners.Autoscaled()
 	if !e.dryRun() {
 		e.loop.deps.Graph.MarkPending(depends.Chart(f.key))
-		task.Options.Intact = e.intactObjects(ctx)
 	}
+	task.Options.Intact = e.intactObjects(ctx)
 	if !isFailing(f.stored) && !e.dryRun() {
 		e.loop.deps.Changes.Found(depends.Chart(f.key))
 	}
@@ -159,6 +160,12 @@ func (e executor) deploy(ctx context.Context, p plan) error {
 // intactObjects returns the objects that nobody has touched since the last revision, which an upgrade may skip.
 func (e executor) intactObjects(ctx context.Context) []release.Entry {
 	contents := e.facts.status.Contents
+	if e.dryRun() {
+		// A diff learns from these what to hide, and which kinds there are.
+		contents.Objects = slices.DeleteFunc(slices.Clone(contents.Objects), func(entry release.Entry) bool {
+			return dryrun.MayHoldSecrets(entry.Ref) || entry.Is(kube.CRDs)
+		})
+	}
 	owner, entries := object.Owner{Release: e.facts.status.Target.Key()}, entriesOf(contents)
 	e.loop.detector.StartWatches(owner, entries)
 	var intact []release.Entry
