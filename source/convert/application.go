@@ -216,7 +216,7 @@ func (c *cluster) translateHelmSource(u *unit, app *application, source applicat
 	}
 	h.spec.TargetNamespace = cmp.Or(app.Destination.Namespace, "default")
 	h.spec.CreateNamespace, h.spec.TakeOwnership = app.createsNamespace(), true
-	h.spec.Version = strings.TrimPrefix(source.TargetRevision, "*")
+	h.setVersion(source.TargetRevision)
 	switch {
 	case source.Chart == "":
 		relative, err := c.copyChart(u, inRepository(source.Path))

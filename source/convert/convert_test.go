@@ -214,3 +214,39 @@ func TestTheInputIsNeverWritten(t *testing.T) {
 		}
 	}
 }
+
+func TestAChartThatIsASubmoduleIsCopiedWhole(t *testing.T) {
+	output, _ := converted(t, files{
+		"app.yaml":              argoApp("web", "source: {path: mine}"),
+		"mine/.git":             "gitdir: ../.git/modules/mine",
+		"mine/Chart.yaml":       "name: mine",
+		"mine/templates/a.yaml": "a: 1",
+	}, ".")
+	want(t, output.text(), "charts/mine/Chart.yaml", "charts/mine/templates/a.yaml", "!gitdir")
+}
+
+func TestARangeThatStartsWithAStarIsKept(t *testing.T) {
+	output, _ := converted(t, files{
+		"flux.yaml": repositories + release("flux", strings.Replace(shop, "1.x", "'*.*.*'", 1)),
+	}, ".")
+	want(t, output.text(), "version: '*.*.*'")
+	output, _ = converted(t, files{
+		"argo.yaml": argoApp("argo", "source: {repoURL: 'https://charts.test', chart: shop, targetRevision: '*.*.*'}"),
+	}, ".")
+	want(t, output.text(), "version: '*.*.*'")
+}
+
+func TestAForcedStringStaysAString(t *testing.T) {
+	output, _ := converted(t, files{
+		"app.yaml": argoApp("web", `source: {repoURL: 'https://charts.test', chart: shop, helm: {
+  valuesObject: {notes: {kept: 1}, env: [{name: A}]},
+  parameters: [
+    {name: 'notes.example\.com/scrape', value: 'true', forceString: true},
+    {name: 'env[0].value', value: 'False', forceString: true},
+    {name: word, value: 'null', forceString: true},
+    {name: port, value: '80', forceString: true},
+    {name: enabled, value: 'true'}]}}`),
+	}, ".")
+	want(t, output["web.yaml"], "set:\n    enabled: \"true\"\n    port: \"80\"\n  t",
+		"- name: A\n      value: \"False\"", "example.com/scrape: \"true\"\n      kept: 1", `word: "null"`)
+}

@@ -7,7 +7,10 @@ import (
 	"io/fs"
 	"path"
 	"path/filepath"
+	"slices"
+	"strings"
 
+	"helm.sh/helm/v3/pkg/strvals"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"sigs.k8s.io/yaml"
 )
@@ -94,8 +97,24 @@ func (h *helmChart) addSecret(secret valuesSecret) {
 	top.secrets = append(top.secrets, secret)
 }
 
-// set is helm's --set, or --set-string, which a HelmChart's set is for all but whole numbers.
+// setVersion leaves out the range that allows every version.
+func (h *helmChart) setVersion(version string) {
+	if version != "*" {
+		h.spec.Version = version
+	}
+}
+
+// set is helm's --set, or --set-string.
 func (h *helmChart) set(key, value string, asString bool) {
+	// A HelmChart's set can't hold these words as strings, so they go among the values.
+	if asString && slices.Contains([]string{"true", "false", "null"}, strings.ToLower(value)) {
+		top := &h.layers[len(h.layers)-1]
+		top.values = mergeValues(top.values, nil)
+		if strvals.ParseIntoString(key+"="+value, top.values) == nil {
+			delete(h.spec.Set, key)
+			return
+		}
+	}
 	if h.spec.Set == nil {
 		h.spec.Set = map[string]intstr.IntOrString{}
 	}
@@ -158,10 +177,11 @@ func (c *cluster) copyChart(u *unit, dir string) (string, error) {
 		return "", fmt.Errorf("%s has no Chart.yaml", dir)
 	}
 	err := fs.WalkDir(c.repo.files.FS(), dir, func(name string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.Name() == ".git" {
+		switch {
+		case err != nil:
+		case entry.Name() == ".git" && entry.IsDir():
 			return fs.SkipDir
-		}
-		if err == nil && !entry.IsDir() {
+		case entry.Name() != ".git" && !entry.IsDir(): // A submodule's .git is a file.
 			within, _ := filepath.Rel(dir, name)
 			c.files[path.Join(to, within)], err = c.repo.read(name)
 		}

@@ -191,7 +191,8 @@ func (t *releaseTranslation) carryChart() {
 
 func (t *releaseTranslation) carryRepository(chart fluxChart, found *object, source fluxSource, field string) {
 	spec := &t.to.spec
-	spec.Version, spec.PlainHTTP = strings.TrimPrefix(chart.Version, "*"), source.Insecure
+	spec.PlainHTTP = source.Insecure
+	t.to.setVersion(chart.Version)
 	switch {
 	case found.GetKind() == "OCIRepository" && source.Ref.Digest != "":
 		spec.Chart = source.URL + "@" + source.Ref.Digest
