@@ -83,7 +83,7 @@ func (a *assembly) requestFor(dependency static.Dependency) Request {
 		request.Chart, request.Repo = strings.TrimRight(dependency.Repository, "/")+"/"+dependency.Name, ""
 	}
 	if !request.PassCredentials {
-		request.Username, request.Password, request.Token, request.ClientCert, request.ClientKey = "", "", "", nil, nil
+		request.dropLogin()
 	}
 	return request
 }

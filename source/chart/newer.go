@@ -3,9 +3,7 @@ package chart
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -106,14 +104,7 @@ func (s *Store) versions(ctx context.Context, ref *reference) ([]string, error) 
 			return nil, err
 		}
 	}
-	entries, err := listed.Charts.Entries(ref.name)
-	if err == nil && len(entries) == 0 {
-		err = errors.New("no such chart" + suggest(ref.name, slices.Collect(maps.Keys(listed.Charts))))
-	}
-	versions := make([]string, len(entries))
-	for i, entry := range entries {
-		versions[i] = entry.Version
-	}
+	_, versions, err := listedVersions(listed.Charts, ref.name)
 	return versions, err
 }
 

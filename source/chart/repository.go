@@ -61,17 +61,22 @@ func (s *Store) findEntry(ctx context.Context, client *http.Client, ref *referen
 	return entry, nil
 }
 
+// listedVersions gives a chart's entries, and the version of each.
+func listedVersions(charts index.Index, name string) (entries []index.Entry, versions []string, err error) {
+	entries, err = charts.Entries(name)
+	if err == nil && len(entries) == 0 {
+		err = errors.New("no such chart" + suggest(name, slices.Collect(maps.Keys(charts))))
+	}
+	for _, entry := range entries {
+		versions = append(versions, entry.Version)
+	}
+	return entries, versions, err
+}
+
 func chooseEntry(charts index.Index, name, wanted string) (index.Entry, error) {
-	entries, err := charts.Entries(name)
+	entries, versions, err := listedVersions(charts, name)
 	if err != nil {
 		return index.Entry{}, err
-	}
-	if len(entries) == 0 {
-		return index.Entry{}, errors.New("no such chart" + suggest(name, slices.Collect(maps.Keys(charts))))
-	}
-	versions := make([]string, len(entries))
-	for i, entry := range entries {
-		versions[i] = entry.Version
 	}
 	version, err := chooseVersion(versions, wanted)
 	if err != nil {
@@ -117,7 +122,7 @@ func (s *Store) fromListedRegistry(ctx context.Context, repository *reference, a
 	}
 	sameHost := strings.EqualFold(address.Host, repository.url.Host)
 	if !sameHost && !request.PassCredentials {
-		request.Username, request.Password, request.Token, request.ClientCert, request.ClientKey = "", "", "", nil, nil
+		request.dropLogin()
 	}
 	ref, err := parseReference(request)
 	if err != nil {

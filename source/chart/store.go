@@ -62,6 +62,11 @@ type Request struct {
 	Pin Pin
 }
 
+// dropLogin is for a request to another host. DockerConfig stays, as each of its logins names its registry.
+func (r *Request) dropLogin() {
+	r.Username, r.Password, r.Token, r.ClientCert, r.ClientKey = "", "", "", nil, nil
+}
+
 // Pin is what the same request resolved to before. The chart then comes from
 // the cache with no network, or else that version is fetched, not the newest;
 // if its bytes have changed they come back with their new digest. A local chart

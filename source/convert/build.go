@@ -73,7 +73,7 @@ func (r *repository) build(top types.Kustomization) ([]*object, error) {
 	top.BuildMetadata = []string{types.OriginAnnotations}
 	text, err := yaml.Marshal(top)
 	if err == nil {
-		err = os.WriteFile(filepath.Join(scratch, kustomizationNames[0]), text, 0o600)
+		err = os.WriteFile(filepath.Join(scratch, kustomize.FileNames[0]), text, 0o600)
 	}
 	if err != nil {
 		return nil, err
@@ -147,7 +147,7 @@ func (b *buildFiles) ReadFile(name string) ([]byte, error) {
 		return nil, fmt.Errorf("'%s' is not a file", relative) // Clean knows these words.
 	}
 	data, err := b.repo.read(relative)
-	isKustomization := slices.Contains(kustomizationNames, path.Base(relative))
+	isKustomization := slices.Contains(kustomize.FileNames, path.Base(relative))
 	if err != nil || !isKustomization && !isManifestName(relative) {
 		return data, err
 	}

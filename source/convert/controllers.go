@@ -5,6 +5,8 @@ import (
 	"path"
 	"regexp"
 	"slices"
+
+	"keelson.io/keelson/source/internal/kustomize"
 )
 
 // Applying Flux's or Argo CD's own manifests would undo the scaling to zero with which a switch starts.
@@ -28,6 +30,6 @@ func (c *conversion) leavesOutController(o *object, chart string) bool {
 func (b *deferredBuild) holdsController() bool {
 	return slices.ContainsFunc(b.kustomization.Resources, controllerManifests.MatchString) ||
 		slices.ContainsFunc(slices.Collect(maps.Keys(b.files)), func(name string) bool {
-			return slices.Contains(kustomizationNames, path.Base(name)) && controllerManifests.Match(b.files[name])
+			return slices.Contains(kustomize.FileNames, path.Base(name)) && controllerManifests.Match(b.files[name])
 		})
 }

@@ -94,7 +94,7 @@ func (r *repository) survey(top types.Kustomization) *survey {
 	}
 	s := &survey{build: deferredBuild{kustomization: top, files: map[string][]byte{}}, read: map[string][]byte{}}
 	read := func(name string) ([]byte, error) {
-		if name == kustomizationNames[0] {
+		if name == kustomize.FileNames[0] {
 			return yaml.Marshal(top)
 		}
 		inInput, inside := strings.CutPrefix(name, copiesFolder+"/")
@@ -116,7 +116,7 @@ func (r *repository) survey(top types.Kustomization) *survey {
 	}
 	asItIs := func(_ string, data []byte) ([]byte, error) { return data, nil }
 	s.Output = kustomize.Prepare(kustomize.Input{
-		Name: kustomizationNames[0], Read: read, List: list, Decrypt: asItIs, Fetcher: noFetcher{},
+		Name: kustomize.FileNames[0], Read: read, List: list, Decrypt: asItIs, Fetcher: noFetcher{},
 	}).SoFar()
 	s.build.hasCharts = s.mentions("helmCharts") || s.mentions("elmChartInflationGenerator")
 	s.build.namespaces = r.namespacesIn(slices.Collect(maps.Keys(s.read)))
@@ -130,7 +130,7 @@ func (r *repository) namespacesIn(names []string) []string {
 		for _, d := range r.documentsOf(name) {
 			if d.Get("kind").Str() == "Namespace" {
 				stated = append(stated, d.Get("metadata").Get("name").Str())
-			} else if slices.Contains(kustomizationNames, path.Base(name)) {
+			} else if slices.Contains(kustomize.FileNames, path.Base(name)) {
 				renamed = append(renamed, d.Get("namespace").Str())
 			}
 		}
@@ -174,7 +174,7 @@ func (s *survey) changesResources() bool {
 	}
 	for name, data := range s.read {
 		var k types.Kustomization
-		if slices.Contains(kustomizationNames, path.Base(name)) && (k.Unmarshal(data) != nil || changes(k)) {
+		if slices.Contains(kustomize.FileNames, path.Base(name)) && (k.Unmarshal(data) != nil || changes(k)) {
 			return true
 		}
 	}

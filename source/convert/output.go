@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/kustomize/api/types"
 	"sigs.k8s.io/yaml"
 
+	"keelson.io/keelson/source/internal/kustomize"
 	"keelson.io/keelson/source/targets"
 )
 
@@ -109,10 +110,10 @@ func (c *cluster) dropDuplicates() {
 // file: a deferred build, and an encrypted file, which must stay as it is.
 func (c *cluster) writeApart(u *unit, o *object, copies map[string]string, config *keelsonConfig) (written bool) {
 	folder := path.Join(c.name, u.name, inRepository(o.GetName()))
-	for slices.Contains(u.files, path.Join(folder, kustomizationNames[0])) {
+	for slices.Contains(u.files, path.Join(folder, kustomize.FileNames[0])) {
 		folder += "-2"
 	}
-	name := path.Join(folder, kustomizationNames[0])
+	name := path.Join(folder, kustomize.FileNames[0])
 	k := types.Kustomization{Namespace: o.GetNamespace()}
 	switch {
 	case o.deferred != nil:

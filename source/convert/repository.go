@@ -11,11 +11,10 @@ import (
 	"strings"
 
 	"keelson.io/keelson/source/internal/document"
+	"keelson.io/keelson/source/internal/kustomize"
+	"keelson.io/keelson/source/internal/manifest"
 	"keelson.io/keelson/source/snapshot"
 )
-
-// maxFileSize is that of a manifest in a source.
-const maxFileSize = 64 << 20
 
 // repository is the input. Its paths are relative to the root, with forward slashes.
 type repository struct {
@@ -76,16 +75,14 @@ func (r *repository) has(name string) bool {
 }
 
 func (r *repository) read(name string) ([]byte, error) {
-	if info, err := r.files.Stat(name); err == nil && (info.Size() > maxFileSize || !info.Mode().IsRegular()) {
+	if info, err := r.files.Stat(name); err == nil && (info.Size() > manifest.MaxFileSize || !info.Mode().IsRegular()) {
 		return nil, fmt.Errorf("%s is not a regular file of at most 64 MB", name)
 	}
 	return r.files.ReadFile(name)
 }
 
-var kustomizationNames = []string{"kustomization.yaml", "kustomization.yml", "Kustomization"}
-
 func (r *repository) hasKustomization(dir string) bool {
-	return slices.ContainsFunc(kustomizationNames, func(name string) bool { return r.has(path.Join(dir, name)) })
+	return slices.ContainsFunc(kustomize.FileNames, func(name string) bool { return r.has(path.Join(dir, name)) })
 }
 
 func isManifestName(name string) bool {
@@ -144,7 +141,7 @@ func (r *repository) objectsOf(name string) []*object {
 func (r *repository) objectsIn(dir string) []*object {
 	var objects []*object
 	_ = r.walk(dir, func(name string, isDir bool) bool { // A folder that can't be read has been reported by then.
-		if !isDir && isManifestName(name) && !slices.Contains(kustomizationNames, path.Base(name)) {
+		if !isDir && isManifestName(name) && !slices.Contains(kustomize.FileNames, path.Base(name)) {
 			objects = append(objects, r.objectsOf(name)...)
 		}
 		return false

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"keelson.io/keelson/source/internal/fserror"
 	"keelson.io/keelson/source/internal/wakeup"
 )
 
@@ -128,7 +129,7 @@ func (e *eventLog) watch(folder string, writes bool) {
 	if err == nil && writes {
 		err = e.closes.add(folder)
 	}
-	if err != nil && !isGone(err) && !errors.Is(err, fs.ErrPermission) {
+	if err != nil && !fserror.IsAbsent(err) && !errors.Is(err, fs.ErrPermission) {
 		e.mu.Lock()
 		e.failure = err
 		e.mu.Unlock()

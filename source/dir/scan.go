@@ -78,12 +78,10 @@ func (s *scanner) folder(ctx context.Context, name, target string) error {
 	return ctx.Err()
 }
 
-func isGone(err error) bool { return errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENOTDIR) }
-
 func (s *scanner) unreadable(name string, err error) {
 	s.unknown = append(s.unknown, name)
 	switch {
-	case isGone(err):
+	case fserror.IsAbsent(err):
 		s.inconsistent = true
 	case path.Base(name) != "lost+found":
 		s.faults = append(s.faults, snapshot.Fault{
@@ -102,7 +100,7 @@ func (s *scanner) child(ctx context.Context, name, target string) error {
 		s.structure[name] = true
 		s.unreadable(name, err)
 		// Taken for absent, these would let in the files that they keep out.
-		if !isGone(err) && (isDotfile(name) || name == targets.FileName || strings.HasSuffix(name, ".skip")) {
+		if !fserror.IsAbsent(err) && (isDotfile(name) || name == targets.FileName || strings.HasSuffix(name, ".skip")) {
 			s.files[name] = file{problem: "can't be read: " + fserror.WithoutPath(err).Error() + "; let Keelson's user read it"}
 		}
 		return nil

@@ -20,7 +20,7 @@ const (
 	maxNote = 8 << 10
 	// maxNoteCommit leaves room for a commit's headers.
 	maxNoteCommit = maxNote + 1024
-	boardTimeout  = 2 * time.Minute
+	statusTimeout = 2 * time.Minute
 )
 
 // StatusRepo is a repository in which each ref holds one short note: the message of
@@ -52,7 +52,7 @@ func (r *StatusRepo) String() string { return r.name }
 // Read gives the note of each ref that starts with a prefix. A ref that holds
 // anything else has an empty note.
 func (r *StatusRepo) Read(ctx context.Context, prefixes ...string) (map[string][]byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, boardTimeout)
+	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
 	defer cancel()
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -105,7 +105,7 @@ func (r *StatusRepo) Write(ctx context.Context, ref string, note []byte) error {
 	if err := plumbing.ReferenceName(ref).Validate(); err != nil {
 		return fmt.Errorf("%q: %w", ref, err)
 	}
-	ctx, cancel := context.WithTimeout(ctx, boardTimeout)
+	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
 	defer cancel()
 	refs, err := r.remote.Refs(ctx, []string{ref})
 	if err == nil {

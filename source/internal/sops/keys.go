@@ -3,7 +3,6 @@ package sops
 import (
 	"cmp"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -18,6 +17,7 @@ import (
 	pgparmor "github.com/ProtonMail/go-crypto/openpgp/armor"
 
 	"keelson.io/keelson/source/internal/document"
+	"keelson.io/keelson/source/internal/fserror"
 	"keelson.io/keelson/source/snapshot"
 )
 
@@ -49,7 +49,7 @@ func LoadKeys(path string) *Keys {
 	}
 	data, err := document.ReadFile(path)
 	if err != nil {
-		return failed(fmt.Sprintf("the key file %s can't be read: %v", path, errors.Unwrap(err)))
+		return failed(fmt.Sprintf("the key file %s can't be read: %v", path, fserror.WithoutPath(err)))
 	}
 	keys, text := &Keys{Stamp: fmt.Sprintf("%x", sha256.Sum256(data))}, string(data)
 	for _, at := range keyPart.FindAllStringIndex(text, -1) {

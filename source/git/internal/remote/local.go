@@ -220,22 +220,3 @@ func (l *Local) Push(ctx context.Context, ref string, _ plumbing.Hash, text []by
 	}
 	return repo.Storer.SetReference(plumbing.NewHashReference(plumbing.ReferenceName(ref), hashes[0]))
 }
-
-// writeNote stores a commit that is only a message, and gives it and its tree.
-func writeNote(into storer.EncodedObjectStorer, text []byte, when time.Time) ([]plumbing.Hash, error) {
-	tree, err := putObject(into, &object.Tree{})
-	if err != nil {
-		return nil, err
-	}
-	author := object.Signature{Name: "keelson", Email: "keelson@localhost", When: when.UTC()}
-	commit, err := putObject(into, &object.Commit{Author: author, Committer: author, Message: string(text), TreeHash: tree})
-	return []plumbing.Hash{commit, tree}, err
-}
-
-func putObject(into storer.EncodedObjectStorer, o object.Object) (plumbing.Hash, error) {
-	raw := into.NewEncodedObject()
-	if err := o.Encode(raw); err != nil {
-		return plumbing.ZeroHash, err
-	}
-	return into.SetEncodedObject(raw)
-}

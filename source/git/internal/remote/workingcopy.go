@@ -43,8 +43,7 @@ func CommitWorkingCopy(ctx context.Context, top, into string) (plumbing.Hash, er
 	if err != nil {
 		return plumbing.ZeroHash, err
 	}
-	author := object.Signature{Name: "keelson", Email: "keelson@localhost", When: time.Unix(0, 0).UTC()}
-	return putObject(s.objects, &object.Commit{Author: author, Committer: author, Message: "working copy", TreeHash: tree})
+	return writeCommit(s.objects, tree, "working copy", time.Unix(0, 0))
 }
 
 // stager gathers a working copy's files.
