@@ -121,7 +121,8 @@ func (b *body) tree() (map[string]any, error) {
 		return nil, err
 	}
 	var tree map[string]any
-	return tree, kjson.UnmarshalCaseSensitivePreserveInts(data, &tree)
+	err = kjson.UnmarshalCaseSensitivePreserveInts(data, &tree)
+	return tree, err
 }
 
 func (b *body) setTree(tree map[string]any) error {

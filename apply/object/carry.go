@@ -97,7 +97,7 @@ func (w *write) createWith(ctx context.Context, carried fields.Carried) error {
 		return err
 	}
 	var err error
-	for range 6 {
+	for range maxAttempts {
 		var made *kube.Object
 		made, err = w.applier.Client.Get(ctx, w.resource, w.item.Namespace, w.item.Name, kube.MetadataOnly)
 		if made == nil {

@@ -129,5 +129,5 @@ func (a *Applier) guardDeletion(ctx context.Context, ref Ref, live *kube.Object,
 
 // isApproved reports whether the object has a standing yes.
 func (a *Applier) isApproved(ref Ref, live *kube.Object) bool {
-	return live.Annotations[AllowDeleteAnnotation] == "true" || a.Approved != nil && a.Approved(ref)
+	return allowsDelete(live.Annotations) || a.Approved != nil && a.Approved(ref)
 }

@@ -25,7 +25,7 @@ func ForeseeDeletion(w *Wanted, inRelease bool, hold string) (kept, held string)
 	if kept == "" && inRelease && HasKeepPolicy(live.Annotations) {
 		kept = "it is marked " + helmPolicy + "=keep"
 	}
-	if kept != "" || live.Annotations[AllowDeleteAnnotation] == "true" {
+	if kept != "" || allowsDelete(live.Annotations) {
 		return kept, ""
 	}
 	held = dataLoss(w.Ref, live)
@@ -40,7 +40,7 @@ func ForeseeDeletion(w *Wanted, inRelease bool, hold string) (kept, held string)
 func ForeseeUpdate(before, after *Wanted) (held string) {
 	live := before.asLive()
 	switch {
-	case live.Annotations[AllowDeleteAnnotation] == "true" || after.Annotations[AllowDeleteAnnotation] == "true":
+	case allowsDelete(live.Annotations) || allowsDelete(after.Annotations):
 	case isStatefulSet(before.Ref):
 		if now, next, err := decodeBoth[appsv1.StatefulSet](live, after.JSON); err == nil {
 			return scaleDownLoss(now, next)

@@ -36,7 +36,7 @@ type dependent struct {
 
 func dependentOf(r kube.Resource, o *kube.Object) dependent {
 	ref := RefOf(r, kube.Key{Namespace: o.Namespace, Name: o.Name})
-	return dependent{Ref: ref, uid: o.UID, data: dataLoss(ref, o) != "", allowed: o.Annotations[AllowDeleteAnnotation] == "true"}
+	return dependent{Ref: ref, uid: o.UID, data: dataLoss(ref, o) != "", allowed: allowsDelete(o.Annotations)}
 }
 
 func (c dependent) label() string {

@@ -46,6 +46,10 @@ func (a *Applier) optOut(ref Ref, live *kube.Object) string {
 	return ""
 }
 
+func allowsDelete(annotations map[string]string) bool {
+	return annotations[AllowDeleteAnnotation] == "true"
+}
+
 // HasKeepPolicy reports whether the annotations tell Helm to keep the object.
 func HasKeepPolicy(annotations map[string]string) bool {
 	return strings.EqualFold(strings.TrimSpace(annotations[helmPolicy]), "keep")

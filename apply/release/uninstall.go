@@ -32,7 +32,7 @@ func Uninstall(ctx context.Context, r *Request, history History) (Result, error)
 	if len(o.record.hooks) > 0 {
 		// Nothing can be made in a namespace that is going.
 		namespace, err := r.Client.As("").Get(ctx, kube.Namespaces, "", r.Namespace, kube.MetadataOnly)
-		if err != nil && kube.IsTransient(err) {
+		if kube.IsTransient(err) {
 			return Result{}, err
 		}
 		r.SkipHooks = r.SkipHooks || err == nil && (namespace == nil || namespace.DeletionTimestamp != nil)

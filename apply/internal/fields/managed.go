@@ -43,9 +43,8 @@ type claims []claim
 func parse(entries []metav1.ManagedFieldsEntry) claims {
 	var all claims
 	for _, e := range entries {
-		c := claim{manager: e.Manager, subresource: e.Subresource, applied: isApply(e)}
-		if e.FieldsV1 != nil && json.Unmarshal(e.FieldsV1.GetRawBytes(), &c.fields) == nil && len(c.fields) > 0 {
-			all = append(all, c)
+		if fields := treeOf(e); len(fields) > 0 {
+			all = append(all, claim{manager: e.Manager, subresource: e.Subresource, fields: fields, applied: isApply(e)})
 		}
 	}
 	return all
