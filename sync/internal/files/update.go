@@ -4,6 +4,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strings"
 	"time"
 
 	"keelson.io/keelson/apply/kube"
@@ -65,13 +66,30 @@ func (c *Catalog) setSnapshot(src *source, next *snapshot.Snapshot, err error) u
 			u.rest = append(u.rest, name)
 		}
 	}
-	changed := slices.Concat(u.first, u.rest)
+	changed := slices.Concat(u.first, crdChartsFirst(u.rest, c.files))
 	c.updateShare(src, changed)
 	c.updateOtherShares(src)
 	for _, name := range changed {
 		c.queue.Add(name)
 	}
 	return u
+}
+
+// crdChartsFirst moves up the files of charts that are named like traefik-crd.
+// Other charts need those, and the API server takes long to serve their kinds.
+func crdChartsFirst(names []string, files map[string]*file) []string {
+	isOfCRDs := func(chart kube.Key) bool {
+		return strings.HasSuffix(chart.Name, "-crd") || strings.HasSuffix(chart.Name, "-crds")
+	}
+	var early, others []string
+	for _, name := range names {
+		if f := files[name]; f != nil && slices.ContainsFunc(f.charts, isOfCRDs) {
+			early = append(early, name)
+		} else {
+			others = append(others, name)
+		}
+	}
+	return append(early, others...)
 }
 
 // fileChange is a path and its new content, which is nil if the file has gone.

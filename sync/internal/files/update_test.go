@@ -6,8 +6,22 @@ import (
 	"slices"
 	"testing"
 
+	"keelson.io/keelson/apply/kube"
 	"keelson.io/keelson/source/snapshot"
 )
+
+func TestChartsOfCRDsAreQueuedFirst(t *testing.T) {
+	files := map[string]*file{
+		"app":     {charts: []kube.Key{{Name: "crd-viewer"}}},
+		"linkerd": {charts: []kube.Key{{Name: "linkerd-crds"}}},
+		"plain":   {},
+		"traefik": {charts: []kube.Key{{Name: "traefik"}, {Name: "traefik-crd"}}},
+	}
+	got := crdChartsFirst([]string{"app", "gone", "linkerd", "plain", "traefik"}, files)
+	if want := []string{"linkerd", "traefik", "app", "gone", "plain"}; !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
 
 func TestWarningsAreReusedOnlyWhereTheyWouldBeTheSame(t *testing.T) {
 	random, reused := rand.New(rand.NewPCG(1, 0)), 0
