@@ -88,7 +88,7 @@ func decodeList(data []byte, visit func(*Object) error) (metav1.ListMeta, error)
 		return page.ListMeta, nil
 	}
 	var page struct {
-		Metadata metav1.ListMeta   `json:"metadata"`
+		Metadata metav1.ListMeta  `json:"metadata"`
 		Items    []jsontext.Value `json:"items"`
 	}
 	if err := json.Unmarshal(data, &page, lenient); err != nil {

@@ -5,6 +5,7 @@ import (
 	"compress/gzip"
 	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"io"
 	"reflect"
 	"strings"
@@ -82,6 +83,24 @@ func TestRecordKeepsWhatItDoesNotKnow(t *testing.T) {
 			t.Fatalf("%s became %s and %s", want, again.fields[future], again.infoFields[future])
 		}
 	})
+}
+
+func TestARecordsFieldsAreKeptAsTheyCame(t *testing.T) {
+	text := `{"info": {}, "config": null, "chart": {"a": 1}, "chart": {"b": "<` + "\xff" + `", "b": 1e999}, "Version": [ ]}`
+	r, err := decodeRecord(plainRecord(text))
+	if err != nil {
+		t.Fatal(err)
+	}
+	var got, want map[string]json.RawMessage
+	stored, err := r.encode()
+	if err := errors.Join(err, unpack(stored, &got), json.Unmarshal([]byte(text), &want)); err != nil {
+		t.Fatal(err)
+	}
+	for _, field := range []string{"config", "chart", "Version"} {
+		if !bytes.Equal(got[field], want[field]) {
+			t.Errorf("%s: got %q, want %q", field, got[field], want[field])
+		}
+	}
 }
 
 func FuzzRecord(f *testing.F) {
