@@ -101,3 +101,17 @@ func FuzzManifest(f *testing.F) {
 		}
 	})
 }
+
+func TestASummaryGivesTheWantedObjectsOfAListToo(t *testing.T) {
+	manifest := objectA + "---\n{apiVersion: v1, kind: Secret, metadata: {name: alone}}\n---\n" +
+		"{apiVersion: v1, kind: List, items: [" + objectB + ", {apiVersion: v1, kind: Secret, metadata: {name: listed}}]}"
+	store := &Store{Client: &kube.Client{Kinds: noKinds()}, Target: Target{Namespace: "ns"}}
+	summary := Summary{State: store.stateOf(&record{manifest: manifest}), store: store, manifest: manifest}
+	var got []string
+	for _, w := range summary.Objects(func(ref object.Ref) bool { return ref.Is(kube.Secrets) }) {
+		got = append(got, fmt.Sprint(w.Name, " ", w.JSON != nil))
+	}
+	if want := "alone true, listed true"; strings.Join(got, ", ") != want {
+		t.Errorf("got %q, want %s", got, want)
+	}
+}

@@ -92,12 +92,13 @@ func (o *operation) tillerReleases(ctx context.Context) (names []string, complet
 	return names, complete, nil
 }
 
-// checkNamespace spares a release that must wait both a rendering and a write.
+// checkNamespace spares a release that must wait both a rendering and a write. It sets namespaceAbsent.
 func (o *operation) checkNamespace(ctx context.Context) (exists bool, err error) {
 	if o.req.DryRun {
 		return false, nil
 	}
 	live, err := o.req.Client.As("").Get(ctx, kube.Namespaces, "", o.req.Namespace, kube.MetadataOnly)
+	o.namespaceAbsent = err == nil && live == nil
 	switch {
 	case apierrors.IsForbidden(err):
 		return false, nil
@@ -108,7 +109,6 @@ func (o *operation) checkNamespace(ctx context.Context) (exists bool, err error)
 	case live != nil && live.DeletionTimestamp != nil:
 		return false, o.namespaceEnding()
 	}
-	o.namespaceAbsent = live == nil
 	return live != nil, nil
 }
 
