@@ -18,7 +18,8 @@ func (p *parser) object(v *document.Value) {
 		p.add(v.Fault("split it into several files", "the file has more than the limit of %d objects", MaxObjects))
 		return
 	}
-	if !p.checkSize(v) {
+	earlier := p.documentSize
+	if !p.checkSize(v, earlier) || !p.checkValuesToFill(v) {
 		return
 	}
 	p.checkRepeatedKind(v)
@@ -32,6 +33,9 @@ func (p *parser) object(v *document.Value) {
 			return
 		}
 		if rewritten != v {
+			if !p.checkSize(rewritten, earlier) {
+				return
+			}
 			before := json
 			v, json = rewritten, p.encode(rewritten)
 			p.substituted = p.substituted || !bytes.Equal(before, json)

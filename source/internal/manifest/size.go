@@ -1,6 +1,10 @@
 package manifest
 
-import "keelson.io/keelson/source/internal/document"
+import (
+	"strings"
+
+	"keelson.io/keelson/source/internal/document"
+)
 
 // Limits on what a document comes to as JSON, with its aliases expanded. They bound
 // the memory of all that follows: the checks, a diff, and the merge of a chart's values.
@@ -13,11 +17,11 @@ const (
 	maxChartValues = 50_000
 )
 
-// checkSize counts an object towards its document, and reports whether both are within the limits.
-func (p *parser) checkSize(v *document.Value) bool {
+// checkSize adds an object to the earlier ones of its document, and reports whether both are within the limits.
+func (p *parser) checkSize(v *document.Value, earlier document.Size) bool {
 	const hint = `split the object, or a List into documents with "---"`
 	size := v.Size()
-	p.documentSize = p.documentSize.Plus(size)
+	p.documentSize = earlier.Plus(size)
 	switch {
 	case size.Bytes > maxObjectBytes:
 		p.add(v.Fault("split it into several objects", "%s is larger than the API server's limit of %d MB", describe(v), maxObjectBytes>>20))
@@ -45,4 +49,21 @@ func (p *parser) checkChartValues(values *document.Value, at document.Position) 
 		return true
 	}
 	return false
+}
+
+// checkValuesToFill measures a valuesContent with placeholders before substitution, which expands it.
+// Its other faults are found afterwards.
+func (p *parser) checkValuesToFill(v *document.Value) bool {
+	content := v.Get("spec").Get("valuesContent")
+	if p.Substitute == nil || !isHelm(v) || !strings.Contains(content.Str(), "$(") {
+		return true
+	}
+	p.chartValues = document.Size{}
+	text, _ := document.Decode([]byte(content.Text))
+	for doc := range document.Read(text, false) {
+		if !p.checkChartValues(doc.Root, content.Position) {
+			return false
+		}
+	}
+	return true
 }

@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"bytes"
 	"fmt"
 	"strings"
 	"testing"
@@ -38,6 +39,35 @@ func TestLimitsCountWhatADocumentExpandsTo(t *testing.T) {
 		got := Parse("f.yaml", []byte(c.text), Documents("f.yaml", []byte(c.text)), options)
 		if (got.State == snapshot.Parsed) != (c.want == "") || !strings.Contains(fmt.Sprint(got.Faults), c.want) {
 			t.Errorf("%s: got %s with %v, want %q", c.name, got.State, got.Faults, c.want)
+		}
+	}
+}
+
+func TestLimitsHoldAroundSubstitution(t *testing.T) {
+	const (
+		thing = "{apiVersion: x.test/v1, kind: Thing, metadata: {name: %s}, spec: '%s'}"
+		chart = "{apiVersion: helm.cattle.io/v1, kind: HelmChart, metadata: {name: c}, spec: {chart: c, valuesContent: '%s'}}"
+	)
+	filled := 0
+	options := Options{Substitute: func(json []byte) ([]byte, error) {
+		filled++
+		return bytes.ReplaceAll(json, []byte("$(vars.mb)"), bytes.Repeat([]byte("x"), 1_000_000)), nil
+	}}
+	three := func(name string) string { return fmt.Sprintf(thing, name, strings.Repeat("$(vars.mb)", 3)) }
+	aliases := "{v: $(vars.mb), a: &a [" + strings.Repeat("1,", 999) + "], b: [" + strings.Repeat("*a,", 50) + "]}"
+	for _, c := range []struct {
+		name, text, want string
+		filled           int
+	}{
+		{"each object counts once", "[" + three("a") + "," + three("b") + "]", "", 2},
+		{"an object that grows", fmt.Sprintf(thing, "a", strings.Repeat("$(vars.mb)", 4)), "limit of 3 MB", 1},
+		{"a list that grows", "[" + three("a") + "," + three("b") + "," + three("c") + "]", "limit of 8 MB", 3},
+		{"values too many to fill in", fmt.Sprintf(chart, aliases), "limit of 50000 values", 0},
+	} {
+		filled = 0
+		got := Parse("f.yaml", []byte(c.text), Documents("f.yaml", []byte(c.text)), options)
+		if (got.State == snapshot.Parsed) != (c.want == "") || !strings.Contains(fmt.Sprint(got.Faults), c.want) || filled != c.filled {
+			t.Errorf("%s: got %s with %v after %d substitutions, want %q", c.name, got.State, got.Faults, filled, c.want)
 		}
 	}
 }
