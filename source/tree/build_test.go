@@ -4,10 +4,12 @@ import (
 	"context"
 	"encoding/base64"
 	"errors"
+	"fmt"
 	"regexp"
 	"strings"
 	"testing"
 	"testing/fstest"
+	"testing/synctest"
 	"time"
 
 	"keelson.io/keelson/source/internal/kustomize"
@@ -138,4 +140,31 @@ func TestASlowBuildHoldsUpNoOtherFile(t *testing.T) {
 	delete(f.files, "app/kustomization.yaml")
 	f.expect("z.yaml=[y2]")
 	<-woken
+}
+
+func TestOnlyTheFirstPassWaitsForALargeBuild(t *testing.T) {
+	var many strings.Builder
+	for i := range maxQuickObjects + 1 {
+		many.WriteString(configMap(fmt.Sprint("c", i)) + "\n---\n")
+	}
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, Options{Bases: make(heldBases), BuildWait: time.Minute},
+			files{"app/kustomization.yaml": "resources: [a.yaml, 'https://h.test/a.yaml']"})
+		defer f.builder.Forget()
+		for _, step := range []struct {
+			name, objects string
+			wait          time.Duration
+		}{
+			{"a large one at the start", many.String(), time.Minute},
+			{"a small one later", configMap("a"), laterBuildWait},
+			{"a large one later", many.String(), 0},
+		} {
+			f.files["app/a.yaml"] = step.objects
+			began := time.Now()
+			built := f.build().Files
+			if waited, state := time.Since(began), built[len(built)-1].State; waited != step.wait || state != snapshot.Building {
+				t.Errorf("%s: is %s after %s, want a wait of %s", step.name, state, waited, step.wait)
+			}
+		}
+	})
 }

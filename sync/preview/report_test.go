@@ -30,6 +30,7 @@ func TestDescribeMasks(t *testing.T) {
 		return dryrun.Values{JSON: asJSON(text), IsSecret: func(string) bool { return secret }}
 	}
 	encode := func(text string) string { return base64.StdEncoding.EncodeToString([]byte(text)) }
+	bulk := "bulk: [" + strings.Repeat("1,", maxYAMLValues) + "]\n"
 	for _, c := range []struct {
 		name         string
 		step         dryrun.Step
@@ -82,6 +83,13 @@ func TestDescribeMasks(t *testing.T) {
 			Release: &dryrun.Release{Action: "upgrade", Tried: []dryrun.Values{values("k: between", true)},
 				Values: values("k: plain", false)},
 		}, "between", "-  k: '***'"},
+		{"a huge Secret, which is shown as JSON", dryrun.Step{
+			Outcomes: update(kube.Secrets, bulk+"stringData: {pin: former}", bulk+"stringData: {pin: latter}"),
+		}, "former latter", `\"pin\": \"*** (changed)\"`},
+		{"the keys and values of a huge object", dryrun.Step{
+			Secrets:  []string{`qq"<qq`},
+			Outcomes: update(kube.ConfigMaps, bulk+"data: {gone: former}", bulk+`data: {'qq"<qq': a, b: 'x qq"<qq'}`),
+		}, "qq former", `\"b\": \"x ***\"`},
 		{"an error", dryrun.Step{
 			Secrets:  []string{"hunter22"},
 			Problems: []string{"bad value hunter22"},

@@ -103,7 +103,7 @@ func TestQuestionsAboutAPIs(t *testing.T) {
 	input.APIVersions = []string{"v1"}
 	got := mustRender(t, input)
 	want := &Output{
-		Chart: got.Chart, Notes: "true false true false ", CRDs: []string{files["crds/widget.yaml"]},
+		Chart: got.Chart, JSON: got.JSON, Notes: "true false true false ", CRDs: []string{files["crds/widget.yaml"]},
 		Asked: map[string]bool{"v1": true, "a.io/v1": false, "example.com/v0": false},
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
