@@ -61,8 +61,11 @@ func (a *app) newStore(client *kube.Client) *chart.Store {
 	return chart.NewStore(options)
 }
 
+// childBudget is one for the whole process, as charts and kustomizations each have a pool.
+var childBudget = sync.OnceValue(func() *render.Budget { return render.NewBudget(memory.ForChildren()) })
+
 func (a *app) renderOptions() render.Options {
-	return render.Options{Timeout: a.RenderTimeout, Memory: memory.ForChildren()}
+	return render.Options{Timeout: a.RenderTimeout, Budget: childBudget()}
 }
 
 // renderOptionsBesideCluster leaves half of the cores to applying, which takes longer than

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"reflect"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -76,5 +77,17 @@ func TestDiffKnowsThatJobsCouldRunWithoutAGivenURL(t *testing.T) {
 	options, err := settingsFor(t, modeDiff, "--job-image=keelson --listen=127.0.0.1:8443")
 	if err != nil || options.Jobs.URL != "https://127.0.0.1:8443" {
 		t.Errorf("got %+v, %v", options.Jobs, err)
+	}
+}
+
+func TestChartsGetHalfOfTheCoresAndShareMemoryWithBuilds(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
+	forBuilds := new(app).renderOptions()
+	for cores, want := range map[int]int{1: 1, 2: 1, 6: 3} {
+		runtime.GOMAXPROCS(cores)
+		options, err := settingsFor(t, modeSync, "")
+		if got := options.Render; err != nil || got.Cores != want || got.Budget == nil || got.Budget != forBuilds.Budget {
+			t.Errorf("with %d cores, got %+v and %v, beside %+v", cores, got, err, forBuilds)
+		}
 	}
 }

@@ -23,10 +23,10 @@ var errClosed = errors.New("rendering was stopped")
 type Options struct {
 	// Timeout is one minute by default. Waiting for a turn doesn't count.
 	Timeout time.Duration
-	// MemoryLimit is in bytes. By default it is 512 MiB, or Memory if that is less.
+	// MemoryLimit is in bytes. By default it is 512 MiB, or the Budget if that is less.
 	MemoryLimit int64
-	// Memory is how many bytes all children may have together. It decides how many run at once.
-	Memory int64
+	// Budget decides how many children work at once, in all the pools that have it.
+	Budget *Budget
 	// Cores is how many the ordinary renders may keep busy. By default it is all.
 	Cores int
 }
@@ -54,7 +54,9 @@ func NewPool(options Options) *Pool {
 		options.Timeout = defaultTimeout
 	}
 	options.MemoryLimit = max(options.MemoryLimit, 0)
-	capacity := capacityFor(options, cmp.Or(options.Cores, runtime.GOMAXPROCS(0)))
+	options.Budget = cmp.Or(options.Budget, NewBudget(0))
+	options.Cores = cmp.Or(options.Cores, runtime.GOMAXPROCS(0))
+	capacity := capacityFor(options)
 	options.MemoryLimit = capacity.memoryLimit
 	return &Pool{
 		options:   options,
@@ -112,14 +114,14 @@ func (p *Pool) work(ctx context.Context, key string, job toChild) outcome {
 		lane = p.slow
 	}
 	p.mu.Unlock()
-	select {
-	case lane <- struct{}{}:
-		defer func() { <-lane }()
-	case <-ctx.Done():
-		return outcome{err: ctx.Err()}
-	case <-p.closed:
-		return outcome{err: errClosed}
+	if err := p.enter(ctx, lane); err != nil {
+		return outcome{err: err}
 	}
+	defer func() { <-lane }()
+	if err := p.enter(ctx, p.options.Budget.places); err != nil {
+		return outcome{err: err}
+	}
+	defer func() { <-p.options.Budget.places }()
 	child, err := p.take()
 	if err != nil {
 		return outcome{err: err}
@@ -167,6 +169,18 @@ func (p *Pool) work(ctx context.Context, key string, job toChild) outcome {
 			p.setStuck(key, true)
 			return outcome{err: unfinishedError{fmt.Errorf(job.wording().timeout, p.options.Timeout)}}
 		}
+	}
+}
+
+// enter waits for one of the places.
+func (p *Pool) enter(ctx context.Context, places chan<- struct{}) error {
+	select {
+	case places <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-p.closed:
+		return errClosed
 	}
 }
 
