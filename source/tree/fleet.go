@@ -2,6 +2,7 @@ package tree
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -21,6 +22,7 @@ type Fleet struct {
 	variables map[string]variableFile
 	// snapshots is by all that tells clusters apart other than the values of placeholders.
 	snapshots map[string]*memo[*snapshot.Snapshot]
+	refused   *snapshot.Snapshot
 }
 
 type variableFile struct {
@@ -36,8 +38,20 @@ func NewFleet(tree Tree, options Options) *Fleet {
 	f.builder.shared = map[string]*memo[*outcome]{}
 	f.controls = f.builder.newPass(context.Background(), tree)
 	_, f.err = f.controls.readTargets()
+	f.refused = Refusal(f.err)
 	return f
 }
+
+// Refusal turns a fault of a whole source into a snapshot that has only the fault. It is nil for any other error.
+func Refusal(err error) *snapshot.Snapshot {
+	if fault, ok := errors.AsType[snapshot.Fault](err); ok {
+		return &snapshot.Snapshot{Unknown: []string{"."}, Faults: []snapshot.Fault{fault}}
+	}
+	return nil
+}
+
+// Refused is every cluster's snapshot once the tree has proved unusable, as with a broken keelson.yaml, and nil until then.
+func (f *Fleet) Refused() *snapshot.Snapshot { return f.refused }
 
 func sortedPaths(entries []Entry) []string {
 	paths := make([]string, len(entries))
@@ -62,6 +76,18 @@ func (f *Fleet) Clusters() (names []string, err error) {
 // Snapshot gives what the tree holds for a cluster, which need not be listed. Clusters that take
 // the same files, with the same values for the placeholders in those, get the same pointer.
 func (f *Fleet) Snapshot(ctx context.Context, cluster string) (*snapshot.Snapshot, error) {
+	if f.refused != nil {
+		return f.refused, nil
+	}
+	built, err := f.build(ctx, cluster)
+	f.refused = Refusal(err)
+	if f.refused != nil {
+		return f.refused, nil
+	}
+	return built, err
+}
+
+func (f *Fleet) build(ctx context.Context, cluster string) (*snapshot.Snapshot, error) {
 	if f.err != nil {
 		return nil, f.err
 	}
@@ -98,6 +124,33 @@ func (f *Fleet) readVariables(name string) (targets.VariableFile, error) {
 		f.variables[name] = file
 	}
 	return file.VariableFile, file.err
+}
+
+// Group is the clusters that get the same.
+type Group[T any] struct {
+	Same     T
+	Clusters []string
+}
+
+// GroupClusters joins the clusters for which get gives equal values. With no names, it gives one group, for a cluster that has none.
+func GroupClusters[T any](names []string, get func(cluster string) (T, error), equal func(a, b T) bool) (groups []Group[T], err error) {
+	if len(names) == 0 {
+		names = []string{""}
+	}
+	for _, name := range names {
+		got, err := get(name)
+		if err != nil {
+			return nil, err
+		}
+		at := slices.IndexFunc(groups, func(g Group[T]) bool { return equal(g.Same, got) })
+		if at < 0 {
+			at, groups = len(groups), append(groups, Group[T]{Same: got})
+		}
+		if name != "" {
+			groups[at].Clusters = append(groups[at].Clusters, name)
+		}
+	}
+	return groups, nil
 }
 
 // memo keeps results by the values of the placeholders that each was made with. Which

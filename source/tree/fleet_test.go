@@ -70,6 +70,20 @@ targets:
 	}
 }
 
+func TestABrokenFleetGivesEveryClusterItsFault(t *testing.T) {
+	fleet := NewFleet(newFixture(t, Options{}, files{"keelson.yaml": "clusters: 7"}).tree(), Options{})
+	get := func(cluster string) (*snapshot.Snapshot, error) { return fleet.Snapshot(t.Context(), cluster) }
+	for _, names := range [][]string{nil, {"a", "b"}} {
+		groups, err := GroupClusters(names, get, func(a, b *snapshot.Snapshot) bool { return a == b })
+		if err != nil || len(groups) != 1 {
+			t.Fatalf("got %v, %v for %q; want one group", groups, err, names)
+		}
+		if g := groups[0]; g.Same != fleet.Refused() || len(g.Same.Faults) != 1 || !slices.Equal(g.Clusters, names) {
+			t.Errorf("got %v for %q, want the fault of keelson.yaml for %q", g.Same.Faults, g.Clusters, names)
+		}
+	}
+}
+
 func TestAPathMayNameTheClustersOwnFolder(t *testing.T) {
 	all := files{
 		"keelson.yaml":       "targets: [{paths: [sites/$(cluster.name)/, zones/$(cluster.labels.zone).yaml]}]",

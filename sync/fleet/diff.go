@@ -98,18 +98,18 @@ func DiffWith(ctx context.Context, source *git.Source, from, to string, options 
 	}
 	reach, known := map[Edit][]string{}, descriptions{}
 	for _, g := range groups {
-		edits, err := g.edits(ctx, before, after, known)
+		edits, err := g.Same.edits(ctx, before, after, known)
 		if err != nil {
 			return nil, err
 		}
 		for _, edit := range edits {
-			reach[edit] = append(reach[edit], g.clusters...)
+			reach[edit] = append(reach[edit], g.Clusters...)
 		}
 	}
 	changes := make([]Change, 0, len(reach))
 	for edit, names := range reach {
 		slices.Sort(names)
-		changes = append(changes, Change{edit, slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "" })})
+		changes = append(changes, Change{edit, slices.Compact(names)})
 	}
 	slices.SortFunc(changes, func(a, b Change) int {
 		return cmp.Or(cmp.Compare(a.Path, b.Path), cmp.Compare(a.HelmChart, b.HelmChart), cmp.Compare(a.Object, b.Object),

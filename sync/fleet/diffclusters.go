@@ -2,7 +2,6 @@ package fleet
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io/fs"
 	"slices"
@@ -23,8 +22,6 @@ type side struct {
 	offline      preview.Offline
 	// listed is sorted.
 	listed []string
-	// refused stands for every cluster's snapshot of a commit that none can read.
-	refused *snapshot.Snapshot
 }
 
 func openSide(ctx context.Context, source *git.Source, revision string, options DiffOptions) (*side, error) {
@@ -43,28 +40,14 @@ func openSide(ctx context.Context, source *git.Source, revision string, options 
 		s.offline.Store = options.NewStore()
 	}
 	s.offline.Store.Mount(s.source, func() fs.FS { return s.files })
-	s.listed, err = s.fleet.Clusters()
-	return s, s.refuse(err)
-}
-
-// refuse notes a fault of the whole commit, such as a broken keelson.yaml, and returns any other error.
-func (s *side) refuse(err error) error {
-	if fault, ok := errors.AsType[snapshot.Fault](err); ok {
-		s.refused = &snapshot.Snapshot{Unknown: []string{"."}, Faults: []snapshot.Fault{fault}}
-	} else if err != nil {
-		return fmt.Errorf("commit %.12s: %w", s.hash, err)
-	}
-	return nil
+	s.listed, _ = s.fleet.Clusters() // Each snapshot has the fault too.
+	return s, nil
 }
 
 func (s *side) snapshot(ctx context.Context, cluster string) (*snapshot.Snapshot, error) {
-	if s.refused != nil {
-		return s.refused, nil
-	}
 	built, err := s.fleet.Snapshot(ctx, cluster)
 	if err != nil {
-		err = s.refuse(err)
-		return s.refused, err
+		return nil, fmt.Errorf("commit %.12s: %w", s.hash, err)
 	}
 	return built, nil
 }
@@ -95,22 +78,14 @@ type transition struct {
 	listing Action
 }
 
-// clusterGroup is the clusters of one transition.
-type clusterGroup struct {
-	transition
-	clusters []string
-}
-
-func groupClusters(ctx context.Context, before, after *side, own tree.Options) ([]*clusterGroup, error) {
+func groupClusters(ctx context.Context, before, after *side, own tree.Options) ([]tree.Group[transition], error) {
 	names := slices.Compact(slices.Sorted(slices.Values(slices.Concat(before.listed, after.listed))))
-	if own.ClusterName != "" || len(own.ClusterLabels) > 0 || len(names) == 0 {
+	if own.ClusterName != "" || len(own.ClusterLabels) > 0 {
 		names = []string{own.ClusterName}
 	}
-	var groups []*clusterGroup
-	byTransition, nothing := map[transition]*clusterGroup{}, &snapshot.Snapshot{}
-	for _, name := range names {
-		t := transition{before: nothing, listing: listingOf(before, after, name)}
-		var err error
+	nothing := &snapshot.Snapshot{}
+	return tree.GroupClusters(names, func(name string) (t transition, err error) {
+		t = transition{before: nothing, listing: listingOf(before, after, name)}
 		// The clusters of a first list may have run the earlier commit. One that joins a list is new.
 		if t.listing != Listed || len(before.listed) == 0 {
 			t.before, err = before.snapshot(ctx, name)
@@ -118,21 +93,13 @@ func groupClusters(ctx context.Context, before, after *side, own tree.Options) (
 		if err == nil {
 			t.after, err = after.snapshot(ctx, name)
 		}
-		if err != nil {
-			return nil, err
-		}
-		if byTransition[t] == nil {
-			byTransition[t] = &clusterGroup{transition: t}
-			groups = append(groups, byTransition[t])
-		}
-		byTransition[t].clusters = append(byTransition[t].clusters, name)
-	}
-	return groups, nil
+		return t, err
+	}, func(a, b transition) bool { return a == b })
 }
 
 func listingOf(before, after *side, cluster string) Action {
 	switch {
-	case before.refused != nil || after.refused != nil || before.lists(cluster) == after.lists(cluster):
+	case before.fleet.Refused() != nil || after.fleet.Refused() != nil || before.lists(cluster) == after.lists(cluster):
 		return ""
 	case after.lists(cluster):
 		return Listed
@@ -152,11 +119,11 @@ func (t transition) edits(ctx context.Context, from, to *side, known description
 		return nil, err
 	}
 	// Neither a new cluster nor a refused commit has faults that were there already.
-	if t.listing == Listed || t.after == to.refused && from.hash != to.hash {
+	if t.listing == Listed || t.after == to.fleet.Refused() && from.hash != to.hash {
 		before.Findings = nil
 	}
 	edits := append(faultEdits(before, after), macEdits(t.before, t.after)...)
-	if t.after == to.refused {
+	if t.after == to.fleet.Refused() {
 		return edits, nil
 	}
 	if t.listing == Unlisted {
@@ -168,7 +135,7 @@ func (t transition) edits(ctx context.Context, from, to *side, known description
 	if t.listing != "" {
 		edits = append(edits, Edit{Action: t.listing, Path: targets.FileName})
 	}
-	if t.before == from.refused {
+	if t.before == from.fleet.Refused() {
 		fault := t.before.Faults[0]
 		edits = append(edits, Edit{Action: Changed, Path: fault.File, Detail: "it was broken, so all objects are shown as added"})
 	}

@@ -13,7 +13,6 @@ import (
 	"keelson.io/keelson/cmd/internal/config"
 	"keelson.io/keelson/cmd/internal/screen"
 	"keelson.io/keelson/source/dir"
-	"keelson.io/keelson/source/snapshot"
 	"keelson.io/keelson/source/targets"
 	"keelson.io/keelson/source/tree"
 	"keelson.io/keelson/sync/preview"
@@ -40,9 +39,7 @@ type fleetSource struct {
 	name  string
 	files fs.FS
 	fleet *tree.Fleet
-	// refused is every cluster's snapshot once the source has proved unusable.
-	refused *snapshot.Snapshot
-	close   func()
+	close func()
 }
 
 // withGroups is withSources for all the listed clusters.
@@ -107,44 +104,25 @@ func (o *offlineRun) listFiles(ctx context.Context, c config.Source, s *fleetSou
 	return head.Tree()
 }
 
-func (s *fleetSource) snapshot(ctx context.Context, cluster string) (*snapshot.Snapshot, error) {
-	if s.refused != nil {
-		return s.refused, nil
-	}
-	built, err := s.fleet.Snapshot(ctx, cluster)
-	if err != nil {
-		s.refused, err = refusal(ctx, s.name, err)
-		return s.refused, err
-	}
-	return built, nil
-}
-
-// groupClusters joins the clusters that get the same snapshots. With no names, it gives one group.
+// groupClusters joins the clusters that get the same snapshots.
 func groupClusters(ctx context.Context, all []*fleetSource, names []string) (groups []preview.Group, err error) {
-	if len(names) == 0 {
-		names = []string{""}
-	}
-	bySnapshots := map[string]int{}
-	for _, name := range names {
-		read, key := make([]preview.Source, len(all)), ""
-		for i, s := range all {
-			read[i] = preview.Source{Name: s.name, Files: s.files}
-			read[i].Snapshot, err = s.snapshot(ctx, name)
+	read := func(cluster string) (sources []preview.Source, err error) {
+		for _, s := range all {
+			built, err := s.fleet.Snapshot(ctx, cluster)
 			if err != nil {
-				return nil, err
+				return nil, sourceError(ctx, s.name, err)
 			}
-			key += fmt.Sprintf("%p ", read[i].Snapshot)
+			sources = append(sources, preview.Source{Name: s.name, Files: s.files, Snapshot: built})
 		}
-		at, known := bySnapshots[key]
-		if !known {
-			at, bySnapshots[key] = len(groups), len(groups)
-			groups = append(groups, preview.Group{Sources: read})
-		}
-		if name != "" {
-			groups[at].Clusters = append(groups[at].Clusters, name)
-		}
+		return sources, nil
 	}
-	return groups, nil
+	joined, err := tree.GroupClusters(names, read, func(a, b []preview.Source) bool {
+		return slices.EqualFunc(a, b, func(a, b preview.Source) bool { return a.Snapshot == b.Snapshot })
+	})
+	for _, g := range joined {
+		groups = append(groups, preview.Group{Sources: g.Same, Clusters: g.Clusters})
+	}
+	return groups, err
 }
 
 // fleetFindingLine is findingLine with the clusters that are hit, out of a total.

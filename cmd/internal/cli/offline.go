@@ -15,6 +15,7 @@ import (
 	"keelson.io/keelson/cmd/internal/screen"
 	"keelson.io/keelson/source/chart/render"
 	"keelson.io/keelson/source/snapshot"
+	"keelson.io/keelson/source/tree"
 	"keelson.io/keelson/sync/preview"
 )
 
@@ -86,28 +87,25 @@ func (o *offlineRun) withSources(ctx context.Context, do func(context.Context) e
 	for _, s := range opened {
 		read := preview.Source{Name: s.Name, Files: os.DirFS(s.Location)}
 		read.Snapshot, err = s.Snapshot(ctx)
-		if err != nil {
-			read.Snapshot, err = refusal(ctx, s.Name, err)
-		} else if s.repo != nil {
+		switch refused := tree.Refusal(err); {
+		case refused != nil:
+			read.Snapshot = refused
+		case err != nil:
+			return sourceError(ctx, s.Name, err)
+		case s.repo != nil:
 			read.Files = s.repo.Files()
-		}
-		if err != nil {
-			return err
 		}
 		o.Sources = append(o.Sources, read)
 	}
 	return do(ctx)
 }
 
-// refusal turns a fault of a whole source into a snapshot that has only the fault, and words any other error.
-func refusal(ctx context.Context, source string, err error) (*snapshot.Snapshot, error) {
-	if fault, ok := errors.AsType[snapshot.Fault](err); ok {
-		return &snapshot.Snapshot{Unknown: []string{"."}, Faults: []snapshot.Fault{fault}}, nil
-	}
+// sourceError words why a source could not be read.
+func sourceError(ctx context.Context, source string, err error) error {
 	if errors.Is(err, ctx.Err()) {
-		return nil, fmt.Errorf("source %s was still being read: %w", source, context.Cause(ctx))
+		return fmt.Errorf("source %s was still being read: %w", source, context.Cause(ctx))
 	}
-	return nil, fmt.Errorf("source %s: %w", source, err)
+	return fmt.Errorf("source %s: %w", source, err)
 }
 
 // findingLine is "file:line:column: cause; hint", with a warning marked as such.
