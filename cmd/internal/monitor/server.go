@@ -10,13 +10,14 @@ import (
 	"io/fs"
 	"net"
 	"net/http"
+	"text/template"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/rs/zerolog"
 )
 
-//go:embed page
+//go:embed page templates
 var embedded embed.FS
 
 const (
@@ -33,7 +34,7 @@ type access struct {
 
 // content is what a Server serves.
 type content struct {
-	// page is the file at /, and event gives what it draws, to be sent as JSON.
+	// page is the template that fills the layout at /, and event gives what it draws, to be sent as JSON.
 	page    string
 	event   func() any
 	metrics gaugeCollector
@@ -106,11 +107,19 @@ func (s *Server) handler() (http.Handler, error) {
 	if err != nil {
 		return nil, err
 	}
+	// The templates are given no data, so there is nothing to escape.
+	page, err := template.ParseFS(embedded, "templates/layout.html", "templates/"+s.page)
+	if err != nil {
+		return nil, err
+	}
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { probe(w, s.live(), "work has stalled") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) { probe(w, s.ready(), s.unready) })
 	mux.Handle("GET /", s.guard(http.FileServerFS(files).ServeHTTP))
-	mux.Handle("GET /{$}", s.guard(func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, files, s.page) }))
+	mux.Handle("GET /{$}", s.guard(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "text/html; charset=utf-8")
+		_ = page.Execute(w, nil) // The client has gone.
+	}))
 	mux.Handle("GET /metrics", s.guard(s.serveMetrics))
 	mux.Handle("GET /events", s.guard(s.serveEvents))
 	for pattern, handler := range s.routes {
