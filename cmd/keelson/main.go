@@ -15,12 +15,12 @@ import (
 // version is set by the linker.
 var version string
 
-// ownVersion falls back on what "go install" and "go build" record.
-func ownVersion() string {
-	if info, ok := debug.ReadBuildInfo(); version == "" && ok && info.Main.Version != "(devel)" {
-		return cmp.Or(info.Main.Version, "dev")
+// ownVersion falls back on what "go install" and "go build" record. The info may be nil.
+func ownVersion(linked string, info *debug.BuildInfo) string {
+	if info == nil || info.Main.Version == "(devel)" {
+		return cmp.Or(linked, "dev")
 	}
-	return cmp.Or(version, "dev")
+	return cmp.Or(linked, info.Main.Version, "dev")
 }
 
 func main() {
@@ -30,5 +30,6 @@ func main() {
 	case kube.IsPluginRunner():
 		os.Exit(kube.RunPlugin())
 	}
-	os.Exit(cli.Main(ownVersion(), os.Args[1:]))
+	info, _ := debug.ReadBuildInfo()
+	os.Exit(cli.Main(ownVersion(version, info), os.Args[1:]))
 }
