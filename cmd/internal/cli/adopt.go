@@ -13,7 +13,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"keelson.io/keelson/apply/kube"
-	"keelson.io/keelson/cmd/internal/screen"
 	"keelson.io/keelson/sync/adopt"
 	"keelson.io/keelson/sync/api"
 )
@@ -103,7 +102,7 @@ func (d *adoption) everything(ctx context.Context, charts []*api.HelmChart) erro
 	for _, h := range charts {
 		d.app.printf("%s\n", h.Key())
 	}
-	_, _ = fmt.Fprintln(d.app.errOut, "To adopt them, name HelmCharts from this list, or give --all.")
+	d.app.remark("To adopt them, name HelmCharts from this list, or give --all.")
 	return nil
 }
 
@@ -113,7 +112,7 @@ func (d *adoption) takeOver(ctx context.Context, charts []*api.HelmChart) (statu
 			charts[0].Key())
 	}
 	for _, h := range charts {
-		d.adopter.Say = func(line string) { d.app.printf("HelmChart %s: %s\n", h.Key(), screen.Printable(line)) }
+		d.adopter.Say = func(line string) { d.app.say("HelmChart " + h.Key().String() + ": " + line) }
 		if err := d.adopter.TakeOver(ctx, h); err != nil {
 			d.adopter.Say("error: " + err.Error())
 			status = exitStatus(exitFinding)
@@ -140,9 +139,7 @@ func (d *adoption) describe(ctx context.Context, name string) error {
 		return fmt.Errorf("%s exists, and is left as it is; name a new file", d.file)
 	}
 	// Standard output is for the file.
-	d.adopter.Say = func(line string) {
-		fmt.Fprintf(os.Stderr, "release %s: %s\n", targets[0].Key(), screen.Printable(line))
-	}
+	d.adopter.Say = func(line string) { d.app.remark("release " + targets[0].Key().String() + ": " + line) }
 	text, err := d.adopter.Describe(ctx, targets[0], d.origin, d.inline)
 	if err != nil {
 		return fmt.Errorf("release %s: %w", targets[0].Key(), err)

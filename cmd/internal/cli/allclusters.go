@@ -134,7 +134,7 @@ func fleetFindingLine(finding preview.Finding, total int) string {
 	case len(hit) == total && total > 1:
 		return fmt.Sprintf("%s (on all %d clusters)", line, total)
 	}
-	return fmt.Sprintf("%s (on %s)", line, screen.Printable(screen.FirstFew(hit, maxNamedClusters)))
+	return fmt.Sprintf("%s (on %s)", line, screen.FirstFew(hit, maxNamedClusters))
 }
 
 func statusOfFleet(findings []preview.Finding) error {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 
 	"github.com/spf13/cobra"
 
@@ -53,13 +52,13 @@ func bundleCommand(a *app) *cobra.Command {
 
 func (a *app) printBundle(bundle preview.FleetBundle) {
 	for _, chart := range bundle.Charts {
-		fmt.Fprintln(os.Stderr, screen.Printable(fmt.Sprintf("HelmChart %s: %s %s", chart.HelmChart, chart.Name, chart.Version)))
+		a.remark(fmt.Sprintf("HelmChart %s: %s %s", chart.HelmChart, chart.Name, chart.Version))
 	}
 	for _, finding := range bundle.Findings {
-		fmt.Fprintln(os.Stderr, fleetFindingLine(finding, bundle.Clusters))
+		a.remark(fleetFindingLine(finding, bundle.Clusters))
 	}
 	for _, image := range bundle.Images {
 		a.printf("%s\n", screen.Printable(image))
 	}
-	fmt.Fprintf(os.Stderr, "%s at hand, with %s\n", screen.Count(len(bundle.Charts), "chart"), screen.Count(len(bundle.Images), "image"))
+	a.remark(screen.Count(len(bundle.Charts), "chart") + " at hand, with " + screen.Count(len(bundle.Images), "image"))
 }

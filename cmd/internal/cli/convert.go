@@ -2,6 +2,7 @@ package cli
 
 import (
 	"errors"
+	"fmt"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -46,8 +47,8 @@ func convertCommand(a *app) *cobra.Command {
 
 func (a *app) printConversion(report *convert.Report, out string) {
 	for _, fault := range report.Findings {
-		a.printf("%s\n", findingLine(fault))
+		a.say(findingLine(fault))
 	}
-	a.printf("wrote %s with %s to %s; check them with keelson validate and keelson diff\n",
-		screen.Count(len(report.Files), "file"), screen.Count(report.Releases, "release"), screen.Printable(out))
+	a.say(fmt.Sprintf("wrote %s with %s to %s; check them with keelson validate and keelson diff",
+		screen.Count(len(report.Files), "file"), screen.Count(report.Releases, "release"), out))
 }

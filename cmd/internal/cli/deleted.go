@@ -53,7 +53,8 @@ func deletedCommand(a *app) *cobra.Command {
 				if format == reportJSON {
 					return a.printJSON(map[string][]undo.Copy{"deleted": copies})
 				}
-				return a.listDeleted(copies)
+				a.listDeleted(copies)
+				return nil
 			})
 		},
 	}
@@ -61,21 +62,20 @@ func deletedCommand(a *app) *cobra.Command {
 	return cmd
 }
 
-func (a *app) listDeleted(copies []undo.Copy) error {
+func (a *app) listDeleted(copies []undo.Copy) {
 	if len(copies) == 0 {
 		a.printf("no copy of a deleted object is kept\n")
-		return nil
+		return
 	}
-	var text strings.Builder
-	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	table := tabwriter.NewWriter(a.out, 0, 0, 2, ' ', 0)
 	_, _ = fmt.Fprintln(table, "OBJECT\tWAS\tWHEN\tFOR")
 	for _, c := range copies {
 		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\n",
 			screen.Printable(c.Object), screen.Printable(string(c.Action)), c.Time.Format(time.RFC3339), screen.Printable(causeOf(c)))
 	}
-	err := table.Flush()
-	a.printf("%s\nTo bring one back, run keelson undelete OBJECT. %s\n", &text, objectsOnly)
-	return err
+	_ = table.Flush() // A reader that has gone is no error.
+	a.say("")
+	a.say("To bring one back, run keelson undelete OBJECT. " + objectsOnly)
 }
 
 func causeOf(c undo.Copy) string {
@@ -109,7 +109,7 @@ func undeleteCommand(a *app) *cobra.Command {
 				for _, name := range names {
 					found, err := undo.Choose(copies, name)
 					if err != nil {
-						a.printf("nothing is restored: %s\n", screen.Printable(err.Error()))
+						a.say("nothing is restored: " + err.Error())
 						return exitStatus(exitFinding)
 					}
 					chosen = append(chosen, found...)
@@ -135,10 +135,10 @@ func (a *app) undelete(ctx context.Context, store undo.Store, chosen []undo.Copy
 		default:
 			restored++
 		}
-		a.printf("%s\n", screen.Printable(c.Object+": "+line))
+		a.say(c.Object + ": " + line)
 	}
 	if restored > 0 {
-		a.printf("%s Put each object back in its file or chart to have Keelson look after it again.\n", objectsOnly)
+		a.say(objectsOnly + " Put each object back in its file or chart to have Keelson look after it again.")
 	}
 	if failed > 0 || restored == 0 {
 		return exitStatus(exitFinding)

@@ -6,7 +6,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"keelson.io/keelson/cmd/internal/screen"
 	"keelson.io/keelson/cmd/internal/starter"
 )
 
@@ -22,7 +21,7 @@ func initCommand(a *app) *cobra.Command {
 			dir := cmp.Or(strings.Join(args, ""), ".")
 			written, err := starter.Write(dir, fleet)
 			for _, path := range written {
-				a.printf("wrote %s\n", screen.Printable(path))
+				a.say("wrote " + path)
 			}
 			return err
 		},

@@ -3,7 +3,6 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"keelson.io/keelson/cmd/internal/screen"
 	"keelson.io/keelson/sync/leave"
 )
 
@@ -23,8 +22,7 @@ func leaveCommand(a *app) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			say := func(line string) { a.printf("%s\n", screen.Printable(line)) }
-			return leave.Run(ctx, leave.Options{Client: client, Instance: a.Instance, Namespace: a.Namespace, DryRun: dryRun, Say: say})
+			return leave.Run(ctx, leave.Options{Client: client, Instance: a.Instance, Namespace: a.Namespace, DryRun: dryRun, Say: a.say})
 		},
 	}
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "say what would be done, and change nothing")

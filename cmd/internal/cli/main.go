@@ -21,7 +21,6 @@ import (
 	"keelson.io/keelson/apply/redact"
 	"keelson.io/keelson/cmd/internal/config"
 	"keelson.io/keelson/cmd/internal/logging"
-	"keelson.io/keelson/cmd/internal/screen"
 )
 
 // The exit statuses other than 0.
@@ -61,7 +60,7 @@ func Main(version string, args []string) int {
 	root := a.root()
 	root.SetArgs(args)
 	root.SetErr(a.errOut)
-	prefix := logging.ErrorPrefix() + "keelson:"
+	prefix := logging.ErrorPrefix() + "keelson: "
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	// A second signal ends the process at once.
@@ -81,7 +80,7 @@ func Main(version string, args []string) int {
 		return int(status)
 	}
 	for line := range strings.Lines(redact.New().Message(err.Error())) {
-		_, _ = fmt.Fprintln(a.errOut, prefix, screen.Printable(strings.ReplaceAll(strings.TrimRight(line, "\n"), "\t", "  ")))
+		sayTo(a.errOut, prefix, strings.ReplaceAll(strings.TrimRight(line, "\n"), "\t", "  "))
 	}
 	return exitError
 }

@@ -113,7 +113,7 @@ func findingLine(fault snapshot.Fault) string {
 	if fault.Warning {
 		fault.Cause = "warning: " + fault.Cause
 	}
-	return screen.Printable(strings.Join(strings.FieldsFunc(fault.Error(), func(r rune) bool { return r == '\n' || r == '\t' }), " "))
+	return strings.Join(strings.FieldsFunc(fault.Error(), func(r rune) bool { return r == '\n' || r == '\t' }), " ")
 }
 
 func statusOfFindings(faults []snapshot.Fault) error {
@@ -154,7 +154,7 @@ func (a *app) printVerdict(v preview.FleetVerdict) {
 		if finding.Warning {
 			warnings++
 		}
-		a.printf("%s\n", fleetFindingLine(finding, v.Clusters))
+		a.say(fleetFindingLine(finding, v.Clusters))
 	}
 	if v.Clusters > 0 {
 		a.printf("%s, ", screen.Count(v.Clusters, "cluster"))
@@ -178,12 +178,12 @@ func renderCommand(a *app) *cobra.Command {
 			}
 			a.printDocuments(documents)
 			for _, fault := range faults {
-				fmt.Fprintln(os.Stderr, findingLine(fault))
+				a.remark(findingLine(fault))
 			}
 			if masked := slices.ContainsFunc(documents, func(d preview.Document) bool { return d.Masked }); a.builds.noDecrypt {
-				fmt.Fprintln(os.Stderr, "nothing was decrypted, so don't apply this output")
+				a.remark("nothing was decrypted, so don't apply this output")
 			} else if masked {
-				fmt.Fprintln(os.Stderr, "decrypted values are masked, so don't apply this output; --show-secrets prints them")
+				a.remark("decrypted values are masked, so don't apply this output; --show-secrets prints them")
 			}
 			return statusOfFindings(faults)
 		})

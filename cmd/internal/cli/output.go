@@ -3,6 +3,7 @@ package cli
 import (
 	"encoding/json"
 	"fmt"
+	"io"
 	"os"
 	"strings"
 	"time"
@@ -16,12 +17,25 @@ import (
 // printf writes to standard output. A reader that has gone is no error.
 func (a *app) printf(format string, args ...any) { _, _ = fmt.Fprintf(a.out, format, args...) }
 
+// say writes a message to standard output.
+func (a *app) say(message string) { sayTo(a.out, "", message) }
+
+// remark tells a person something beside the output.
+func (a *app) remark(message string) { sayTo(a.errOut, "", message) }
+
+// sayTo makes users' text printable, and on a terminal wraps it at words. A reader that has gone is no error.
+func sayTo(w io.Writer, lead, message string) {
+	out := screenFor(w)
+	out.Say(lead, message)
+	_, _ = io.WriteString(w, out.String())
+}
+
 // printReport prints a report as JSON, or else what draw makes of it.
 func (a *app) printReport(format reportFormat, report any, draw func(*screen.Screen)) error {
 	if format == reportJSON {
 		return a.printJSON(report)
 	}
-	out := a.newScreen()
+	out := screenFor(a.out)
 	draw(out)
 	a.printf("%s", out)
 	return nil
@@ -49,16 +63,27 @@ func inertJSON(data []byte, err error) (string, error) {
 	return text.String(), err
 }
 
-func (a *app) outIsTerminal() bool {
-	file, ok := a.out.(*os.File)
-	return ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb"
+// terminalOf gives the descriptor of a terminal that takes control codes.
+func terminalOf(w io.Writer) (fd int, ok bool) {
+	file, ok := w.(*os.File)
+	if !ok {
+		return 0, false
+	}
+	fd = int(file.Fd())
+	return fd, term.IsTerminal(fd) && os.Getenv("TERM") != "dumb"
 }
 
-func (a *app) newScreen() *screen.Screen {
+func (a *app) outIsTerminal() bool {
+	_, ok := terminalOf(a.out)
+	return ok
+}
+
+func screenFor(w io.Writer) *screen.Screen {
 	out := &screen.Screen{Now: time.Now()}
-	if file, ok := a.out.(*os.File); ok && a.outIsTerminal() {
-		out.Colour = os.Getenv("NO_COLOR") == ""
-		out.Width, _, _ = term.GetSize(int(file.Fd())) // With no width, nothing wraps.
+	if fd, ok := terminalOf(w); ok {
+		columns, _, _ := term.GetSize(fd) // With no width, nothing wraps.
+		// The last column stays free, as a watch that erases the rest of a full line would erase it too.
+		out.Width, out.Colour = max(columns-1, 0), os.Getenv("NO_COLOR") == ""
 	}
 	return out
 }

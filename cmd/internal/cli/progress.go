@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"os"
 	"time"
 
 	"golang.org/x/term"
@@ -28,11 +27,11 @@ type progress struct {
 
 // newProgress returns nil unless stderr is a terminal.
 func (a *app) newProgress(wait bool) *progress {
-	file, ok := a.errOut.(*os.File)
-	if !ok || !term.IsTerminal(int(file.Fd())) || os.Getenv("TERM") == "dumb" || a.Debug {
+	fd, ok := terminalOf(a.errOut)
+	if !ok || a.Debug {
 		return nil
 	}
-	return &progress{footer: a.logs.Footer(), terminal: int(file.Fd()), wait: wait}
+	return &progress{footer: a.logs.Footer(), terminal: fd, wait: wait}
 }
 
 func (p *progress) follow(ctx context.Context, e *engine.Engine) {

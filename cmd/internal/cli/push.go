@@ -10,7 +10,6 @@ import (
 
 	"keelson.io/keelson/apply/kube"
 	"keelson.io/keelson/cmd/internal/config"
-	"keelson.io/keelson/cmd/internal/screen"
 	"keelson.io/keelson/source/chart"
 	"keelson.io/keelson/source/git"
 	"keelson.io/keelson/sync/api"
@@ -112,9 +111,6 @@ func holdingCommits(ctx context.Context, top string, sources []api.SourceStatus)
 	defer func() { _ = repo.Close() }() // It only removes a cache.
 	return slices.DeleteFunc(slices.Clone(sources), func(s api.SourceStatus) bool { return !repo.Has(ctx, s.Revision) })
 }
-
-// remark tells a person something beside the output.
-func (a *app) remark(text string) { _, _ = fmt.Fprintln(a.errOut, screen.Printable(text)) }
 
 // takePush makes the working copy one of the sources. A configured source of that name gives its settings, and else the flags do.
 func (a *app) takePush(ctx context.Context, p *push) (err error) {

@@ -7,7 +7,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/rand"
 
 	"keelson.io/keelson/apply/kube"
-	"keelson.io/keelson/cmd/internal/screen"
 	"keelson.io/keelson/sync/api"
 )
 
@@ -40,6 +39,6 @@ func (a *app) retry(ctx context.Context, client *kube.Client, s selection) error
 			return err
 		}
 	}
-	a.printf("source %s: will be polled now\n", screen.Printable(s.folder.Source))
+	a.say("source " + s.folder.Source + ": will be polled now")
 	return nil
 }

@@ -8,7 +8,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"keelson.io/keelson/apply/kube"
-	"keelson.io/keelson/cmd/internal/screen"
 	"keelson.io/keelson/sync/api"
 	"keelson.io/keelson/sync/rollback"
 )
@@ -58,9 +57,7 @@ func releaseNamed(view *api.View, name string) (*api.Release, error) {
 
 func (a *app) rollBack(ctx context.Context, request rollback.Request) error {
 	name := request.Record.Status.HelmChart
-	say := func(format string, args ...any) {
-		a.printf("%s\n", screen.Printable("HelmChart "+name+": "+fmt.Sprintf(format, args...)))
-	}
+	say := func(format string, args ...any) { a.say("HelmChart " + name + ": " + fmt.Sprintf(format, args...)) }
 	result, err := rollback.Do(ctx, request)
 	switch {
 	case err != nil && result.Revision == 0:

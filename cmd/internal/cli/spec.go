@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"keelson.io/keelson/apply/kube"
-	"keelson.io/keelson/cmd/internal/screen"
 	"keelson.io/keelson/sync/api"
 )
 
@@ -82,7 +81,7 @@ func approveCommand(a *app) *cobra.Command {
 		Use:   "approve [NAME...]",
 		Short: "Let held deletions go ahead",
 		Long: "Let the steps that are held now go ahead, once. A step that would lose anything more is held again. " +
-			"With no NAME, list them.\n\n" +
+			"With no NAME, list them, and exit with status 2 if there are any.\n\n" +
 			nameHelp + " A NAME can also be one held object, as Kind/namespace/name.",
 		RunE: func(cmd *cobra.Command, names []string) error {
 			if all && len(names) > 0 {
@@ -112,10 +111,12 @@ func (a *app) listHeld(held []target) error {
 	}
 	for _, s := range held {
 		for _, h := range s.report.Held {
-			a.printf("%s\n", screen.Printable(fmt.Sprintf("%s: %s is held: %s", s.name, h.ID, h.Reason)))
+			a.say(fmt.Sprintf("%s: %s is held: %s", s.name, h.ID, h.Reason))
 		}
 	}
-	return errors.New("nothing was approved; name a file, a chart or an object from this list, or give --all")
+	a.remark("To approve, name a file, a chart or an object from this list, or give --all.")
+	// A script whose list of names came out empty must not take this for an approval.
+	return exitStatus(exitError)
 }
 
 func chooseHeld(view *api.View, held []target, names []string) (map[string]bool, error) {
@@ -157,7 +158,7 @@ func (a *app) approve(ctx context.Context, client *kube.Client, held []target, c
 			return err
 		}
 		for _, id := range ids {
-			a.printf("%s\n", screen.Printable(s.name+": approved "+id))
+			a.say(s.name + ": approved " + id)
 		}
 	}
 	return nil

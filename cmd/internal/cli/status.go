@@ -97,7 +97,7 @@ func (s *statusRun) marshal(v any) (string, error) {
 }
 
 func (s *statusRun) text(v statusView) string {
-	out := s.app.newScreen()
+	out := screenFor(s.app.out)
 	out.All = s.all
 	if s.reader.Client != nil {
 		out.Now = s.reader.Client.Now()

@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"keelson.io/keelson/apply/kube"
-	"keelson.io/keelson/cmd/internal/screen"
 	"keelson.io/keelson/sync/api"
 )
 
@@ -42,7 +41,7 @@ func (a *app) patchSpecs(ctx context.Context, client *kube.Client, view *api.Vie
 		if err := patchSpec(ctx, client, s, patch); err != nil {
 			return err
 		}
-		a.printf("%s: %s\n", screen.Printable(s.name), done)
+		a.say(s.name + ": " + done)
 	}
 	return nil
 }

@@ -82,6 +82,7 @@ func (a *app) summarize(outcome engine.Outcome, opened sources, wait bool) error
 	}
 	wrong := len(problems) > 0
 	states := map[api.State]int{}
+	say := func(label, message string) { sayTo(a.out, fmt.Sprintf("%-9s ", label), redact.New().Message(message)) }
 	show := func(name string, report *api.Report) {
 		states[report.State]++
 		var lines []string
@@ -97,7 +98,7 @@ func (a *app) summarize(outcome engine.Outcome, opened sources, wait bool) error
 			lines = []string{report.Message}
 		}
 		for _, line := range lines {
-			a.printf("%-9s %s\n", strings.ToLower(string(report.State)), screen.Printable(screen.About(name, redact.New().Message(line))))
+			say(strings.ToLower(string(report.State)), screen.About(name, line))
 		}
 	}
 	files := 0
@@ -111,10 +112,10 @@ func (a *app) summarize(outcome engine.Outcome, opened sources, wait bool) error
 		show("HelmChart "+release.Status.HelmChart, &release.Status.Report)
 	}
 	for _, problem := range problems {
-		a.printf("%-9s %s\n", "error", screen.Printable(redact.New().Message(problem)))
+		say("error", problem)
 	}
 	order := []api.State{api.Applied, api.Applying, api.Waiting, api.Held, api.Failed, api.Orphaned, api.Skipped, api.Suspended}
-	a.printf("%s\n", countStates(files, len(outcome.Releases), states, order))
+	a.say(countStates(files, len(outcome.Releases), states, order))
 	if wrong {
 		return exitStatus(exitFinding)
 	}

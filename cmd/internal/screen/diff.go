@@ -21,42 +21,38 @@ var (
 // Diff writes what a sync would change.
 func (s *Screen) Diff(r *preview.Report) {
 	for _, file := range r.Files {
-		s.diffLine(0, bold, file.Name)
+		s.indented(0, bold, file.Name)
 		s.effects(file.Effects)
 	}
 	for _, chart := range r.Charts {
 		s.chart(chart)
 	}
 	for _, problem := range r.Problems {
-		s.diffLine(0, red, "error: "+problem)
+		s.indented(0, red, "error: "+problem)
 	}
 	for _, note := range r.Notes {
-		s.diffLine(0, plain, "note: "+note)
+		s.indented(0, plain, "note: "+note)
 	}
-	s.diffLine(0, bold, diffSummary(r.Totals()))
-}
-
-func (s *Screen) diffLine(depth int, c colour, text string) {
-	s.indented(depth, c, oneLine.Replace(text))
+	s.indented(0, bold, diffSummary(r.Totals()))
 }
 
 func (s *Screen) hunks(diff string) {
 	for line := range strings.Lines(diff) {
-		s.diffLine(2, hunkColours[line[0]], strings.TrimSuffix(line, "\n"))
+		s.verbatim(2, hunkColours[line[0]], oneLine.Replace(strings.TrimSuffix(line, "\n")))
 	}
 }
 
 func (s *Screen) chart(c preview.Chart) {
-	s.diffLine(0, bold, "HelmChart "+c.Name+inBrackets(c.Where))
+	s.indented(0, bold, "HelmChart "+c.Name+inBrackets(c.Where))
 	if c.Action != "" {
-		s.diffLine(1, cyan, releaseLine(c))
+		s.indented(1, cyan, releaseLine(c))
 	}
 	if c.Values != "" {
-		s.diffLine(1, yellow, "values")
+		s.indented(1, yellow, "values")
 		s.hunks(c.Values)
 	}
 	for _, hook := range c.Hooks {
-		s.diffLine(1, cyan, "run hook "+hook)
+		s.indented(1, cyan, "run hook "+hook)
 	}
 	s.effects(c.Effects)
 }
@@ -92,14 +88,14 @@ func inBrackets(text string) string {
 
 func (s *Screen) effects(e preview.Effects) {
 	for _, c := range e.Changes {
-		s.diffLine(1, actionColours[c.Action], changeLine(c))
+		s.indented(1, actionColours[c.Action], changeLine(c))
 		s.hunks(c.Diff)
 	}
 	for _, problem := range e.Problems {
-		s.diffLine(1, red, "error: "+problem)
+		s.indented(1, red, "error: "+problem)
 	}
 	for _, note := range e.Notes {
-		s.diffLine(1, plain, "note: "+note)
+		s.indented(1, plain, "note: "+note)
 	}
 	s.line()
 }

@@ -12,13 +12,13 @@ import (
 // FleetChanges writes what changes between two commits, and on which clusters.
 func (s *Screen) FleetChanges(changes []fleet.Change) {
 	for _, change := range changes {
-		s.diffLine(0, bold, editHeading(change.Edit)+onClusters(change.Clusters))
+		s.indented(0, bold, editHeading(change.Edit)+onClusters(change.Clusters))
 		for _, r := range editMarks(change.Edit) {
-			s.diffLine(1, severityColours[r.severity], r.text)
+			s.indented(1, severityColours[r.severity], r.text)
 		}
 		s.hunks(change.Detail)
 	}
-	s.diffLine(0, bold, fleetTotals(changes))
+	s.indented(0, bold, fleetTotals(changes))
 }
 
 func editHeading(e fleet.Edit) string {

@@ -119,7 +119,7 @@ func (s *Screen) clusterDetail(d *fleet.Detail, approval string) {
 	if approval != "" {
 		s.heading("To approve, add this to keelson.yaml")
 		for line := range strings.Lines(approval) {
-			s.indented(0, plain, strings.TrimSuffix(line, "\n"))
+			s.verbatim(0, plain, strings.TrimSuffix(line, "\n"))
 		}
 	}
 	s.reported("Charts", charts, d.Omitted.Charts)

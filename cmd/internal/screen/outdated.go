@@ -43,7 +43,7 @@ func (s *Screen) Outdated(report preview.Versions, faults []string) {
 		_ = table.Flush()
 	}
 	for _, line := range slices.Concat(failures, faults) {
-		s.diffLine(0, plain, line)
+		s.indented(0, plain, line)
 	}
 	var counts []string
 	count := func(n int, state string) {
@@ -55,5 +55,5 @@ func (s *Screen) Outdated(report preview.Versions, faults []string) {
 	count(len(report.Charts)-len(rows)-skipped-len(failures), "up to date")
 	count(skipped, "not compared")
 	count(len(failures), "failed")
-	s.diffLine(0, bold, strings.TrimSuffix(Count(len(report.Charts), "chart")+": "+strings.Join(counts, ", "), ": "))
+	s.indented(0, bold, strings.TrimSuffix(Count(len(report.Charts), "chart")+": "+strings.Join(counts, ", "), ": "))
 }

@@ -63,12 +63,12 @@ func (o *Outline) sorted() *Outline {
 // Summary writes an outline without its diffs.
 func (s *Screen) Summary(o *Outline) {
 	for _, e := range o.entries {
-		s.diffLine(0, plain, e.text)
+		s.indented(0, plain, e.text)
 		for _, r := range e.below {
-			s.diffLine(1, severityColours[r.severity], r.text)
+			s.indented(1, severityColours[r.severity], r.text)
 		}
 	}
-	s.diffLine(0, bold, o.totals)
+	s.indented(0, bold, o.totals)
 }
 
 var actionSeverities = map[preview.Action]severity{preview.Hold: held, preview.Delete: destructive, preview.Replace: destructive}

@@ -71,35 +71,47 @@ func (s *Screen) paint(c cell) string {
 	return "\x1b[" + string(c.colour) + "m" + Printable(c.text) + "\x1b[0m"
 }
 
-// wrapped paints a cell that starts at the column. Its further lines start there too, if that leaves them room.
-func (s *Screen) wrapped(c cell, column int) string {
-	if s.Width == 0 || column+utf8.RuneCountInString(c.text) <= s.Width || strings.TrimSpace(c.text) == "" {
-		return s.paint(c)
+// wrapped gives the lines of a cell that starts at the column. The further ones start below its first word, if that leaves them room.
+func (s *Screen) wrapped(c cell, column int) []string {
+	if s.Width == 0 {
+		return []string{c.text}
 	}
-	indent := column
+	indent := column + len(c.text) - len(strings.TrimLeft(c.text, " "))
 	if indent > s.Width/2 {
 		indent = 4
 	}
-	var lines []string
-	for line := range strings.SplitSeq(Wrap(Printable(c.text), column, indent, s.Width), "\n") {
-		lines = append(lines, s.paint(cell{line, c.colour}))
-	}
-	return strings.Join(lines, "\n")
+	return strings.Split(Wrap(Printable(c.text), column, indent, s.Width), "\n")
 }
 
 func (s *Screen) line(parts ...cell) {
-	var line strings.Builder
-	column := 0
-	for _, part := range parts {
-		line.WriteString(s.wrapped(part, column))
-		column += utf8.RuneCountInString(part.text)
+	line, column := "", 0
+	end := func() {
+		s.text.WriteString(strings.TrimRight(line, " ") + "\n")
+		line, column = "", 0
 	}
-	s.text.WriteString(strings.TrimRight(line.String(), " ") + "\n")
+	for _, part := range parts {
+		for i, text := range s.wrapped(part, column) {
+			if i > 0 {
+				end()
+			}
+			line += s.paint(cell{text, part.colour})
+			column += utf8.RuneCountInString(text)
+		}
+	}
+	end()
 }
 
-// indented writes users' text as one line. It keeps the spaces at its end,
-// which may be all that a diff has to show.
+// Say writes a message after a lead, which may be empty. A message that wraps stays clear of the lead.
+func (s *Screen) Say(lead, message string) { s.line(cells(lead, message)...) }
+
+// indented writes a message that wraps below itself.
 func (s *Screen) indented(depth int, c colour, text string) {
+	s.line(cell{text: strings.Repeat("  ", depth)}, cell{oneLine.Replace(text), c})
+}
+
+// verbatim writes users' text as one line. It keeps the spaces at its end,
+// which may be all that a diff has to show.
+func (s *Screen) verbatim(depth int, c colour, text string) {
 	s.text.WriteString(strings.Repeat("  ", depth) + s.paint(cell{text, c}) + "\n")
 }
 

@@ -18,19 +18,19 @@ func Printable(text string) string {
 }
 
 // Wrap breaks text that starts at a column between its words, and indents the lines after the first.
+// Spaces at which it breaks are dropped.
 func Wrap(text string, column, indent, width int) string {
 	var out strings.Builder
-	for i, word := range strings.Split(text, " ") {
-		length := utf8.RuneCountInString(word)
-		switch {
-		case column > indent && word != "" && column+1+length > width:
-			out.WriteString("\n" + strings.Repeat(" ", indent))
-			column = indent
-		case i > 0:
-			out.WriteString(" ")
-			column++
+	for text != "" {
+		rest := strings.TrimLeft(text, " ")
+		word, _, _ := strings.Cut(rest, " ")
+		gap, length := text[:len(text)-len(rest)], utf8.RuneCountInString(word)
+		text = rest[len(word):]
+		column += len(gap)
+		if column > indent && word != "" && column+length > width {
+			gap, column = "\n"+strings.Repeat(" ", indent), indent
 		}
-		out.WriteString(word)
+		out.WriteString(gap + word)
 		column += length
 	}
 	return out.String()

@@ -44,7 +44,7 @@ func TestUpgradesAreGatedOnHealth(t *testing.T) {
 	r.waitState("web", api.Failed, "revision 3 was not ready within 5s: Deployment $NS/web", "rolled back")
 	r.WaitHistory("web", "superseded", "superseded", "failed", "deployed")
 	r.wantWord("web", "succeed")
-	r.Keelson("approve").WantOutput("PersistentVolumeClaim/$NS/added is held")
+	r.Keelson("approve").WantExit(2).WantOutput("PersistentVolumeClaim/$NS/added is held", "To approve").WantNoOutput("keelson: ")
 	r.WantExists("pvc", "added")
 
 	// With no rollback, a failed revision is deployed once its objects work.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -105,5 +106,22 @@ func TestSyncShowsProgressOnATerminal(t *testing.T) {
 	if strings.Contains(shown, " done") || !strings.Contains(shown, "INF created ConfigMap") ||
 		!strings.Contains(shown, "\n2 files, 0 charts: 2 applied\n") {
 		t.Errorf("the terminal is left with:\n%s", shown)
+	}
+}
+
+func TestATerminalGetsMessagesWrappedAtWords(t *testing.T) {
+	s := harness.New(t)
+	s.Setenv("TERM", "xterm")
+	s.Setenv("SHELL", "/bin/sh")
+	s.Write("bad.yaml", "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: Not A Name}\n")
+	// The log is left out of the sync, as its lines stay whole.
+	for command, exit := range map[string]int{"validate": 1, "sync 2>/dev/null": 1, "rollback web the-last-one": 2} {
+		script := "stty cols 50; " + harness.Binary(t) + " " + command
+		output := s.Exec("script", "--quiet", "--return", "--command", script, os.DevNull).WantExit(exit).Stdout
+		lines := strings.Split(strings.TrimSpace(output), "\r\n")
+		unwrapped := func(line string) bool { return len(line) >= 50 && len(strings.Fields(line)) > 1 }
+		if len(lines) < 2 || slices.ContainsFunc(lines, unwrapped) {
+			t.Errorf("keelson %s wrote\n%s\nwant several lines of fewer than 50 columns", command, output)
+		}
 	}
 }
