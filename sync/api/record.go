@@ -141,6 +141,12 @@ type ReleaseStatus struct {
 	Awaits []string `json:"awaits,omitempty"`
 }
 
+// Key names the HelmChart.
+func (s *ReleaseStatus) Key() kube.Key {
+	namespace, name, _ := strings.Cut(s.HelmChart, "/")
+	return kube.Key{Namespace: namespace, Name: name}
+}
+
 // Remains is what an uninstall had to leave.
 type Remains struct {
 	Target  release.Target `json:"target"`

@@ -94,8 +94,7 @@ func (l *loops) releasesOf(source string, survey files.Survey) (releases []*api.
 	view := api.View{Releases: l.charts.Releases.All()}
 	view.Sort()
 	for _, release := range view.Releases {
-		namespace, name, _ := strings.Cut(release.Status.HelmChart, "/")
-		stated := survey.Charts[kube.Key{Namespace: namespace, Name: name}]
+		stated := survey.Charts[release.Status.Key()]
 		fromSource := strings.HasPrefix(release.Status.File, source+":")
 		if stated || fromSource && release.Status.State != api.Suspended {
 			releases = append(releases, release)

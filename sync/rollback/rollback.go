@@ -119,8 +119,8 @@ func (r Request) options(ctx context.Context) (options release.Options, user str
 }
 
 func (r Request) readSpec(ctx context.Context) (inputs.Spec, error) {
-	namespace, name, _ := strings.Cut(r.Record.Status.HelmChart, "/")
-	live, err := r.Client.Get(ctx, api.HelmCharts, namespace, name, kube.Whole)
+	key := r.Record.Status.Key()
+	live, err := r.Client.Get(ctx, api.HelmCharts, key.Namespace, key.Name, kube.Whole)
 	if err != nil {
 		return inputs.Spec{}, err
 	}
@@ -129,7 +129,7 @@ func (r Request) readSpec(ctx context.Context) (inputs.Spec, error) {
 	}
 	h := inputs.DecodeChart(live)
 	var configs []*api.HelmChartConfig
-	err = r.Client.Each(ctx, kube.Selection{Resource: api.HelmChartConfigs, Namespace: namespace}, func(o *kube.Object) error {
+	err = r.Client.Each(ctx, kube.Selection{Resource: api.HelmChartConfigs, Namespace: key.Namespace}, func(o *kube.Object) error {
 		if api.ChartOf(kube.Key{Namespace: o.Namespace, Name: o.Name}, o.Annotations) == h.Key() {
 			configs = append(configs, inputs.DecodeConfig(o))
 		}

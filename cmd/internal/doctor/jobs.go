@@ -2,7 +2,6 @@ package doctor
 
 import (
 	"context"
-	"strings"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -20,8 +19,8 @@ func (e *checker) checkJob(ctx context.Context, o owner) (found []Finding, runni
 	if o.Health == status.Healthy {
 		return nil, false, nil
 	}
-	namespace, name, _ := strings.Cut(o.Name, "/")
-	jobs, err := job.Runner{Client: e.client, Chart: kube.Key{Namespace: namespace, Name: name}}.Find(ctx)
+	chart := o.release.Key()
+	jobs, err := job.Runner{Client: e.client, Chart: chart}.Find(ctx)
 	if apierrors.IsForbidden(err) {
 		return nil, false, nil // Only Job mode needs that right.
 	}
@@ -29,7 +28,7 @@ func (e *checker) checkJob(ctx context.Context, o owner) (found []Finding, runni
 		if j.K3s || j.Finished {
 			continue
 		}
-		ref := object.RefOf(kube.Jobs, kube.Key{Namespace: namespace, Name: j.Name})
+		ref := object.RefOf(kube.Jobs, kube.Key{Namespace: chart.Namespace, Name: j.Name})
 		pods, err := e.podsOfRunner(ctx, ref)
 		if err != nil {
 			return nil, false, err

@@ -1,12 +1,6 @@
 package logging
 
-import (
-	"os"
-	"sync"
-	"time"
-
-	"github.com/rs/zerolog"
-)
+import "sync"
 
 const eraseLine = "\r\x1b[K"
 
@@ -22,13 +16,7 @@ type Footer struct {
 // write. Call it before the logger is shared, and only on a terminal.
 func (l *Logs) Footer() *Footer {
 	f := &Footer{out: l.out}
-	console := zerolog.ConsoleWriter{
-		Out:           f,
-		TimeFormat:    time.TimeOnly,
-		NoColor:       os.Getenv("NO_COLOR") != "",
-		FormatPrepare: flattenMessage,
-	}
-	l.Logger = l.Output(redacting(console))
+	l.Logger = l.Output(redacting(console(f)))
 	return f
 }
 

@@ -32,12 +32,7 @@ func Start(debug bool) *Logs {
 	if toJournal() {
 		out = journalWriter{out}
 	} else if term.IsTerminal(int(os.Stderr.Fd())) {
-		out = zerolog.ConsoleWriter{
-			Out:           out,
-			TimeFormat:    time.TimeOnly,
-			NoColor:       os.Getenv("NO_COLOR") != "",
-			FormatPrepare: flattenMessage,
-		}
+		out = console(out)
 	}
 	logs.Logger = zerolog.New(redacting(out)).With().Timestamp().Logger()
 	logs.out.onDropped = func(lines int64) {
@@ -54,6 +49,11 @@ func Start(debug bool) *Logs {
 	stdlog.SetFlags(0)
 	stdlog.SetOutput(library)
 	return logs
+}
+
+// console formats lines for a person at a terminal.
+func console(out io.Writer) zerolog.ConsoleWriter {
+	return zerolog.ConsoleWriter{Out: out, TimeFormat: time.TimeOnly, NoColor: os.Getenv("NO_COLOR") != "", FormatPrepare: flattenMessage}
 }
 
 // SetDebug turns debug lines on or off.

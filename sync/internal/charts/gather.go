@@ -193,7 +193,7 @@ func (g gatherer) listHistory(ctx context.Context) error {
 func (g gatherer) setHistory(revisions release.History) {
 	f, newest := g.facts, revisions.Newest()
 	h := history{revisions: revisions, unread: newest.Version != f.status.RecordVersion}
-	owner := parseKey(ownerOf(revisions))
+	owner := ownerOf(revisions)
 	if rival := g.view.catalog.chart(owner); owner != f.key && wantsRelease(rival, f.status.Target) {
 		file := rival.Annotations[object.FileAnnotation]
 		h.rival, h.rivalLeaving = owner, file != "" && g.loop.sources.Prunes(file, object.RefOf(api.HelmCharts, owner))

@@ -3,6 +3,7 @@ package charts
 import (
 	"context"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -136,11 +137,12 @@ func (h *histories) elsewhere(ctx context.Context, owner string, target release.
 }
 
 // ownerOf is the HelmChart that Keelson last wrote the release for.
-func ownerOf(history release.History) string {
+func ownerOf(history release.History) kube.Key {
 	for _, r := range slices.Backward(history) {
 		if r.Owner != "" {
-			return r.Owner
+			namespace, name, _ := strings.Cut(r.Owner, "/")
+			return kube.Key{Namespace: namespace, Name: name}
 		}
 	}
-	return ""
+	return kube.Key{}
 }

@@ -10,7 +10,6 @@ package charts
 import (
 	"context"
 	"errors"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -199,7 +198,7 @@ func (l *Loop) KindsChanged() {
 	served := l.deps.Client.Kinds.APIs()
 	for _, record := range l.Releases.All() {
 		if firstServed(record.Status.Contents.Missing, served) != "" {
-			l.queue.Add(parseKey(record.Status.HelmChart))
+			l.queue.Add(record.Status.Key())
 		}
 	}
 }
@@ -233,9 +232,4 @@ func subjectOf(f *facts) reconcile.Subject {
 		subject.Release = inputs.TargetOf(f.spec.Chart).Key().String()
 	}
 	return subject
-}
-
-func parseKey(text string) kube.Key {
-	namespace, name, _ := strings.Cut(text, "/")
-	return kube.Key{Namespace: namespace, Name: name}
 }

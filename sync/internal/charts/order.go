@@ -90,7 +90,7 @@ func releaseDeparture(view api.View, o release.Offer, leaving bool) departure {
 		held := reconcile.IsHeld(o.Ref, record.Spec, &s.Report)
 		stopped := record.Spec.Suspend || s.State == api.Suspended || s.State == api.Failed || len(s.Contents.Held) > 0
 		if held || stopped && !leaving {
-			return departure{owner: depends.Chart(parseKey(s.HelmChart)), refused: held || reconcile.Blames(&s.Report, o.Ref)}
+			return departure{owner: depends.Chart(s.Key()), refused: held || reconcile.Blames(&s.Report, o.Ref)}
 		}
 	}
 	return departure{goes: true}

@@ -107,7 +107,7 @@ func (l *Loop) recordChanged(c kube.Change[*api.Release]) {
 	if c.Has {
 		next = c.New
 	}
-	key, listings := parseKey(cmp.Or(next, old).Status.HelmChart), listingsOf(next)
+	key, listings := cmp.Or(next, old).Status.Key(), listingsOf(next)
 	l.registry.add(key, slices.Collect(maps.Keys(listings))...)
 	l.inventory.replace(c.Key.Name, listingsOf(old), listings)
 	if c.Has && !c.Initial && len(next.Status.Contents.Leftovers) > 0 && (old == nil || old.Status.Revision != next.Status.Revision) {

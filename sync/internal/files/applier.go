@@ -19,7 +19,7 @@ type applier struct {
 }
 
 func (l *Loop) newApplier(f *facts, overlay *dryrun.Overlay) applier {
-	owner, approvals := l.catalog.owner(f.name), l.approvals(f)
+	owner, approvals := l.catalog.owner(f.name), f.approvals
 	copies := undo.Store{Client: l.deps.Client, Options: l.deps.Undo}
 	copies.File = f.name
 	if f.source.snapshot != nil {

@@ -12,13 +12,13 @@ func ForeseeHold(state snapshot.State, stated, dropped []object.Ref, goneFiles, 
 	if state == snapshot.Untargeted {
 		return holdRetargeted
 	}
-	if (share{dropped: weigh(dropped), total: weigh(stated), goneFiles: goneFiles, leftFiles: leftFiles}).isLarge() {
+	if (share{dropped: weigh(dropped...), total: weigh(stated...), goneFiles: goneFiles, leftFiles: leftFiles}).isLarge() {
 		return holdLargeShare
 	}
 	return ""
 }
 
-func weigh(refs []object.Ref) (weight int) {
+func weigh(refs ...object.Ref) (weight int) {
 	for _, ref := range refs {
 		if ref.Is(api.HelmCharts) {
 			weight += chartWeight

@@ -139,7 +139,7 @@ func (l *Loop) gatherPrune(f *facts, p *plan, incomplete bool) pruneFacts {
 		file:       f,
 		dropped:    p.objects.dropped,
 		former:     p.status.Former,
-		approvals:  l.approvals(f),
+		approvals:  f.approvals,
 		incomplete: incomplete,
 	}
 	if !pf.prunes() {

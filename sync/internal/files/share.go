@@ -70,10 +70,7 @@ func (c *Catalog) measureShare(src *source) *share {
 			if len(claims.RecordedBy) == 0 || claims.RecordedBy[0].File != name {
 				continue
 			}
-			weight := 1
-			if e.Is(api.HelmCharts) {
-				weight = chartWeight
-			}
+			weight := weigh(e.Ref)
 			s.total += weight
 			if (removed || f.isParsed()) && len(claims.WantedBy) == 0 && e.Hash != "" {
 				s.dropped += weight

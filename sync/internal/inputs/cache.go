@@ -4,8 +4,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
-	"maps"
-	"slices"
 	"sync"
 
 	"k8s.io/utils/lru"
@@ -91,17 +89,13 @@ func (c *Cache) render(ctx context.Context, archive *chart.Archive, input render
 		input.Archive = archive.Data
 		out, err := c.pool.Render(ctx, input)
 		if err != nil {
-			return cached{err: err, missingAPIs: missingOf(render.AskedBefore(err))}
+			return cached{err: err, missingAPIs: worker.MissingAPIs(render.AskedBefore(err))}
 		}
-		made = cached{unknown: out.UnknownValues, warnings: out.Warnings, missingAPIs: missingOf(out.Asked), lookedUp: out.LookedUp}
+		made = cached{unknown: out.UnknownValues, warnings: out.Warnings, missingAPIs: worker.MissingAPIs(out.Asked), lookedUp: out.LookedUp}
 		made.objects, made.err = worker.Rendered(archive, out).Objects()
 		for _, w := range made.objects {
 			made.bytes += len(w.JSON)
 		}
 		return made
 	})
-}
-
-func missingOf(asked map[string]bool) []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(asked)), func(api string) bool { return asked[api] })
 }

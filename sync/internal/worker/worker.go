@@ -192,16 +192,22 @@ func Rendered(archive *chart.Archive, out *render.Output) *release.Rendered {
 		LookedUp: out.LookedUp,
 		Warnings: out.Warnings,
 	}
-	for _, api := range slices.Sorted(maps.Keys(out.Asked)) {
-		if !out.Asked[api] {
-			r.Missing = append(r.Missing, api)
-		}
-	}
+	r.Missing = MissingAPIs(out.Asked)
 	if unknown := out.UnknownValues; len(unknown) > 0 {
 		r.Warnings = append(r.Warnings, fmt.Sprintf("chart %s has no value named %s; check the spelling and the indentation",
 			archive.Name, strings.Join(unknown[:min(len(unknown), maxUnknownValues)], ", ")))
 	}
 	return r
+}
+
+// MissingAPIs lists, sorted, the APIs that a chart asked about in vain.
+func MissingAPIs(asked map[string]bool) (missing []string) {
+	for _, api := range slices.Sorted(maps.Keys(asked)) {
+		if !asked[api] {
+			missing = append(missing, api)
+		}
+	}
+	return missing
 }
 
 // IsWaiting reports whether an operation's error is for want of something that is still to come.
