@@ -6,11 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"time"
 
-	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/yaml"
 
 	"keelson.io/keelson/apply/kube"
@@ -91,15 +88,14 @@ func (r *removal) runningWriter(ctx context.Context, hasPods bool) (string, erro
 		}
 	}
 	o, err := r.Client.Get(ctx, kube.Leases, r.Namespace, r.Instance, kube.Whole)
-	var lease coordinationv1.Lease
-	if hasPods || o == nil || o.Into(&lease) != nil || lease.Spec.RenewTime == nil {
+	if hasPods || o == nil {
 		return "", err
 	}
-	term := time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)) * time.Second
-	if r.Client.Now().After(lease.Spec.RenewTime.Add(term)) {
-		return "", nil
+	holder, expired, err := peer.HolderOf(o, r.Client.Now())
+	if expired {
+		return "", err
 	}
-	return ptr.Deref(lease.Spec.HolderIdentity, ""), nil
+	return string(holder), err
 }
 
 // removeDaemon takes the daemon's rights away first, so that it can't put itself back.

@@ -4,11 +4,8 @@ import (
 	"strings"
 	"time"
 
-	coordinationv1 "k8s.io/api/coordination/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
-
 	"keelson.io/keelson/apply/kube"
+	"keelson.io/keelson/sync/internal/peer"
 )
 
 // Lease is what the servers' Lease says.
@@ -19,16 +16,14 @@ type Lease struct {
 }
 
 func leaseOf(o *kube.Object, now time.Time) *Lease {
-	var lease coordinationv1.Lease
-	if o == nil || o.Into(&lease) != nil {
+	if o == nil {
 		return nil
 	}
-	spec := lease.Spec
-	holder := ptr.Deref(spec.HolderIdentity, "")
-	// The API server's clock is known only to the second.
-	duration := time.Duration(ptr.Deref(spec.LeaseDurationSeconds, 0)+2) * time.Second
-	end := ptr.Deref(spec.RenewTime, metav1.MicroTime{}).Add(duration)
-	return &Lease{Holder: holder, Expired: holder != "" && now.After(end)}
+	holder, expired, err := peer.HolderOf(o, now)
+	if err != nil {
+		return nil
+	}
+	return &Lease{Holder: string(holder), Expired: expired}
 }
 
 // leader names the holder as --server-name does if a record ties the two

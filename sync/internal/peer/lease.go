@@ -31,15 +31,28 @@ func observe(o *kube.Object) (observedLease, error) {
 	return observedLease{record: *record, version: o.ResourceVersion, seen: time.Now()}, err
 }
 
+// HolderOf says who holds a Lease, and whether by the API server's clock the holder has stopped renewing it.
+func HolderOf(o *kube.Object, now time.Time) (holder Writer, expired bool, err error) {
+	lease, err := observe(o)
+	holder = Writer(lease.record.HolderIdentity)
+	return holder, holder != "" && now.After(lease.expiry()), err
+}
+
+// expiry is by the API server's clock.
+func (l observedLease) expiry() time.Time { return l.record.RenewTime.Add(l.duration() + clockSlack) }
+
+func (l observedLease) duration() time.Duration {
+	return time.Duration(l.record.LeaseDurationSeconds) * time.Second
+}
+
 // remaining is how long the holder has left. The API server's clock lets a process that has just started
 // take a Lease that expired long ago. The local clock bounds a renewal time that lies in the future.
 func (l observedLease) remaining(local, server time.Time) time.Duration {
 	if l.record.HolderIdentity == "" {
 		return 0
 	}
-	duration := time.Duration(l.record.LeaseDurationSeconds) * time.Second
-	byLocal := l.seen.Add(duration).Sub(local)
-	byServer := l.record.RenewTime.Add(duration + clockSlack).Sub(server)
+	byLocal := l.seen.Add(l.duration()).Sub(local)
+	byServer := l.expiry().Sub(server)
 	return max(0, min(byLocal, byServer))
 }
 
