@@ -2,7 +2,6 @@ package leave
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -12,17 +11,16 @@ import (
 	"keelson.io/keelson/apply/job"
 	"keelson.io/keelson/apply/kube"
 	"keelson.io/keelson/sync/api"
+	"keelson.io/keelson/sync/internal/inputs"
 	"keelson.io/keelson/sync/internal/jobs"
 )
 
+// charts includes those whose spec can't be read, as they bear a claim all the same.
 func (r *removal) charts(ctx context.Context) ([]*api.HelmChart, error) {
 	objects, err := r.list(ctx, kube.Selection{Resource: api.HelmCharts})
 	charts := make([]*api.HelmChart, len(objects))
 	for i, o := range objects {
-		charts[i] = &api.HelmChart{}
-		if err := o.Into(charts[i]); err != nil {
-			return nil, fmt.Errorf("read HelmChart %s/%s: %w", o.Namespace, o.Name, err)
-		}
+		charts[i] = inputs.DecodeChart(o)
 	}
 	return charts, err
 }

@@ -164,6 +164,8 @@ func TestInstallPageFromTheClusterToLeavingForGood(t *testing.T) {
 	s.WaitField("configmap", "other", "{.data.k}", "2")
 	s.Keelson("leave", "--instance=other").WantExit(2).WantOutput("Keelson is running on")
 	daemon.Stop()
+	// The CRD takes a number that the spec's type does not.
+	s.Patch("helmchart", "app", "spec: {set: {size: 99999999999}}")
 	s.WantNoWrites(func() {
 		s.Keelson("leave", "--dry-run").WantExit(0).WantOutput("would delete the cluster-admin binding")
 	})
