@@ -90,7 +90,7 @@ func summaryLine(view api.View) string {
 		if report.State == api.Applied && !report.Ready() {
 			states[notReady]++
 		} else {
-			states[report.State]++
+			states[stateOf(report)]++
 		}
 		if rank := slices.Index(order, report.State); rank >= 0 && rank < worst {
 			worst, firstProblem = rank, screen.About(name, report.Message)

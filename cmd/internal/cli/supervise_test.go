@@ -87,6 +87,7 @@ func TestTheSummaryCountsEachRecordOnce(t *testing.T) {
 	for want, view := range map[string]api.View{
 		"2 files, 1 chart: 1 applied, 2 not ready": {Manifests: []*api.Manifest{ready, unready}, Releases: charts},
 		"0 files, 1 chart: 1 not ready":            {Releases: charts},
+		"0 files, 1 chart: 1 applying":             {Releases: []*api.Release{{}}},
 	} {
 		if got := summaryLine(view); got != want {
 			t.Errorf("got %q, want %q", got, want)

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -84,7 +85,7 @@ func (a *app) summarize(outcome engine.Outcome, opened sources, wait bool) error
 	states := map[api.State]int{}
 	say := func(label, message string) { sayTo(a.out, fmt.Sprintf("%-9s ", label), redact.New().Message(message)) }
 	show := func(name string, report *api.Report) {
-		states[report.State]++
+		states[stateOf(report)]++
 		var lines []string
 		switch {
 		case !report.State.Settled():
@@ -98,7 +99,7 @@ func (a *app) summarize(outcome engine.Outcome, opened sources, wait bool) error
 			lines = []string{report.Message}
 		}
 		for _, line := range lines {
-			say(strings.ToLower(string(report.State)), screen.About(name, line))
+			say(strings.ToLower(string(stateOf(report))), screen.About(name, line))
 		}
 	}
 	files := 0
@@ -121,6 +122,9 @@ func (a *app) summarize(outcome engine.Outcome, opened sources, wait bool) error
 	}
 	return nil
 }
+
+// stateOf takes a record that has no state yet for one being applied, as keelson status does.
+func stateOf(report *api.Report) api.State { return cmp.Or(report.State, api.Applying) }
 
 // countStates gives a line such as "2 files, 1 chart: 2 applied, 1 held".
 func countStates(files, charts int, states map[api.State]int, order []api.State) string {
