@@ -299,6 +299,5 @@ func IsTransient(err error) bool {
 	var held *object.HeldError
 	var waiting *object.WaitingError
 	var unknown *kube.UnknownKindError
-	return errors.As(err, &held) || errors.As(err, &waiting) || errors.As(err, &unknown) || errors.Is(err, ErrRaced) ||
-		kube.IsTransient(err) && !kube.IsFromWebhook(err)
+	return errors.As(err, &held) || errors.As(err, &waiting) || errors.As(err, &unknown) || errors.Is(err, ErrRaced) || isOutage(err)
 }

@@ -61,5 +61,5 @@ func (s *Store) amend(ctx context.Context, revision Revision, edit func(*record)
 	if apierrors.IsConflict(err) {
 		return nil, ErrRaced
 	}
-	return &Summary{Revision: r.Revision, State: r.note.State, Description: r.info.Description}, err
+	return &Summary{Revision: r.Revision, State: r.note.State, Description: r.info.Description, store: s, manifest: r.manifest}, err
 }
