@@ -117,6 +117,8 @@ func TestFaultsNameThePlaceAndNeverTheValue(t *testing.T) {
 		{name: "deep JSON", text: strings.Repeat("[", 300) + strings.Repeat("]", 300), at: "1:201", want: "limit of 200 levels"},
 		{name: "endless list", text: "a: [" + strings.Repeat("1,", maxEntries) + "]", at: "1:1", want: "limit of 150000"},
 		{name: "endless string", text: "a: " + strings.Repeat("x", maxBytes), at: "1:1", want: "limit of 8 MB"},
+		{name: "endless JSON in a row", text: "{\"a\": 1}\n {\"a\": \"" + strings.Repeat("x", maxBytes) + "\"}", at: "2:2", want: "limit of 8 MB"},
+		{name: "endless YAML that starts like JSON", text: "{\"a\": " + strings.Repeat("x", maxBytes) + "}", at: "1:1", want: "limit of 8 MB"},
 		{name: "JSON trailing comma", text: "{\n\"a\": \"hunter2\",\n}", json: true, at: "3:1", want: "remove the comma"},
 		{name: "JSON comment", text: "{}\n{\n// c\n}", json: true, at: "3:1", want: "no comments"},
 		{name: "JSON cut off", text: "{\n\"a\": \"hunter2", json: true, at: "2:14", want: "ends too early"},
@@ -219,5 +221,19 @@ func TestWrittenYAMLReadsBackTheSame(t *testing.T) {
 				t.Errorf("got %s, want %s", got, want)
 			}
 		}
+	}
+}
+
+func TestEachJSONValueInARowHasTheLimitsToItself(t *testing.T) {
+	const rows = 3
+	row := `{"a": "` + strings.Repeat("x", maxBytes/2) + `", "b": [` + strings.Repeat("1,", maxEntries/2) + "1]}\n"
+	sound := 0
+	for document := range Read([]byte(strings.Repeat(row, rows)), true) {
+		if document.Root != nil {
+			sound++
+		}
+	}
+	if sound != rows {
+		t.Errorf("%d of %d documents were read", sound, rows)
 	}
 }

@@ -8,6 +8,8 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"keelson.io/keelson/source/snapshot"
 )
 
@@ -55,6 +57,24 @@ func (s section) checkJSON() *snapshot.Fault {
 			return new(s.shift(end).Fault("close every bracket and quote, or copy the file again", "the JSON ends too early"))
 		}
 		return new(s.jsonFault(syntax, start+int(syntax.Offset)-1))
+	}
+}
+
+// checkJSONSizes is checkSize for JSON values in a row, each of which is a document.
+func (s section) checkJSONSizes() *snapshot.Fault {
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(s.text), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	for {
+		value, err := decoder.ReadValue()
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil {
+			return s.checkSize() // It may be YAML, and is then one document.
+		}
+		if fault := (section{text: value}).checkSize(); fault != nil {
+			start := s.shift(positionOf(s.text, int(decoder.InputOffset())-len(value)))
+			return new(start.Fault(fault.Hint, "%s", fault.Cause))
+		}
 	}
 }
 

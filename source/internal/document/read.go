@@ -121,8 +121,12 @@ func hasContent(line []byte) bool {
 
 func (s section) read(strictJSON bool, aliasBudget *int) iter.Seq[Document] {
 	return func(yield func(Document) bool) {
-		if fault := s.checkSize(); fault != nil {
-			yield(unreadable(*fault))
+		tooLarge := s.checkSize()
+		if tooLarge != nil && startsLikeJSON.Match(s.text) {
+			tooLarge = s.checkJSONSizes()
+		}
+		if tooLarge != nil {
+			yield(unreadable(*tooLarge))
 			return
 		}
 		first := bytes.TrimLeft(s.text, " \t")[0]
@@ -148,7 +152,7 @@ func (s section) read(strictJSON bool, aliasBudget *int) iter.Seq[Document] {
 
 // checkSize refuses a document whose syntax tree would take too much memory.
 func (s section) checkSize() *snapshot.Fault {
-	const hint = `split it into documents with "---"`
+	const hint = `split it into several files, or into documents with "---"`
 	start := s.shift(Position{1, 1})
 	if len(s.text) > maxBytes {
 		return new(start.Fault(hint, "the document is larger than the limit of %d MB", maxBytes>>20))
