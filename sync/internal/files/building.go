@@ -11,6 +11,9 @@ import (
 	"keelson.io/keelson/sync/internal/reconcile"
 )
 
+// slowBuild is how long a daemon's build may run before its file's status says so.
+const slowBuild = 3 * time.Second
+
 // withPins lets a source's builds see the pins in its records.
 func (c *Catalog) withPins(ctx context.Context, src *source) context.Context {
 	return snapshot.WithPins(ctx, func(path string) snapshot.Pins {
@@ -37,13 +40,16 @@ func (s *source) isBuildingConfigOf(chart kube.Key) bool {
 
 // awaitBuild says nothing of a quick build, nor of one that only repeats the recorded one, as after a restart.
 func (p *plan) awaitBuild(f *facts, now time.Time) {
-	running := f.sinceChange(now)
+	running, patience := f.sinceChange(now), slowWrite
+	if f.mode == reconcile.Daemon {
+		patience = slowBuild // Nobody sees a single sync's status before it ends.
+	}
 	switch {
 	case f.mode == reconcile.Daemon && f.record != nil && f.record.Status.Checksum == f.file.Checksum:
 		p.silent = true
-	case running < slowWrite:
+	case running < patience:
 		p.silent = true
-		p.result.Schedule(queue.Soon(slowWrite - running))
+		p.result.Schedule(queue.Soon(patience - running))
 	default:
 		p.result.Schedule(queue.Next{Busy: true})
 		p.result.Wait(f.path + ": still being built; it is applied once the build ends")
