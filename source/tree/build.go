@@ -50,6 +50,7 @@ type buildJob struct {
 	cancel context.CancelFunc
 	done   chan struct{}
 	output *kustomize.Output
+	took   time.Duration
 	// large says that the build has too many objects to be quick.
 	large bool
 }
@@ -116,7 +117,9 @@ func (r *reader) startBuild(ctx context.Context, name string) *outcome {
 	started.substituted = r.view.Digest() != ""
 	go func() {
 		defer cancel()
+		began := time.Now()
 		job.output = prepared.Build(ctx)
+		job.took = time.Since(began)
 		close(job.done)
 		wake()
 	}()
@@ -217,13 +220,22 @@ func (p *pass) concludeBuild(name string, started *outcome) *outcome {
 	made.file.Opaque = output.Opaque && made.file.State == snapshot.Broken
 	made.build.remote = len(output.Pins) > 0 || output.Transient || output.Unfetched
 	if output.Transient {
-		pause := min(firstRetry<<min(made.build.failures, 10), lastRetry)
+		pause := retryPause(made.build.failures, output.Unfinished, started.build.job.took)
 		made.build.failures, made.build.retryAt = made.build.failures+1, time.Now().Add(pause)
 		time.AfterFunc(pause, p.wake)
 	} else {
 		made.build.failures = 0
 	}
 	return made
+}
+
+// retryPause grows with the failures in a row. It is long after a build that ran out of time, which would keep a core busy.
+func retryPause(failures int, unfinished bool, took time.Duration) time.Duration {
+	pause := firstRetry << min(failures, 10)
+	if unfinished {
+		pause = max(pause, 4*took)
+	}
+	return min(pause, lastRetry)
 }
 
 func withPins(checksum string, pins snapshot.Pins) string {

@@ -168,3 +168,22 @@ func TestOnlyTheFirstPassWaitsForALargeBuild(t *testing.T) {
 		}
 	})
 }
+
+func TestABuildThatRanOutOfTimeRestsLong(t *testing.T) {
+	for _, c := range []struct {
+		failures   int
+		unfinished bool
+		took, want time.Duration
+	}{
+		{0, false, time.Minute, 2 * time.Second},
+		{3, false, time.Minute, 16 * time.Second},
+		{0, true, time.Minute, 4 * time.Minute},
+		{3, true, time.Second, 16 * time.Second},
+		{0, true, time.Hour, 5 * time.Minute},
+		{99, false, 0, 5 * time.Minute},
+	} {
+		if got := retryPause(c.failures, c.unfinished, c.took); got != c.want {
+			t.Errorf("%+v: got %s", c, got)
+		}
+	}
+}

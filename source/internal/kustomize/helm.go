@@ -98,7 +98,7 @@ func (g *gatherer) inflate(s scope, c helmChart, made *generated) {
 	}
 	objects, err := g.render(c, archive, files)
 	if err != nil {
-		g.Transient = g.Transient || errors.Is(err, render.ErrUnfinished)
+		g.noteUnfinished(err)
 		g.report(s, c.at.Fault("", "chart %s: %s", c.Name, err))
 		return
 	}

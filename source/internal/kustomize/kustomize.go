@@ -60,6 +60,8 @@ type Output struct {
 	Pins    snapshot.Pins
 	// Transient says that the same input may fail no more at a later time.
 	Transient bool
+	// Unfinished says that the reason for that is a build or a chart that ran out of time or was ended.
+	Unfinished bool
 	// Unfetched says that there is no build only because the network was not to be used.
 	Unfetched bool
 	// Opaque says that the build takes, or may take, new objects from a remote or a chart, which no file of the source shows.
@@ -116,7 +118,7 @@ func (g *gatherer) run(ctx context.Context) {
 	}
 	result, err := run(ctx, build.Job{Folder: path.Dir(g.input.Name), Files: g.files})
 	if err != nil {
-		g.Transient = g.Transient || errors.Is(err, render.ErrUnfinished)
+		g.noteUnfinished(err)
 		g.reportOfBuild(snapshot.Fault{Cause: err.Error()})
 		return
 	}
@@ -146,4 +148,10 @@ func Clean(message string, private []string) string {
 		text = noise.ReplaceAllString(text, "")
 	}
 	return fmt.Sprintf("%.500s", strings.TrimRight(text, " :,."))
+}
+
+func (o *Output) noteUnfinished(err error) {
+	if errors.Is(err, render.ErrUnfinished) {
+		o.Transient, o.Unfinished = true, true
+	}
 }
