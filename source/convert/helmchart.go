@@ -10,9 +10,10 @@ import (
 	"slices"
 	"strings"
 
-	"helm.sh/helm/v3/pkg/strvals"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"sigs.k8s.io/yaml"
+
+	"keelson.io/keelson/source/chart/values"
 )
 
 const (
@@ -110,7 +111,7 @@ func (h *helmChart) set(key, value string, asString bool) {
 	if asString && slices.Contains([]string{"true", "false", "null"}, strings.ToLower(value)) {
 		top := &h.layers[len(h.layers)-1]
 		top.values = mergeValues(top.values, nil)
-		if strvals.ParseIntoString(key+"="+value, top.values) == nil {
+		if values.SetString(top.values, key, value) == nil {
 			delete(h.spec.Set, key)
 			return
 		}

@@ -29,13 +29,18 @@ func (s Set) applyTo(values table) error {
 	if s.typed() {
 		return strvals.ParseInto(s.Key+"="+s.Value, values)
 	}
-	escaped := commaWithBackslashes.ReplaceAllStringFunc(s.Value, func(match string) string {
+	return SetString(values, s.Key, s.Value)
+}
+
+// SetString is helm's --set-string for one key.
+func SetString(values map[string]any, key, value string) error {
+	escaped := commaWithBackslashes.ReplaceAllStringFunc(value, func(match string) string {
 		if backslashes := len(match) - 1; backslashes%2 == 0 {
 			return `\` + match
 		}
 		return match
 	})
-	return strvals.ParseIntoString(s.Key+"="+escaped, values)
+	return strvals.ParseIntoString(key+"="+escaped, values)
 }
 
 // applySet applies the typed entries and then the strings, each in key order.

@@ -117,7 +117,7 @@ func TestFaultsNameThePlaceAndNeverTheValue(t *testing.T) {
 		{name: "deep JSON", text: strings.Repeat("[", 300) + strings.Repeat("]", 300), at: "1:201", want: "limit of 200 levels"},
 		{name: "endless list", text: "a: [" + strings.Repeat("1,", maxEntries) + "]", at: "1:1", want: "limit of 150000"},
 		{name: "endless string", text: "a: " + strings.Repeat("x", maxBytes), at: "1:1", want: "limit of 8 MB"},
-		{name: "endless JSON in a row", text: "{\"a\": 1}\n {\"a\": \"" + strings.Repeat("x", maxBytes) + "\"}", at: "2:2", want: "limit of 8 MB"},
+		{name: "endless second JSON", text: "{\"a\": 1}\n {\"a\": \"" + strings.Repeat("x", maxBytes) + "\"}", at: "2:2", want: "limit of 8 MB"},
 		{name: "endless YAML that starts like JSON", text: "{\"a\": " + strings.Repeat("x", maxBytes) + "}", at: "1:1", want: "limit of 8 MB"},
 		{name: "JSON trailing comma", text: "{\n\"a\": \"hunter2\",\n}", json: true, at: "3:1", want: "remove the comma"},
 		{name: "JSON comment", text: "{}\n{\n// c\n}", json: true, at: "3:1", want: "no comments"},
