@@ -115,7 +115,7 @@ func startCluster(s scene) {
 	s.run("bash /mnt/setup.sh")
 	s.run("systemctl enable --now cluster.target")
 	s.await("kubectl label node node node-role.kubernetes.io/control-plane=true")
-	s.run("kubectl create clusterrolebinding pod-logs --clusterrole system:kubelet-api-admin --user kube-apiserver-kubelet-client")
+	s.await("kubectl create clusterrolebinding pod-logs --clusterrole system:kubelet-api-admin --user kube-apiserver-kubelet-client")
 	s.await("kubectl get serviceaccount/default configmap/kube-root-ca.crt")
 }
 
@@ -153,7 +153,7 @@ func staticChartRunsPods(s scene) {
 		tar --create --gzip --file /etc/keelson/static/charts/web-1.0.0.tgz web`)
 	s.await(webPage, "repacked page")
 	s.await("keelson status", "default/web", "revision 2")
-	s.run("helm list --deployed", "web-1.0.0")
+	s.await("helm list --deployed", "web-1.0.0")
 	s.await("keelson doctor", "nothing is wrong")
 }
 
@@ -201,7 +201,7 @@ func packageFromUpgradeToPurge(s scene) {
 	s.run("! systemctl is-active keelson", "inactive")
 	s.run("echo 'cluster-name: harbour' >>/etc/keelson/config.yaml; systemctl enable --now keelson")
 	s.deployWeb("")
-	pods, released := s.run(webPods), s.run("keelson version")
+	pods, released := s.await(webPods), s.run("keelson version")
 
 	s.run("dpkg --force-confold --install /mnt/packages/keelson.deb")
 	current := s.run("keelson version")
@@ -267,13 +267,13 @@ func chartRunsKeelsonInTheCluster(s scene) {
 	s.write("/srv/git/site/web.yaml", web("", "page: first page"))
 	s.run("sed -i s/web-1.0.0.tgz/web/ /srv/git/site/web.yaml; " + commit)
 
-	s.run(`helm upgrade --install keelson /mnt/charts/keelson --namespace kube-system \
+	s.await(`helm upgrade --install keelson /mnt/charts/keelson --namespace kube-system \
 		--set-string config.git-url=http://10.0.0.1:8000/cgi-bin/git/site,config.git-interval=10s`)
 	s.await(webPage, "first page")
 	s.await("kubectl get deployment keelson --namespace kube-system --output 'jsonpath={.status.readyReplicas}'", "2")
 	s.await("keelson status", "default/web")
 
-	s.run(`holder=$(`+leader+`) # Delete the leader's pod.
+	s.await(`holder=$(`+leader+`) # Delete the leader's pod.
 		kubectl delete pod "${holder%%/*}" --namespace kube-system`, "deleted")
 	s.run("sed -i 's/first page/second page/' /srv/git/site/web.yaml; " + commit)
 	s.await(webPage, "second page")
@@ -292,7 +292,7 @@ func upgradeOutlastsAPowerCut(s scene) {
 	s.write(manifest, web("", "page: second page, gate: true"))
 	s.await("kubectl logs job/gate", "waiting")
 	s.equal(revisions, "1:deployed 2:pending-upgrade")
-	hook := s.run(hookUID)
+	hook := s.await(hookUID)
 
 	// The CNI's cache is not synced, and an empty file in it keeps a pod from ever starting again.
 	s.run("sync")

@@ -45,14 +45,16 @@ func (s scene) run(script string, texts ...string) string {
 	return output
 }
 
-// await runs a script until it succeeds and prints each of the texts.
-func (s scene) await(script string, texts ...string) {
+// await runs a script until it succeeds and prints each of the texts, and returns that output.
+// Whatever asks the API server is awaited, as an emulated one can stall for minutes.
+func (s scene) await(script string, texts ...string) (output string) {
 	s.Helper()
 	defer s.announce(script)()
-	s.eventually(func() error {
-		_, err := s.try(script, texts...)
+	s.eventually(func() (err error) {
+		output, err = s.try(script, texts...)
 		return err
 	})
+	return output
 }
 
 func (s scene) eventually(check func() error) {
@@ -77,10 +79,10 @@ func (s scene) announce(script string) (done func()) {
 	}
 }
 
-// equal runs a script once, and compares all of its output.
+// equal compares all of the output of a script's first success.
 func (s scene) equal(script, want string) {
 	s.Helper()
-	if got := s.run(script); got != want {
+	if got := s.await(script); got != want {
 		s.Fatalf("%s\nprinted %q, want %q", script, got, want)
 	}
 }
@@ -125,7 +127,6 @@ func (s scene) reset() {
 	s.run(`systemctl stop keelson
 		systemctl disable --no-reload keelson
 		rm -rf /etc/keelson/{config.yaml.d,manifests,static/charts}/* /etc/systemd/system/keelson.service.d /var/lib/keelson`)
-	// A starved API server can miss the deadline of a request, and the command takes up where it stopped.
 	s.await("keelson leave")
 	s.await(`kubectl delete helmcharts,deployments,daemonsets,jobs,secrets --all --wait=false
 		kubectl delete service,configmap web hello --ignore-not-found`)
