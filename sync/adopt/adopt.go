@@ -47,13 +47,12 @@ type Adopter struct {
 	Say func(line string)
 }
 
-// Charts lists the cluster's HelmCharts, by namespace and name.
+// Charts lists the cluster's HelmCharts, by namespace and name. TakeOver refuses those that can't be decoded.
 func (a *Adopter) Charts(ctx context.Context) ([]*api.HelmChart, error) {
 	var all []*api.HelmChart
 	err := a.Client.Each(ctx, kube.Selection{Resource: api.HelmCharts}, func(o *kube.Object) error {
-		h, err := decode(o)
-		all = append(all, h)
-		return err
+		all = append(all, inputs.SalvageChart(o))
+		return nil
 	})
 	if apierrors.IsNotFound(err) {
 		return nil, nil
@@ -63,14 +62,6 @@ func (a *Adopter) Charts(ctx context.Context) ([]*api.HelmChart, error) {
 	}
 	slices.SortFunc(all, func(a, b *api.HelmChart) int { return cmp.Compare(a.Key().String(), b.Key().String()) })
 	return all, nil
-}
-
-func decode(o *kube.Object) (*api.HelmChart, error) {
-	h := &api.HelmChart{}
-	if err := o.Into(h); err != nil {
-		return nil, fmt.Errorf("read HelmChart %s/%s: %w", o.Namespace, o.Name, err)
-	}
-	return h, nil
 }
 
 // IsK3s reports whether k3s's controller has claimed the HelmChart.
@@ -87,6 +78,8 @@ func (a *Adopter) refusal(h *api.HelmChart) error {
 		return fmt.Errorf("it is annotated %s; remove that first, from its file too", api.UnmanagedAnnotation)
 	case claimed && claim != api.K3sClaim && claim != a.Instance:
 		return fmt.Errorf("it is claimed by %q, not by k3s; remove its annotation %s first", claim, api.ClaimAnnotation)
+	case inputs.Unreadable(h) != nil:
+		return fmt.Errorf("%w; correct that first", inputs.Unreadable(h))
 	case h.Spec.HelmVersion != "" && h.Spec.HelmVersion != "v3":
 		return fmt.Errorf("it has helmVersion %s; %s", h.Spec.HelmVersion, release.MigrateFromHelm2)
 	case h.DeletionTimestamp != nil && claim != a.Instance:
@@ -139,10 +132,8 @@ func (a *Adopter) claimWhenIdle(ctx context.Context, runner job.Runner) error {
 		if o == nil {
 			return cmp.Or(err, errors.New("it has been deleted meanwhile"))
 		}
-		h, err := decode(o)
-		if err == nil {
-			err = a.refusal(h)
-		}
+		h := inputs.DecodeChart(o)
+		err = a.refusal(h)
 		if err == nil {
 			err = a.claim(ctx, h)
 		}

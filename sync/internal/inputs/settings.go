@@ -87,8 +87,8 @@ func (s Spec) Settings(trusted Trusted) (Settings, error) {
 func checkChart(h *api.HelmChart) error {
 	version, namespace := h.Spec.HelmVersion, h.Spec.TargetNamespace
 	switch {
-	case h.Annotations[unreadableAnnotation] != "":
-		return fmt.Errorf("its spec can't be read: %s", h.Annotations[unreadableAnnotation])
+	case Unreadable(h) != nil:
+		return Unreadable(h)
 	case version != "" && version != "v3":
 		return fmt.Errorf("helmVersion %s is not supported, so nothing is installed; %s", version, release.MigrateFromHelm2)
 	case len(h.Name) > maxReleaseName:

@@ -5,6 +5,8 @@ package inputs
 
 import (
 	"cmp"
+	"encoding/json"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -92,6 +94,27 @@ func DecodeChart(o *kube.Object) *api.HelmChart {
 	h := &api.HelmChart{}
 	finishMetadata(&h.ObjectMeta, o, o.Into(h))
 	return h
+}
+
+// SalvageChart is DecodeChart, but keeps the release's namespace and the conditions even if decoding stops before them.
+func SalvageChart(o *kube.Object) *api.HelmChart {
+	h := DecodeChart(o)
+	var rest struct {
+		Spec   struct{ TargetNamespace string }
+		Status struct{ Conditions []api.Condition }
+	}
+	if Unreadable(h) != nil && json.Unmarshal(o.JSON, &rest) == nil {
+		h.Spec.TargetNamespace, h.Status.Conditions = rest.Spec.TargetNamespace, rest.Status.Conditions
+	}
+	return h
+}
+
+// Unreadable says why a HelmChart could not be decoded, if so.
+func Unreadable(h *api.HelmChart) error {
+	if why := h.Annotations[unreadableAnnotation]; why != "" {
+		return fmt.Errorf("its spec can't be read: %s", why)
+	}
+	return nil
 }
 
 // DecodeConfig is DecodeChart for a HelmChartConfig.
