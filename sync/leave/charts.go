@@ -10,7 +10,9 @@ import (
 
 	"keelson.io/keelson/apply/job"
 	"keelson.io/keelson/apply/kube"
+	"keelson.io/keelson/apply/release"
 	"keelson.io/keelson/sync/api"
+	"keelson.io/keelson/sync/internal/handover"
 	"keelson.io/keelson/sync/internal/inputs"
 	"keelson.io/keelson/sync/internal/jobs"
 )
@@ -20,7 +22,7 @@ func (r *removal) charts(ctx context.Context) ([]*api.HelmChart, error) {
 	objects, err := r.list(ctx, kube.Selection{Resource: api.HelmCharts})
 	charts := make([]*api.HelmChart, len(objects))
 	for i, o := range objects {
-		charts[i] = inputs.DecodeChart(o)
+		charts[i] = inputs.SalvageChart(o)
 	}
 	return charts, err
 }
@@ -32,16 +34,48 @@ func (r *removal) claims(h *api.HelmChart) bool {
 // releaseCharts leaves each HelmChart to whichever controller comes next.
 func (r *removal) releaseCharts(ctx context.Context) error {
 	charts, err := r.charts(ctx)
+	if err != nil {
+		return err
+	}
+	records, err := r.list(ctx, r.records(api.Releases))
+	if err != nil {
+		return err
+	}
+	recorded := map[string]api.ReleaseStatus{}
+	for _, o := range records {
+		var record api.Release
+		if err := o.Into(&record); err != nil {
+			return err
+		}
+		recorded[record.Status.HelmChart] = record.Status
+	}
 	for _, h := range charts {
 		if !r.claims(h) {
 			continue
 		}
-		what := "Keelson's claim and finalizer from HelmChart " + h.Key().String()
-		if err := r.step("remove", "removed", what, func() error { return r.unclaim(ctx, h) }); err != nil {
+		what := "Keelson's claim, finalizer and Ready condition from HelmChart " + h.Key().String()
+		if err := r.step("remove", "removed", what, func() error { return r.handOver(ctx, h, recorded[h.Key().String()]) }); err != nil {
 			return err
 		}
 	}
-	return err
+	return nil
+}
+
+// handOver removes the claim last, since k3s may start at once, and a second run goes by the claim.
+func (r *removal) handOver(ctx context.Context, h *api.HelmChart, recorded api.ReleaseStatus) error {
+	store := release.Store{Client: r.Client.As(recorded.User), Target: recorded.Target}
+	if err := handover.Release(ctx, &release.Request{Store: store}); err != nil {
+		return err
+	}
+	if kept := handover.Conditions(h); len(kept) < len(h.Status.Conditions) {
+		patch := map[string]map[string][]api.Condition{"status": {"conditions": kept}}
+		result, err := r.Client.Patch(ctx, api.HelmCharts.Path(h.Namespace, h.Name)+"/status", types.MergePatchType, patch, kube.Whole)
+		if err != nil {
+			return err
+		}
+		h = inputs.DecodeChart(result)
+	}
+	return r.unclaim(ctx, h)
 }
 
 func (r *removal) unclaim(ctx context.Context, h *api.HelmChart) error {

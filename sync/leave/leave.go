@@ -36,6 +36,9 @@ func Run(ctx context.Context, options Options) error {
 	if err := r.refuseWhileRunning(ctx, len(daemons) > 0); err != nil {
 		return err
 	}
+	if err := r.warnOfCharts(ctx, daemons); err != nil {
+		return err
+	}
 	// The daemon goes first, as it would put back all the rest.
 	for _, daemon := range daemons {
 		if err := r.removeDaemon(ctx, daemon); err != nil {

@@ -144,7 +144,13 @@ func TestInstallPageFromTheClusterToLeavingForGood(t *testing.T) {
 
 	s.Write("app.yaml", installedChart(s))
 	s.Write("plain.yaml", cm("plain", "1"))
+	s.Write("charts/local/Chart.yaml", "{apiVersion: v2, name: local, version: 1.0.0}")
+	s.Write("local.yaml", "{apiVersion: helm.cattle.io/v1, kind: HelmChart, metadata: {name: local, namespace: $NS}, "+
+		"spec: {chart: ./charts/local}}")
 	s.Keelson("sync").WantExit(0)
+	s.WantField("helmchart", "app", harness.Condition("Ready", "status"), "True")
+	// An edit by hand would conflict with the server-side apply of k3s's Helm.
+	s.Patch("configmap", "app", "data: {k: edited}")
 	s.Patch("helmchart", "app", "metadata: {finalizers: [example.com/other, keelson.io/uninstall]}")
 	// A daemon that stopped during two uninstalls has left its Jobs' bindings, and k3s has since made a Job for one.
 	for _, chart := range []string{"uninstalled", "theirs"} {
@@ -167,7 +173,8 @@ func TestInstallPageFromTheClusterToLeavingForGood(t *testing.T) {
 	// The CRD takes a number that the spec's type does not.
 	s.Patch("helmchart", "app", "spec: {set: {size: 99999999999}}")
 	s.WantNoWrites(func() {
-		s.Keelson("leave", "--dry-run").WantExit(0).WantOutput("would delete the cluster-admin binding")
+		s.Keelson("leave", "--dry-run").WantExit(0).WantOutput("would delete the cluster-admin binding", "warning: HelmChart $NS/local").
+			WantNoOutput("warning: HelmChart $NS/app")
 	})
 
 	shell(leave[0])
@@ -179,6 +186,11 @@ func TestInstallPageFromTheClusterToLeavingForGood(t *testing.T) {
 	s.WantGone("deployment", "kube-system/keelson")
 	s.WantGone("crd", "manifests.keelson.io")
 	s.WantField("helmchart", "app", `{.metadata.finalizers[*]}{.metadata.annotations.helmcharts\.cattle\.io/managed-by}`, "example.com/other")
+	s.WantField("helmchart", "app", harness.Condition("Ready", "status"), "")
+	s.Helm3("status", "local").WantExit(0).WantOutput("STATUS: deployed")
+	wantApplyMethod(releaseScene{Scene: s, t: t}, "app", "csa")
+	s.WantField("configmap", "app", "{.data.k}", "edited")
+	s.WantField("configmap", "plain", `{.metadata.labels.keelson\.io/instance}`, s.Instance)
 	s.Patch("helmchart", "app", "metadata: {finalizers: []}")
 	s.Delete("helmchart", "app")
 	s.WaitGone("helmchart", "app")

@@ -15,6 +15,7 @@ import (
 	"keelson.io/keelson/sync/internal/depends"
 	"keelson.io/keelson/sync/internal/drift"
 	"keelson.io/keelson/sync/internal/dryrun"
+	"keelson.io/keelson/sync/internal/handover"
 	"keelson.io/keelson/sync/internal/inputs"
 	"keelson.io/keelson/sync/internal/jobs"
 	"keelson.io/keelson/sync/internal/reconcile"
@@ -118,19 +119,16 @@ func (e executor) settleJobs(ctx context.Context, keepEnded bool) error {
 
 // handOver stops managing a HelmChart that is somebody else's, and leaves its release as it is.
 func (e executor) handOver(ctx context.Context) error {
-	if f := e.facts; f.annotation(api.ClaimAnnotation) == api.K3sClaim && f.status.Target.Name != "" {
+	if f := e.facts; f.annotation(api.ClaimAnnotation) == api.K3sClaim {
 		task := worker.Task{Target: f.status.Target}
-		// A refusal must not keep the HelmChart from k3s.
-		if err := release.HandBack(ctx, e.loop.workerFor(f, task.Target).Request(task)); kube.IsTransient(err) {
+		if err := handover.Release(ctx, e.loop.workerFor(f, task.Target).Request(task)); err != nil {
 			return err
 		}
 	}
 	if err := e.helmChart.removeFinalizers(ctx, api.Finalizer); err != nil {
 		return err
 	}
-	isOurs := func(c api.Condition) bool { return c.Type == api.ConditionReady }
-	others := slices.DeleteFunc(slices.Clone(e.facts.spec.Chart.Status.Conditions), isOurs)
-	if err := e.helmChart.setConditions(ctx, others); err != nil {
+	if err := e.helmChart.setConditions(ctx, handover.Conditions(e.facts.spec.Chart)); err != nil {
 		return err
 	}
 	return e.record.Delete(ctx)
