@@ -193,6 +193,12 @@ func (g *Gate) Report(health Health) {
 	wakeup.Send(g.wakeStepper)
 }
 
+// AwaitsFirstCommit reports whether Snapshot has found no commit that the cluster may take.
+func (g *Gate) AwaitsFirstCommit() bool {
+	v := g.view.Load()
+	return v != nil && v.commit == nil
+}
+
 // Flush saves and pushes what Report was told. It is for a single sync, which
 // has no Watch to do so.
 func (g *Gate) Flush(ctx context.Context) error {

@@ -79,7 +79,8 @@ func (s *stepper) step(ctx context.Context) (*view, time.Time) {
 	v.unsaved = s.unsaved
 	v.commit = s.current
 	if v.commit == nil {
-		v.err = cmp.Or(err, stale, errors.New("this cluster has no commit yet: "+d.waiting))
+		// A frozen step decides nothing, so the last decision's reason stands.
+		v.err = cmp.Or(err, stale, errors.New("this cluster has no commit yet: "+cmp.Or(d.waiting, s.lag.Waiting)))
 	}
 	v.report, v.soak = s.describe(cmp.Or(v.err, stale)), s.situation().terms().soak
 	return v, d.again

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"keelson.io/keelson/apply/kube"
@@ -122,6 +123,16 @@ func (c *controller) reportToFleets(ctx context.Context) (problems []string) {
 		}
 	}
 	return problems
+}
+
+// reportWaiting tells the fleets of a sync that could not start for want of a first commit.
+func (c *controller) reportWaiting(ctx context.Context) (err error) {
+	for _, s := range c.sources {
+		if s.gate != nil && s.gate.AwaitsFirstCommit() {
+			err = errors.Join(err, s.gate.Flush(ctx))
+		}
+	}
+	return err
 }
 
 // sourceInCluster is the engine as one source's gate sees it.

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -53,12 +54,12 @@ func (a *app) sync(ctx context.Context, wait bool) error {
 	}
 	var outcome engine.Outcome
 	c.runWithTasks(ctx, func() { outcome, err = c.engine.Sync(ctx, wait) })
-	if err != nil {
-		return err
-	}
 	// A sync that timed out has a result to report too.
 	reporting, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
 	defer cancel()
+	if err != nil {
+		return errors.Join(err, c.reportWaiting(reporting))
+	}
 	outcome.Problems = append(outcome.Problems, c.reportToFleets(reporting)...)
 	if outcome.TimedOut {
 		outcome.Problems = append(outcome.Problems, fmt.Sprintf("stopped before all had settled: %v", context.Cause(ctx)))

@@ -229,8 +229,9 @@ func TestFleetBySinglePasses(t *testing.T) {
 		return s.Keelson("sync", "--cluster-name", cluster, "--instance", s.Instance+"-"+cluster, "--state-dir", t.TempDir())
 	}
 	sync("shop").WantExit(2).WantOutput("no commit yet")
+	s.Keelson("fleet", "status").WantExit(1).WantOutput("1 Progressing", "no commit yet: commit", "it has never reported", "1 Unknown")
 	sync("lab").WantExit(0)
-	s.Keelson("fleet", "status").WantExit(1).WantOutput(first[:12]+"  Healthy", "it has never reported", "2 clusters: 1 Healthy, 1 Unknown")
+	s.Keelson("fleet", "status").WantExit(1).WantOutput(first[:12]+"  Healthy", "1 Healthy", "1 Progressing")
 	sync("shop").WantExit(0)
 	s.WantField("configmap", "shop", "{.data.k}", "1")
 
