@@ -51,6 +51,7 @@ func TestGuideFromK3s(t *testing.T) {
 		},
 		"Keep a release with no controller": func() {
 			s.WantExists("helmchart", "web")
+			s.Keelson("status").WantNoOutput("orphaned")
 			s.Delete("helmchart", "shop")
 			s.WantGone("helmchart", "shop")
 		},
