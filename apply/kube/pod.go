@@ -17,5 +17,6 @@ func IsPodReady(pod *corev1.Pod) bool {
 // SchedulerMessage is the message of a PodScheduled condition without the part on preemption, which changes with every attempt.
 func SchedulerMessage(c corev1.PodCondition) string {
 	message, _, _ := strings.Cut(c.Message, " preemption:")
-	return message
+	// The scheduler lists what else it tried before preemption, with commas.
+	return strings.TrimSuffix(strings.TrimSuffix(message, ","), " no new claims to deallocate")
 }

@@ -110,7 +110,8 @@ func (s Situation) decideDeployed(newest Revision, forward func(string, ...any) 
 		reason := fmt.Sprintf("revision %d was made by keelson rollback, and stands until the chart or its values change", newest.Number)
 		return Decision{Action: NoOp, Reason: reason}
 	case newest.Inputs == s.Inputs && newest.Action == Rollback:
-		return Decision{Action: Stalled, Reason: "rolled back to the last good revision; change the chart or its values, or run keelson retry"}
+		reason := "rolled back to the last good revision; change the chart or its values, or run keelson retry NAME"
+		return Decision{Action: Stalled, Reason: reason}
 	case newest.Inputs == s.Inputs:
 		return Decision{Action: NoOp}
 	case !newest.Ours() && s.tried():
@@ -135,7 +136,7 @@ func (s Situation) decideFailed(newest Revision, forward func(string, ...any) De
 		}
 		return d
 	case unchanged && s.Abort && !s.Forced:
-		return Decision{Action: Stalled, Reason: "failurePolicy is abort; change the chart or its values, or run keelson retry"}
+		return Decision{Action: Stalled, Reason: "failurePolicy is abort; change the chart or its values, or run keelson retry NAME"}
 	case same && newest.Unready && !s.Forced:
 		// To apply the same objects again would mend nothing, and would repeat the hooks.
 		return Decision{Action: Stalled, Reason: "it counts as deployed once its objects are ready; mend them, or change the chart or its values"}

@@ -223,3 +223,12 @@ func TestAWaitForARollbackNamesTheCommand(t *testing.T) {
 		t.Errorf("got %+v", d)
 	}
 }
+
+func TestTheAdviceToRetryShowsThatItTakesAName(t *testing.T) {
+	for _, history := range []string{"superseded/install/a failed/upgrade/b deployed/rollback/b", "deployed/install/a failed/upgrade/b"} {
+		d := Decide(Situation{History: historyOf(history), Inputs: "b", Handled: "b", Abort: true})
+		if !strings.HasSuffix(d.Reason, "keelson retry NAME") {
+			t.Errorf("%s: got %q", history, d.Reason)
+		}
+	}
+}

@@ -44,6 +44,7 @@ func TestClonesOfEveryShape(t *testing.T) {
 	f.want(f.open(Options{URL: linked}), tip, "")
 
 	other := f.TempDir()
+	_ = f.wantNothing(f.open(Options{URL: filepath.Join(other, "site.bundle")}), "doesn't exist")
 	_ = f.wantNothing(f.open(Options{URL: other}), "not the top folder")
 	f.git("init", "-q", "--object-format=sha256", other)
 	_ = f.wantNothing(f.open(Options{URL: other}), "--object-format=sha1")

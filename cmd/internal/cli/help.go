@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -148,18 +149,18 @@ func Describe(f *pflag.Flag) (form, meaning string) {
 const helpWidth = 100
 
 // wrap breaks text between words, and indents the lines after the first.
-func wrap(text string, indent int) string {
-	return screen.Wrap(text, indent, indent, helpWidth)
+func wrap(text string, indent, width int) string {
+	return screen.Wrap(text, indent, indent, width)
 }
 
-func flagLines(groups []FlagGroup) (text string) {
+func flagLines(groups []FlagGroup, width int) (text string) {
 	for _, group := range groups {
 		if len(group.Flags) > 0 {
 			text += "\n" + group.Title + ":\n"
 		}
 		for _, f := range group.Flags {
 			form, meaning := Describe(f)
-			text += fmt.Sprintf("  %-30s  %s\n", form, wrap(meaning, 34))
+			text += fmt.Sprintf("  %-30s  %s\n", form, wrap(meaning, 34, width))
 		}
 	}
 	return text
@@ -168,7 +169,9 @@ func flagLines(groups []FlagGroup) (text string) {
 const settingsHelp = "Every command accepts every setting. Each is a flag, a variable (KEELSON_GIT_URL for --git-url) and a key " +
 	"of the config file (git-url). A flag wins over a variable, and a variable over the file."
 
-func helpText(cmd *cobra.Command) (text string) {
+// helpText takes the terminal's width, or 0.
+func helpText(cmd *cobra.Command, width int) (text string) {
+	width = min(cmp.Or(width, helpWidth), helpWidth)
 	about := cmd.Long
 	if about == "" {
 		about = cmd.Short + "."
@@ -176,36 +179,39 @@ func helpText(cmd *cobra.Command) (text string) {
 	for line := range strings.Lines(about) {
 		line = strings.TrimRight(line, "\n")
 		if !strings.HasPrefix(line, " ") && !strings.HasPrefix(line, "\t") {
-			line = wrap(line, 0)
+			line = wrap(line, 0, width)
 		}
 		text += line + "\n"
 	}
 	if cmd.IsAdditionalHelpTopicCommand() {
-		return text + flagLines(SettingsOf(cmd.Root()))
+		return text + flagLines(SettingsOf(cmd.Root()), width)
 	}
 	if cmd.HasAvailableSubCommands() {
 		text += "\nUsage:\n  " + cmd.CommandPath() + " COMMAND [flags]\n\nCommands:\n"
 		for _, sub := range cmd.Commands() {
 			if sub.IsAvailableCommand() {
-				text += fmt.Sprintf("  %-11s %s\n", sub.Name(), wrap(sub.Short, 14))
+				text += fmt.Sprintf("  %-11s %s\n", sub.Name(), wrap(sub.Short, 14, width))
 			}
 		}
-		return text + "\n" + cmd.CommandPath() + " COMMAND --help describes one. keelson help settings lists every setting.\n"
+		more := cmd.CommandPath() + " COMMAND --help describes one. keelson help settings lists every setting."
+		return text + "\n" + wrap(more, 0, width) + "\n"
 	}
 	text += "\nUsage:\n  " + cmd.UseLine() + "\n"
 	if cmd.Example != "" {
 		text += "\nExamples:\n" + cmd.Example + "\n"
 	}
-	text += flagLines(append([]FlagGroup{{"Flags", OwnFlags(cmd)}}, SettingsOf(cmd)...))
+	text += flagLines(append([]FlagGroup{{"Flags", OwnFlags(cmd)}}, SettingsOf(cmd)...), width)
 	if takesSettings(cmd) {
-		text += "\nkeelson help settings lists every setting, and the other ways to give one.\n"
+		text += "\n" + wrap("keelson help settings lists every setting, and the other ways to give one.", 0, width) + "\n"
 	}
 	return text
 }
 
 func addHelp(root *cobra.Command) {
 	root.AddCommand(&cobra.Command{Use: "settings", Short: "Every setting", Long: settingsHelp})
-	root.SetHelpFunc(func(cmd *cobra.Command, _ []string) { _, _ = fmt.Fprint(cmd.OutOrStdout(), helpText(cmd)) })
+	root.SetHelpFunc(func(cmd *cobra.Command, _ []string) {
+		_, _ = fmt.Fprint(cmd.OutOrStdout(), helpText(cmd, screenFor(cmd.OutOrStdout()).Width))
+	})
 	root.InitDefaultCompletionCmd()
 	for _, cmd := range root.Commands() {
 		// Left to itself, cobra answers a mistyped subcommand with help and status 0.

@@ -5,6 +5,14 @@ import (
 	"testing"
 )
 
+func TestHelpFitsANarrowTerminal(t *testing.T) {
+	for line := range strings.SplitSeq(helpText(Tree(""), 60), "\n") {
+		if len(line) > 60 {
+			t.Errorf("%q is too long", line)
+		}
+	}
+}
+
 func TestHelpListsTheSettingsThatMatter(t *testing.T) {
 	root := Tree("")
 	for _, row := range []struct{ command, has, lacks string }{
@@ -17,7 +25,7 @@ func TestHelpListsTheSettingsThatMatter(t *testing.T) {
 		{"settings", "--git-heartbeat TIME", "Usage"},
 	} {
 		cmd, _, err := root.Find([]string{row.command})
-		if text := helpText(cmd); err != nil || !strings.Contains(text, row.has) || strings.Contains(text, row.lacks) {
+		if text := helpText(cmd, 0); err != nil || !strings.Contains(text, row.has) || strings.Contains(text, row.lacks) {
 			t.Errorf("%s: want %q and no %q (%v) in\n%s", row.command, row.has, row.lacks, err, text)
 		}
 	}

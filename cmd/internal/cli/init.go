@@ -23,7 +23,15 @@ func initCommand(a *app) *cobra.Command {
 			for _, path := range written {
 				a.say("wrote " + path)
 			}
-			return err
+			if err != nil {
+				return err
+			}
+			if fleet {
+				a.say("Next, name your clusters in keelson.yaml, commit the folder, and give each cluster --git-url and --cluster-name.")
+			} else {
+				a.say("Next, run keelson status if the service follows this folder, or else keelson sync --manifests-dir " + dir)
+			}
+			return nil
 		},
 	}
 	cmd.Flags().BoolVar(&fleet, "fleet", false, "write a repository for several clusters, with waves and a folder for each")

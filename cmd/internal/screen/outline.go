@@ -16,6 +16,8 @@ type Outline struct {
 	// entries are in the order of their severity.
 	entries  []entry
 	sections []section
+	// hasNotes says that an entry counts notes, which only its section shows.
+	hasNotes bool
 }
 
 // severity orders what a reader must not miss before what can be left out.
@@ -68,6 +70,9 @@ func (s *Screen) Summary(o *Outline) {
 			s.indented(1, severityColours[r.severity], r.text)
 		}
 	}
+	if o.hasNotes {
+		s.indented(0, plain, "To read the notes, leave out --summary.")
+	}
 	s.indented(0, bold, o.totals)
 }
 
@@ -118,7 +123,7 @@ func (o *Outline) addEffects(name string, counts, lines []string, e preview.Effe
 		counts = append(counts, diffSummary(totals))
 	}
 	if len(e.Notes) > 0 {
-		counts = append(counts, Count(len(e.Notes), "note"))
+		counts, o.hasNotes = append(counts, Count(len(e.Notes), "note")), true
 	}
 	o.add(remark{ordinary, fmt.Sprintf("%s: %s", name, strings.Join(counts, ", "))}, below)
 	o.sections = append(o.sections, section{name, lines})

@@ -45,6 +45,7 @@ b.yaml: 1 to delete, 1 held for keelson approve
   delete ConfigMap c
 a.yaml: 2 to create
 HelmChart x/web: upgrade (web 1 -> web 2)
+To read the notes, leave out --summary.
 2 to create, 1 to delete, 1 held for keelson approve, 1 release to upgrade, 1 error
 `)
 }

@@ -219,7 +219,7 @@ func planDeploy(f *facts, decision release.Decision, now time.Time) plan {
 		return plan{state: stateInvalid, err: err}
 	case archiveOf(f) == archiveOfPeer && decision.Action != release.Rollback:
 		p := waitFor(stateWaitingForArchive, "the change needs the archive that "+f.status.Server+" has, and this server's differs; "+
-			"copy it here, or run keelson retry to use this one")
+			"copy it here, or run keelson retry "+f.key.String()+" to use this one")
 		p.retry = true
 		return p
 	case f.archive == nil && decision.Action != release.Rollback:

@@ -219,7 +219,8 @@ func warningsOf(f *facts) []string {
 	switch s := f.status; archiveOf(f) {
 	case archiveOfPeer:
 		return append(warnings, fmt.Sprintf("servers disagree: the release has %s's archive of %s %s, and the leader, %s, has another or none; "+
-			"replace the archive there, or run keelson retry to use that copy", s.Server, s.Resolved.Name, s.Resolved.Version, f.process.server))
+			"replace the archive there, or run keelson retry %s to use that copy",
+			s.Server, s.Resolved.Name, s.Resolved.Version, f.process.server, f.key))
 	case archiveLost:
 		return append(warnings, f.inputs.localErr.Error())
 	}

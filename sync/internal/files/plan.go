@@ -219,7 +219,7 @@ func (p *plan) describeDisagreement(f *facts) {
 		p.result.State = api.Orphaned
 	}
 	p.result.Note = fmt.Sprintf("servers disagree: %s applied %s, and this server, %s, has %s; "+
-		"edit the file there, or run keelson retry to apply that copy",
+		"edit the file there, or run keelson retry NAME to apply that copy",
 		cmp.Or(p.status.Server, "another"), cmp.Or(api.Short(p.status.Checksum), "its removal"),
 		f.source.server, cmp.Or(api.Short(ours), "no such file"))
 	p.result.Warn(p.result.Note)

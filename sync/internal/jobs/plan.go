@@ -66,7 +66,7 @@ func (a attempts) after(err error, backOffLimit *int32, cluster string, now time
 	default:
 		a.failures++
 		if a.exhausted(backOffLimit) {
-			err = fmt.Errorf("%w; backOffLimit is reached, so change the HelmChart or run keelson retry", err)
+			err = fmt.Errorf("%w; backOffLimit is reached, so change the HelmChart or run keelson retry NAME", err)
 		}
 	}
 	a.lastErr = err

@@ -21,6 +21,8 @@ import (
 // maxAlternateDepth is git's own limit on a chain of alternates.
 const maxAlternateDepth = 5
 
+var errNoPath = errors.New("it doesn't exist; put the repository or bundle there, or check the path")
+
 var errNoRepository = errors.New("it is not the top folder of a git repository, nor a git bundle; check the path")
 
 // gitFolders gives the folder with a working copy's HEAD and index, and the one that it shares with linked worktrees.

@@ -28,10 +28,14 @@ type Local struct {
 
 // open is called for each use, since go-git remembers a repository's packs.
 func (l *Local) open(ctx context.Context) (*gogit.Repository, error) {
-	if info, err := os.Stat(l.path); err == nil && info.Mode().IsRegular() {
+	info, err := os.Stat(l.path)
+	if err == nil && info.Mode().IsRegular() {
 		return l.bundle.open(ctx, l.path, info)
 	}
 	l.bundle.remove()
+	if os.IsNotExist(err) {
+		return nil, errNoPath
+	}
 	return openFolder(l.path)
 }
 
