@@ -161,11 +161,12 @@ metadata: {name: old, namespace: $NS}
 	waitFile(s, "invalid.yaml", "Failed", "invalid.yaml:7: Service $NS/wrong",
 		"between 1 and 65535", "Secret $NS/leaky", "networking.k8s.io/v1")
 	s.WantExists("cm", "fine")
+	// By the third try, the failures are too old to be one change with the prune.
+	s.Eventually(func() error { return wantTries(s, "wrong", 3) })
 	pruneTrip(s)
 	s.WantField("cm", "a", "{.data.k}", "1")
 	s.WantExists("cm", "b")
 
-	s.Eventually(func() error { return wantTries(s, "wrong", 3) })
 	for _, file := range []string{`"file":"a.yaml"`, `"file":"invalid.yaml"`} {
 		if lines := d.LogLines(`"level":"error"`, file); len(lines) != 1 {
 			t.Errorf("%s was reported %d times", file, len(lines))

@@ -141,6 +141,8 @@ func TestFleetHealthIsTheCommitsOwn(t *testing.T) {
 	t.Log("another source's trouble doesn't count")
 	s.Write("broken.yaml", "a: [")
 	s.Write("waiting.yaml", "{apiVersion: nowhere.example/v1, kind: Thing, metadata: {name: a}}")
+	// Once recorded, these are no part of a later change, whose prunes they would hold.
+	s.Keelson("sync", "--git-url=", "--git-ref=", "--manifests-dir", s.ManifestsDir).WantExit(1).WantOutput("broken.yaml:1")
 	commit := s.push(harness.Files{
 		"keelson.yaml":                fleetWaves,
 		"a.yaml":                      cm("a", "1"),
