@@ -22,7 +22,7 @@ type scenario struct {
 var scenarios = []scenario{
 	{"latency", benchLatency}, {"upgrade", benchUpgrade}, {"charts", benchCharts}, {"large", benchLargeChart},
 	{"objects", benchObjects}, {"memory", benchMemory}, {"index", benchIndex}, {"git", benchGit}, {"size", benchSize},
-	{"document", benchDocument}, {"build", benchBuild},
+	{"document", benchDocument}, {"build", benchBuild}, {"check", benchCheck},
 	{"latency10", growth("a file saved among 1,000 → 10,000", growLatency)},
 	{"charts10", growth("100 → 1,000 small charts", growCharts)},
 	{"large10", growth("a chart of 50 → 500 objects and 25 → 250 CRDs", growLargeChart)},

@@ -69,3 +69,35 @@ func benchMemory(b *bench) {
 	row("restart of that daemon", "no write; no chart rendered",
 		writes == 0 && !rendered, "%d writes; a renderer started: %v", writes, rendered)
 }
+
+// checkInterval is how often a daemon lists again all that it watches.
+const checkInterval = 10 * time.Minute
+
+// benchCheck measures an idle daemon for long enough to include one periodic check.
+func benchCheck(b *bench) {
+	b.start()
+	s := b.newInstance()
+	s.smallChart()
+	user := must(b.cluster.User("keelson"))
+	s.kubeconfig = user.Kubeconfig
+	daemon := s.settle(500, 500)
+	daemon.done.Store(true)
+	from, cpu, served := len(must(b.cluster.Requests(user.Name))), cpuOf(daemon.pid), cpuOf(b.controlPlane...)
+	b.sleep(checkInterval)
+	cpu, served = cpuOf(daemon.pid)-cpu, cpuOf(b.controlPlane...)-served
+	fills, writes := 0, 0
+	requests := must(b.cluster.Requests(user.Name))[from:]
+	for _, r := range requests {
+		if r.Verb == "list" || strings.Contains(r.URI, "sendInitialEvents=true") {
+			fills++
+		}
+		if r.IsWrite() {
+			writes++
+		}
+	}
+	share := 100 * cpu.Seconds() / checkInterval.Seconds()
+	row("idle with 500 releases and 5,000 objects for ten minutes, with one periodic check", "no write; under 0.2 % of a core",
+		fills > 0 && writes == 0 && share < 0.2,
+		"%d requests, of which %d list; %d writes; %s of CPU (%.2f %%); the control plane used %s in all; then resident %.0f MB",
+		len(requests), fills, writes, once(cpu).seconds(), share, once(served).seconds(), daemon.resident()/megabyte)
+}
