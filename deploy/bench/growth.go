@@ -87,6 +87,23 @@ func growMemory(s *instance, times int) []figure {
 	return []figure{memoryFigure("resident", daemon.resident()), memoryFigure("peak", float64(daemon.peak.Load()))}
 }
 
+// growChange measures the prunes that must each wait for all the rest of their change.
+func growChange(s *instance, times int) []figure {
+	n := 100 * times
+	s.smallChart()
+	s.writeHelmCharts(n)
+	s.writeObjects(n, 10)
+	s.sync()
+	s.pack("small", map[string]string{"all.yaml": strings.ReplaceAll(settings+deployment, "NAME", "{{ .Release.Name }}")})
+	s.writeObjects(n, 9)
+	used := s.sync()
+	left := len(s.list("/api/v1/namespaces/"+s.name+"/configmaps")) + len(s.list("/api/v1/namespaces/"+s.name+"/serviceaccounts"))
+	if left != 10*n {
+		check(fmt.Errorf("%d ConfigMaps and ServiceAccounts are left, want %d", left, 10*n))
+	}
+	return []figure{timeFigure("time", once(used.took)), timeFigure("CPU", once(used.cpu)), memoryFigure("peak", used.peak)}
+}
+
 func growIndex(s *instance, times int) []figure {
 	s.writeRepoChart(s.serveRepo(25 * times))
 	used := s.sync()

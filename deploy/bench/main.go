@@ -28,6 +28,7 @@ var scenarios = []scenario{
 	{"large10", growth("a chart of 50 → 500 objects and 25 → 250 CRDs", growLargeChart)},
 	{"objects10", growth("5,000 → 50,000 objects", growObjects)},
 	{"memory10", growth("500 → 5,000 releases, with objects and foreign Secrets to match", growMemory)},
+	{"change10", growth("one change to 100 → 1,000 releases and as many files, each of which drops an object", growChange)},
 	{"index10", growth("an index of 25 → 250 MB", growIndex)},
 	{"git10", growth("a one-file commit among 10,000 → 100,000", growGit)},
 }

@@ -82,6 +82,7 @@ type Pruning struct {
 	// Since is when the file dropped the objects.
 	Since metav1.Time `json:"since,omitzero"`
 	// Awaits has the files and HelmCharts that came with that change, and are not applied.
+	// "*" stands for more of them than a record names.
 	Awaits []string `json:"awaits,omitempty"`
 }
 

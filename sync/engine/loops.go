@@ -78,7 +78,7 @@ func (e *Engine) open(ctx context.Context, mode reconcile.Mode) *loops {
 		OnShared: l.catalog.Announce,
 		Log:      o.Log,
 	})
-	deps.Records = l.view
+	deps.RecordsOf = l.recordsOf
 	deps.Peers = peers{election: l.election, daemon: mode == reconcile.Daemon}
 
 	detector := drift.NewDetector(deps.Tracker)
@@ -147,6 +147,16 @@ func (l *loops) view() api.View {
 	v := api.View{Sources: l.reader.Records.All(), Manifests: l.files.Manifests.All(), Releases: l.charts.Releases.All()}
 	v.Sort()
 	return v
+}
+
+func (l *loops) recordsOf(owner object.Owner) api.View {
+	if owner.IsRelease() {
+		return api.View{Releases: l.charts.RecordsOf(owner.Release)}
+	}
+	if record := l.catalog.RecordOf(owner.File); record != nil {
+		return api.View{Manifests: []*api.Manifest{record}}
+	}
+	return api.View{}
 }
 
 // peers is the election as the loops see it. Only a daemon takes part in it.

@@ -11,6 +11,7 @@ import (
 )
 
 // trimDebounce gathers a burst of deletions into one look at the copies.
+// The pause grows with the time that a look takes, as each lists all of them.
 const trimDebounce = time.Second
 
 // expireCopies trims the copies of deleted objects until ctx ends. Where there is none, it only watches.
@@ -24,17 +25,19 @@ func (e *Engine) expireCopies(ctx context.Context, store undo.Store) {
 			}
 		})
 	var due <-chan time.Time
-	for failures := 0; ; {
+	for failures, pause := 0, trimDebounce; ; {
 		select {
 		case <-added:
 		case <-due:
 		case <-ctx.Done():
 			return
 		}
-		if kube.Sleep(ctx, trimDebounce) != nil {
+		if kube.Sleep(ctx, pause) != nil {
 			return
 		}
+		began := time.Now()
 		next, err := store.Trim(ctx)
+		pause = min(max(trimDebounce, 20*time.Since(began)), time.Minute)
 		if err == nil {
 			failures = 0
 		} else {

@@ -122,6 +122,33 @@ func TestNothingGoesWhileItsReplacementHasFailed(t *testing.T) {
 	r.WantGone("secret", "password")
 }
 
+func TestAPruneWaitsForAllOfALargeChange(t *testing.T) {
+	r := newReleaseScene(t)
+	r.Write("file.yaml", cm("old", "1")+cm("stays", "1"))
+	r.Keelson("sync").WantExit(0)
+
+	const many = 30
+	writeMany := func(from int, text func(name string) string) {
+		for i := from; i < many; i++ {
+			r.Write(fmt.Sprintf("new%02d.yaml", i), text(fmt.Sprint("new", i)))
+		}
+	}
+	r.Write("file.yaml", cm("stays", "1"))
+	writeMany(0, func(name string) string { return cm("Invalid_"+name, "1") })
+	r.Keelson("sync").WantExit(1).WantOutput("new00.yaml came with this change")
+
+	t.Log("the record names none of so many, yet the hold outlasts the process and all but one repair")
+	awaits := r.Kubectl("get", "manifests", "--selector=keelson.io/instance="+r.Instance, "--output=jsonpath={..status.pruning.awaits}")
+	awaits.WantOutput(`["*"]`)
+	writeMany(1, func(name string) string { return cm(name, "1") })
+	r.Keelson("sync").WantExit(1).WantOutput("new00.yaml came with this change")
+	r.WantExists("cm", "old")
+
+	r.Write("new00.yaml", cm("new0", "1"))
+	r.Keelson("sync").WantExit(0)
+	r.WantGone("cm", "old")
+}
+
 func TestAnOperatorOutlivesTheFinalizersOfItsResources(t *testing.T) {
 	r := newReleaseScene(t)
 	thing := func(name string) string {

@@ -32,6 +32,17 @@ type watchedCatalog struct {
 	mu sync.Mutex
 	// configsByChart has each HelmChart's configs by name.
 	configsByChart map[kube.Key]map[string]*api.HelmChartConfig
+	// chartsByRelease has the HelmCharts that target each release, and deleting those that have been deleted.
+	chartsByRelease map[kube.Key]map[kube.Key]*api.HelmChart
+	deleting        map[kube.Key]bool
+}
+
+func newWatchedCatalog() *watchedCatalog {
+	return &watchedCatalog{
+		configsByChart:  map[kube.Key]map[string]*api.HelmChartConfig{},
+		chartsByRelease: map[kube.Key]map[kube.Key]*api.HelmChart{},
+		deleting:        map[kube.Key]bool{},
+	}
 }
 
 // watch tells of each change once the catalog has it.
@@ -39,31 +50,70 @@ func (c *watchedCatalog) watch(ctx context.Context, client *kube.Client,
 	onChart func(kube.Change[*api.HelmChart]), onConfig func(kube.Change[*api.HelmChartConfig])) {
 	decodeChart := func(o *kube.Object) (*api.HelmChart, bool) { return inputs.DecodeChart(o), true }
 	decodeConfig := func(o *kube.Object) (*api.HelmChartConfig, bool) { return inputs.DecodeConfig(o), true }
-	c.charts = kube.NewCache(ctx, client, kube.Selection{Resource: api.HelmCharts}, decodeChart, onChart)
+	c.charts = kube.NewCache(ctx, client, kube.Selection{Resource: api.HelmCharts}, decodeChart,
+		func(change kube.Change[*api.HelmChart]) {
+			c.indexChart(change)
+			onChart(change)
+		})
 	c.configs = kube.NewCache(ctx, client, kube.Selection{Resource: api.HelmChartConfigs}, decodeConfig,
 		func(change kube.Change[*api.HelmChartConfig]) {
-			c.index(change)
+			c.indexConfig(change)
 			onConfig(change)
 		})
 }
 
-func (c *watchedCatalog) index(change kube.Change[*api.HelmChartConfig]) {
+func (c *watchedCatalog) indexChart(change kube.Change[*api.HelmChart]) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.deleting, change.Key)
+	if change.Had {
+		removeNested(c.chartsByRelease, inputs.TargetOf(change.Old).Key(), change.Key)
+	}
+	if change.Has {
+		setNested(c.chartsByRelease, inputs.TargetOf(change.New).Key(), change.Key, change.New)
+		if change.New.DeletionTimestamp != nil {
+			c.deleting[change.Key] = true
+		}
+	}
+}
+
+func (c *watchedCatalog) indexConfig(change kube.Change[*api.HelmChartConfig]) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if change.Had {
-		key := api.ChartOf(change.Key, change.Old.Annotations)
-		delete(c.configsByChart[key], change.Key.Name)
-		if len(c.configsByChart[key]) == 0 {
-			delete(c.configsByChart, key)
-		}
+		removeNested(c.configsByChart, api.ChartOf(change.Key, change.Old.Annotations), change.Key.Name)
 	}
 	if change.Has {
-		key := api.ChartOf(change.Key, change.New.Annotations)
-		if c.configsByChart[key] == nil {
-			c.configsByChart[key] = map[string]*api.HelmChartConfig{}
-		}
-		c.configsByChart[key][change.Key.Name] = change.New
+		setNested(c.configsByChart, api.ChartOf(change.Key, change.New.Annotations), change.Key.Name, change.New)
 	}
+}
+
+func setNested[K, L comparable, V any](index map[K]map[L]V, outer K, inner L, value V) {
+	if index[outer] == nil {
+		index[outer] = map[L]V{}
+	}
+	index[outer][inner] = value
+}
+
+func removeNested[K, L comparable, V any](index map[K]map[L]V, outer K, inner L) {
+	delete(index[outer], inner)
+	if len(index[outer]) == 0 {
+		delete(index, outer)
+	}
+}
+
+// targeting returns the HelmCharts whose target is that release, in no order.
+func (c *watchedCatalog) targeting(release kube.Key) []*api.HelmChart {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Collect(maps.Values(c.chartsByRelease[release]))
+}
+
+// beingDeleted names the HelmCharts that only a finalizer keeps, in no order.
+func (c *watchedCatalog) beingDeleted() []kube.Key {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Collect(maps.Keys(c.deleting))
 }
 
 func (c *watchedCatalog) chart(key kube.Key) *api.HelmChart {

@@ -194,13 +194,14 @@ func (e executor) operate(ctx context.Context, p plan, task worker.Task) *operat
 	op := &operation{target: task.Target, decision: task.Decision, reason: p.reason}
 	op.from, op.history = f.status.Contents.Chart, f.history.revisions
 	w := e.loop.workerFor(f, task.Target)
-	e.prepareMoves(&task, &w)
+	inJob := p.inJob && !w.DryRun
+	e.prepareMoves(&task, &w, inJob)
 	if w.DryRun {
 		w.OnRender = func(rendered *release.Rendered) { op.rendered = rendered }
 		w.DeletedEarlier = func(ref object.Ref) bool { return e.view.deletedEarlier(ref) || f.uninstalled.deleted(ref) }
 		w.ComingAPIs = e.view.comingAPIs
 	}
-	if p.inJob && !w.DryRun {
+	if inJob {
 		shown := startJobProgress(ctx, e, p.progress, cmp.Or(task.Decision.Action, uninstallAction))
 		a := jobs.Attempt{Key: f.attemptKey(), Task: task, History: op.history, Archive: f.archive, Worker: w, OnWait: shown.update}
 		op.result, op.err = e.launcher().Do(ctx, a)

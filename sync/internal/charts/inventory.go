@@ -3,6 +3,7 @@ package charts
 import (
 	"maps"
 	"slices"
+	"sync"
 
 	"keelson.io/keelson/apply/kube"
 	"keelson.io/keelson/apply/object"
@@ -10,10 +11,11 @@ import (
 	"keelson.io/keelson/sync/internal/owners"
 )
 
-// inventory publishes the objects of the Release records in the index of owners. It
-// has no lock: only the records' cache calls it, with one change at a time.
+// inventory publishes the objects of the Release records in the index of owners.
 type inventory struct {
 	index *owners.Index
+
+	mu sync.Mutex
 	// byRelease has each release's objects by record name. Two records list the
 	// same release while it passes from one HelmChart to another.
 	byRelease map[kube.Key]map[string]listing
@@ -52,8 +54,17 @@ func listingsOf(record *api.Release) map[kube.Key]listing {
 	return listings
 }
 
+// recordNames names, in order, the records that list a release.
+func (x *inventory) recordNames(release kube.Key) []string {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	return slices.Sorted(maps.Keys(x.byRelease[release]))
+}
+
 // replace swaps what the named record lists.
 func (x *inventory) replace(name string, old, next map[kube.Key]listing) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
 	for release := range old {
 		if _, stays := next[release]; !stays {
 			delete(x.byRelease[release], name)

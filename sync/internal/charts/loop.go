@@ -104,7 +104,7 @@ func NewLoop(ctx context.Context, deps *reconcile.Deps, detector *drift.Detector
 		sources:   sources,
 		options:   options,
 		started:   time.Now(),
-		catalog:   &watchedCatalog{configsByChart: map[kube.Key]map[string]*api.HelmChartConfig{}},
+		catalog:   newWatchedCatalog(),
 		secrets:   newSecrets(ctx, deps.Client, q.Add),
 		registry:  newRegistry(),
 		inventory: newInventory(deps.Owners),
@@ -184,6 +184,16 @@ func (l *Loop) LookAtRelease(release kube.Key) {
 
 // Tracks reports whether a release is one of this loop's.
 func (l *Loop) Tracks(release kube.Key) bool { return len(l.registry.chartsOf(release)) > 0 }
+
+// RecordsOf returns the records that list a release's objects.
+func (l *Loop) RecordsOf(release kube.Key) (found []*api.Release) {
+	for _, name := range l.inventory.recordNames(release) {
+		if record := l.Releases.Named(name); record != nil {
+			found = append(found, record)
+		}
+	}
+	return found
+}
 
 // SourcesChanged looks again at the charts that are kept on this server.
 func (l *Loop) SourcesChanged() {

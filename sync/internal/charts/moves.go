@@ -26,7 +26,7 @@ const deletionLead = 5 * time.Second
 // moves is the loop's view of the objects that pass between owners, and of the changes that come together.
 type moves struct {
 	deps     *reconcile.Deps
-	catalog  catalog
+	catalog  *watchedCatalog
 	releases *records.Table[api.ReleaseStatus]
 	sources  Sources
 	// claim is Options.Claim.
@@ -34,21 +34,32 @@ type moves struct {
 	started time.Time
 }
 
-// leavingReleases finds the releases that are about to be uninstalled.
-func (m moves) leavingReleases() map[kube.Key]bool {
-	leaving, stays := map[kube.Key]bool{}, map[kube.Key]bool{}
-	for _, h := range m.catalog.all() {
+// isLeaving reports whether a release is about to be uninstalled.
+func (m moves) isLeaving(release kube.Key) bool {
+	stays := func(h *api.HelmChart) bool {
 		going := h.DeletionTimestamp != nil || m.isPruned(h)
-		if key := inputs.TargetOf(h).Key(); going && claimedBy(h, m.deps.Instance) && !m.keepsRelease(h) {
-			leaving[key] = true
-		} else {
-			stays[key] = true
+		return !going || !claimedBy(h, m.deps.Instance) || m.keepsRelease(h)
+	}
+	charts := m.catalog.targeting(release)
+	return len(charts) > 0 && !slices.ContainsFunc(charts, stays)
+}
+
+// mayLeave lists the releases whose HelmChart has been deleted, or is among the dropped objects.
+func (m moves) mayLeave(dropped map[object.Owner][]object.Ref) (releases []kube.Key) {
+	keys := m.catalog.beingDeleted()
+	for _, refs := range dropped {
+		for _, ref := range refs {
+			if ref.IsHelmChart() {
+				keys = append(keys, ref.Key())
+			}
 		}
 	}
-	for key := range stays {
-		delete(leaving, key)
+	for _, key := range keys {
+		if h := m.catalog.chart(key); h != nil {
+			releases = append(releases, inputs.TargetOf(h).Key())
+		}
 	}
-	return leaving
+	return releases
 }
 
 // isPruned reports whether the HelmChart's file has dropped it, and is about to delete it.
@@ -65,22 +76,32 @@ func (m moves) keepsRelease(h *api.HelmChart) bool {
 		record == nil || record.Spec.Suspend
 }
 
-// unwanted lists the objects that the owners other than self have on record, and are giving up.
-func (m moves) unwanted(self object.Owner) []release.Offer {
-	var offers []release.Offer
-	leaving := m.leavingReleases()
-	m.deps.Owners.Recorded(func(owner object.Owner, ref object.Ref, wanted bool) {
-		if owner != self && (!wanted || leaving[owner.Release]) {
-			offers = append(offers, release.Offer{Ref: ref, From: owner})
+// unwanted lists the objects that match, and that the owners other than self have on record and are giving up.
+func (m moves) unwanted(self object.Owner, matches func(object.Ref) bool) []release.Offer {
+	givenUp := m.deps.Owners.Dropped()
+	for _, key := range m.mayLeave(givenUp) {
+		owner := object.Owner{Release: key}
+		if all := m.deps.Owners.Recorded(owner); slices.ContainsFunc(all, matches) && m.isLeaving(key) {
+			givenUp[owner] = all
 		}
-	})
+	}
+	delete(givenUp, self)
+	var offers []release.Offer
+	for owner, refs := range givenUp {
+		for _, ref := range refs {
+			if matches(ref) {
+				offers = append(offers, release.Offer{Ref: ref, From: owner})
+			}
+		}
+	}
 	slices.SortFunc(offers, func(a, b release.Offer) int { return object.Compare(a.Ref, b.Ref) })
 	return offers
 }
 
 // offersTo lists what a release may take over from other owners.
 func (m moves) offersTo(self object.Owner) []release.Offer {
-	return slices.DeleteFunc(m.unwanted(self), func(o release.Offer) bool {
+	all := func(object.Ref) bool { return true }
+	return slices.DeleteFunc(m.unwanted(self, all), func(o release.Offer) bool {
 		return o.From.IsFile() && !m.sources.HasLetGo(o.From.File, o.Ref)
 	})
 }
@@ -88,7 +109,7 @@ func (m moves) offersTo(self object.Owner) []release.Offer {
 // isOffered reports whether a release is giving up an object that bears its marks.
 func (m moves) isOffered(key kube.Key, ref object.Ref) bool {
 	owner, claims := object.Owner{Release: key}, m.deps.Owners.Of(ref)
-	return slices.Contains(claims.RecordedBy, owner) && (!slices.Contains(claims.WantedBy, owner) || m.leavingReleases()[key])
+	return slices.Contains(claims.RecordedBy, owner) && (!slices.Contains(claims.WantedBy, owner) || m.isLeaving(key))
 }
 
 // offersOf lists those of a release's own objects that another release has taken, and is giving up again.
@@ -107,7 +128,7 @@ func (m moves) offersOf(target release.Target, refs []object.Ref) []release.Offe
 // wantedByOther names a file, or a release that is staying, that wants one of a release's objects.
 func (m moves) wantedByOther(self object.Owner, ref object.Ref) (other object.Owner, wanted bool) {
 	for _, other := range m.deps.Owners.Of(ref).WantedBy {
-		if other != self && (other.IsFile() || !m.leavingReleases()[other.Release]) {
+		if other != self && (other.IsFile() || !m.isLeaving(other.Release)) {
 			return other, true
 		}
 	}
@@ -127,7 +148,9 @@ func (m moves) changedAt(f *facts) time.Time {
 }
 
 func (m moves) arrivalsWith(f *facts) owners.Arrivals {
-	return m.deps.Changes.With(depends.Chart(f.key), m.changedAt(f), f.origin.PruneDelay, depends.Nodes(f.status.Awaits))
+	return m.deps.Changes.With(owners.Removal{
+		By: depends.Chart(f.key), At: m.changedAt(f), Lead: f.origin.PruneDelay, Known: depends.Nodes(f.status.Awaits),
+	})
 }
 
 // stillAt is when the directory has been still long enough for a prune. A single sync reads it only once.
@@ -139,7 +162,7 @@ func (m moves) stillAt(f *facts) time.Time {
 }
 
 // prepareMoves tells an operation what it may take from other owners, and what it must leave for them.
-func (e executor) prepareMoves(task *worker.Task, w *worker.Worker) {
+func (e executor) prepareMoves(task *worker.Task, w *worker.Worker, inJob bool) {
 	m, f, self := e.loop.moves, e.facts, object.Owner{Release: task.Target.Key()}
 	task.Options.Removal.Patience = m.deps.Mode.Patience()
 	if task.IsUninstall() {
@@ -164,11 +187,13 @@ func (e executor) prepareMoves(task *worker.Task, w *worker.Worker) {
 		})
 	}
 	// A Job must be told beforehand. In this process the question waits, so that deletions still come before the last hooks.
-	known := slices.Concat(refsOf(task.Options.Known.Objects), task.Options.Known.Leftovers)
-	task.Options.Spared = spare(known)
-	for _, ref := range known {
-		if other, wanted := m.wantedByOther(self, ref); wanted {
-			task.Options.Wants = append(task.Options.Wants, release.Want{Ref: ref, By: other})
+	if inJob {
+		known := slices.Concat(refsOf(task.Options.Known.Objects), task.Options.Known.Leftovers)
+		task.Options.Spared = spare(known)
+		for _, ref := range known {
+			if other, wanted := m.wantedByOther(self, ref); wanted {
+				task.Options.Wants = append(task.Options.Wants, release.Want{Ref: ref, By: other})
+			}
 		}
 	}
 	w.WantedBy = func(ref object.Ref) object.Owner {
@@ -211,8 +236,14 @@ func isFailing(record *api.Release) bool {
 // noteChange tells the other owners' prunes of an edit to a HelmChart, which may be nil.
 // A dry run would never answer it, and another controller's HelmChart replaces nothing of ours.
 func (m moves) noteChange(h *api.HelmChart) {
-	if h != nil && m.deps.Mode != reconcile.DryRun && claimOf(h, m.deps.Instance, m.claim) != notOurs {
-		m.deps.Changes.Changed(depends.Chart(h.Key()), time.Now())
+	if h == nil || m.deps.Mode == reconcile.DryRun || claimOf(h, m.deps.Instance, m.claim) == notOurs {
+		return
+	}
+	changes, node := m.deps.Changes, depends.Chart(h.Key())
+	changes.Changed(node, time.Now())
+	if h.DeletionTimestamp != nil {
+		// What is leaving replaces nothing. Else each prune of a HelmChart would hold up all the others.
+		changes.Report(node, changes.Serial(node), owners.Applied)
 	}
 }
 

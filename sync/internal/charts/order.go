@@ -37,18 +37,13 @@ func (m moves) orderFor(f *facts, target release.Target) object.Removal {
 
 func (m moves) order(self object.Owner, droppedAt time.Time, lead time.Duration, before *api.Report) object.Removal {
 	how := object.Removal{Patience: m.deps.Mode.Patience(), Since: m.deps.Client.Now().Add(-time.Since(droppedAt) - timestampSlack)}
-	offers := slices.DeleteFunc(m.unwanted(self), func(o release.Offer) bool {
-		_, taken := m.deps.Owners.Of(o.Ref).WantedByOther(o.From)
-		return taken || !o.Ref.IsCustom()
-	})
-	if len(offers) == 0 {
-		return how
-	}
-	view, leaving := m.deps.Records(), m.leavingReleases()
-	for _, o := range offers {
+	for _, o := range m.unwanted(self, object.Ref.IsCustom) {
+		if _, taken := m.deps.Owners.Of(o.Ref).WantedByOther(o.From); taken {
+			continue
+		}
 		var d departure
-		if o.From.IsRelease() {
-			d = releaseDeparture(view, o, leaving[o.From.Release])
+		if view := m.deps.RecordsOf(o.From); o.From.IsRelease() {
+			d = releaseDeparture(view, o, m.isLeaving(o.From.Release))
 		} else {
 			d = fileDeparture(view, o, m.sources.Prunes(o.From.File, o.Ref))
 		}

@@ -117,7 +117,7 @@ func (s *sweepPlan) deferApproved(f *facts) {
 	if len(s.result.Pending) > 0 {
 		s.delete, s.awaits = rest, depends.Strings(f.arrivals.Awaited)
 		s.result.State, s.result.Note = api.Applying, f.arrivals.Note()
-		s.result.Schedule(queue.Soon(time.Second))
+		s.result.Schedule(queue.Soon(f.arrivals.Poll()))
 	}
 }
 
@@ -129,7 +129,7 @@ func (s *sweepPlan) awaitArrivals(f *facts, now time.Time) {
 	s.hold, s.awaits = f.arrivals.Hold(), depends.Strings(f.arrivals.Awaited)
 	note, pause := "pruning once the source has been still for a moment", f.stillAt.Sub(now)
 	if len(f.arrivals.Underway) > 0 {
-		note, pause = f.arrivals.Note(), time.Second
+		note, pause = f.arrivals.Note(), f.arrivals.Poll()
 	}
 	if pause <= 0 {
 		return

@@ -150,16 +150,14 @@ func (l *Loop) gatherPrune(f *facts, p *plan, incomplete bool) pruneFacts {
 		return pf
 	}
 	c := l.catalog
-	pf.since, pf.arrivals = l.gatherArrivals(f, p.status)
-	pf.arrivals = withoutUnrelated(c, pf.arrivals, pf.dropped)
+	pf.since, pf.arrivals = l.gatherArrivals(f, p.status, pf.dropped)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	src, _ := c.split(f.name)
 	if src.share == nil {
 		src.share = c.measureShare(src)
 	} else if src.share.isLarge() {
-		// Some of it may have turned out to move to releases.
-		src.share.dropped = min(src.share.dropped, c.measureShare(src).dropped)
+		c.discountMoved(src) // Some of it may have turned out to move to releases.
 	}
 	pf.share = *src.share
 	return pf

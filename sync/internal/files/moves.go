@@ -108,7 +108,7 @@ func (x *executor) reportProgress(progress owners.Progress) {
 }
 
 // gatherArrivals finds when the file dropped its objects, and what came with that change.
-func (l *Loop) gatherArrivals(f *facts, status api.ManifestStatus) (time.Time, owners.Arrivals) {
+func (l *Loop) gatherArrivals(f *facts, status api.ManifestStatus, dropped []object.Ref) (time.Time, owners.Arrivals) {
 	c, node := l.catalog, depends.File(f.name)
 	since, known := l.deps.Changes.ChangedAt(node), depends.Nodes(status.Pruning.Awaits)
 	if since.IsZero() {
@@ -118,6 +118,7 @@ func (l *Loop) gatherArrivals(f *facts, status api.ManifestStatus) (time.Time, o
 		since = c.started
 	}
 	c.mu.Lock()
+	defer c.mu.Unlock()
 	// What failed with the same revision came with it, even if the process has died since.
 	for name, record := range c.records {
 		s := &record.Status
@@ -125,24 +126,13 @@ func (l *Loop) gatherArrivals(f *facts, status api.ManifestStatus) (time.Time, o
 			known = append(known, depends.File(name))
 		}
 	}
-	c.mu.Unlock()
-	return since, l.deps.Changes.With(node, since, f.source.PruneDelay, known)
-}
-
-// withoutUnrelated leaves out the files that don't parse and mention no kind that is dropped.
-func withoutUnrelated(c *Catalog, a owners.Arrivals, dropped []object.Ref) owners.Arrivals {
-	c.mu.Lock()
-	defer c.mu.Unlock()
+	// A file that doesn't parse replaces nothing of a kind that it doesn't mention.
 	unrelated := func(n depends.Node) bool {
 		name, _ := n.AsFile()
-		f := c.files[name]
-		return f.state() == snapshot.Broken && !slices.ContainsFunc(dropped, func(ref object.Ref) bool { return f.Mentions(ref.Kind) })
+		other := c.files[name]
+		return other.state() == snapshot.Broken && !slices.ContainsFunc(dropped, func(ref object.Ref) bool { return other.Mentions(ref.Kind) })
 	}
-	return owners.Arrivals{
-		Underway: slices.DeleteFunc(a.Underway, unrelated),
-		Failed:   slices.DeleteFunc(a.Failed, unrelated),
-		Awaited:  slices.DeleteFunc(a.Awaited, unrelated),
-	}
+	return since, l.deps.Changes.With(owners.Removal{By: node, At: since, Lead: f.source.PruneDelay, Known: known, Unrelated: unrelated})
 }
 
 // heldByReleases counts the file's objects that a release wants too.

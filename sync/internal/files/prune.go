@@ -33,9 +33,7 @@ const (
 	// dependentsTimeout bounds the wait for those files to go first.
 	dependentsTimeout = 5 * time.Minute
 	prunePoll         = 250 * time.Millisecond
-	// arrivalsPoll is long, as an arrival that makes progress wakes the file.
-	arrivalsPoll   = time.Second
-	unreadablePoll = 5 * time.Second
+	unreadablePoll    = 5 * time.Second
 )
 
 // pruneFacts is what the plan for a file's dropped objects rests on.
@@ -110,7 +108,7 @@ func planPrune(f pruneFacts, now time.Time) prunePlan {
 		// The file is incomplete or all is held, yet a yes would delete what an arrival is about to want.
 		// The wait is not busy, so that an arrival which depends on this file learns that it can't go ahead.
 		// It leaves the record as it is, since at each start every file is under way.
-		return prunePlan{state: pruneDelayed, result: reconcile.Result{Held: stillHeld(f), Next: queue.Next{After: arrivalsPoll}}}
+		return prunePlan{state: pruneDelayed, result: reconcile.Result{Held: stillHeld(f), Next: queue.Next{After: f.arrivals.Poll()}}}
 	}
 	if f.recheck == nil {
 		return prunePlan{state: needsRecheck}
@@ -155,7 +153,7 @@ func pruneDelay(f pruneFacts, now time.Time) (time.Duration, string) {
 	case still < f.file.source.PruneDelay:
 		return f.file.source.PruneDelay - still, settling
 	case len(f.arrivals.Underway) > 0 && !f.incomplete && !f.isAllHeld():
-		return arrivalsPoll, f.arrivals.Note()
+		return f.arrivals.Poll(), f.arrivals.Note()
 	case r == nil:
 	case r.unreadable:
 		return unreadablePoll, "pruning once the source can be read again"

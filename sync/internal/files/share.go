@@ -16,6 +16,8 @@ type share struct {
 	// goneFiles of the recorded files have gone, and leftFiles are there.
 	goneFiles, leftFiles int
 	measuredAt           time.Time
+	// newWants is the index's count of that name when dropped was last measured.
+	newWants int
 }
 
 func (s share) isLarge() bool {
@@ -25,6 +27,9 @@ func (s share) isLarge() bool {
 // updateShare is called before any reconcile of a new snapshot, since the objects
 // that it brings would make the share of those that it drops look smaller.
 func (c *Catalog) updateShare(src *source, changed []string) {
+	if len(changed) == 0 {
+		return
+	}
 	old := src.share
 	src.share = nil
 	prunePending := old != nil && old.dropped > 0 && time.Since(old.measuredAt) < src.PruneDelay+time.Minute
@@ -47,14 +52,22 @@ func (c *Catalog) updateShare(src *source, changed []string) {
 func (c *Catalog) updateOtherShares(src *source) {
 	for _, other := range c.sources {
 		if other != src && other.share != nil && other.share.dropped > 0 {
-			other.share.dropped = min(other.share.dropped, c.measureShare(other).dropped)
+			c.discountMoved(other)
 		}
+	}
+}
+
+// discountMoved stops counting as dropped what another owner has come to want. The lock must be held.
+func (c *Catalog) discountMoved(src *source) {
+	if src.share.newWants != c.deps.Owners.NewWants() {
+		now := c.measureShare(src)
+		src.share.dropped, src.share.newWants = min(src.share.dropped, now.dropped), now.newWants
 	}
 }
 
 // measureShare must be called with the lock held.
 func (c *Catalog) measureShare(src *source) *share {
-	s := share{leftFiles: len(src.snapshot.Files), measuredAt: time.Now()}
+	s := share{leftFiles: len(src.snapshot.Files), measuredAt: time.Now(), newWants: c.deps.Owners.NewWants()}
 	for name, record := range c.records {
 		if record.Status.Source != src.Name {
 			continue

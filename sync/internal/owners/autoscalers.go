@@ -33,4 +33,13 @@ func (x *Index) Autoscaled() []object.Ref {
 }
 
 // IsAutoscaled reports whether an autoscaler is wanted for the object.
-func (x *Index) IsAutoscaled(ref object.Ref) bool { return slices.Contains(x.Autoscaled(), ref) }
+func (x *Index) IsAutoscaled(ref object.Ref) bool {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	for _, targets := range x.autoscaled {
+		if slices.Contains(targets, ref) {
+			return true
+		}
+	}
+	return false
+}

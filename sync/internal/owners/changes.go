@@ -1,21 +1,10 @@
 package owners
 
 import (
-	"maps"
-	"slices"
 	"sync"
 	"time"
 
 	"keelson.io/keelson/sync/internal/depends"
-)
-
-const (
-	// minLead is the least time before a removal in which another change counts as part of it.
-	minLead = 250 * time.Millisecond
-	// maxLag is how long after a removal another change may begin and still count.
-	maxLag = time.Minute
-	// maxUnderway is how long a change is waited for. After that it counts as failed, so that a prune can be approved.
-	maxUnderway = 10 * time.Minute
 )
 
 // Progress is how far a file or a HelmChart has got with what it now says.
@@ -26,32 +15,6 @@ const (
 	Applied Progress = iota
 	Underway
 	Failed
-)
-
-// Arrivals are the files and HelmCharts that came with a removal, and are not applied. Each list is sorted.
-type Arrivals struct {
-	Underway, Failed []depends.Node
-	// Awaited are those of both that are known to have changed, and so are worth recording.
-	Awaited []depends.Node
-}
-
-// Hold is why not to delete anything yet, or nothing if no arrival has failed.
-func (a Arrivals) Hold() string {
-	if len(a.Failed) == 0 {
-		return ""
-	}
-	return string(a.Failed[0]) + HoldSuffix
-}
-
-// Note says what the removal waits for. Some arrival must be under way.
-func (a Arrivals) Note() string {
-	return NotePrefix + string(a.Underway[0]) + ", which came with this change, has been applied"
-}
-
-// HoldSuffix and NotePrefix let a report be known for one that only waits for arrivals.
-const (
-	HoldSuffix = " came with this change and could not be applied, and may be its replacement"
-	NotePrefix = "pruning when "
 )
 
 // Changes knows when each file and HelmChart last changed, and how that went. What
@@ -76,6 +39,8 @@ type change struct {
 	// serial tells the answer to the newest change from that to an older one.
 	serial  int
 	waiters map[depends.Node]bool
+	// awaitsSince is from when on manyArrivals counts for this node. It is zero if another process recorded that.
+	awaitsSince time.Time
 }
 
 func (e *change) setProgress(progress Progress) {
@@ -83,6 +48,13 @@ func (e *change) setProgress(progress Progress) {
 		e.underwayAt = time.Now()
 	}
 	e.progress = progress
+}
+
+func (e *change) addWaiter(n depends.Node) {
+	if e.waiters == nil {
+		e.waiters = map[depends.Node]bool{}
+	}
+	e.waiters[n] = true
 }
 
 // NewChanges calls wake, which must not block, for a node whose arrivals have made progress.
@@ -171,52 +143,6 @@ func (c *Changes) Forget(n depends.Node, serial int) {
 	if e := c.nodes[n]; e != nil && e.serial == serial {
 		delete(c.nodes, n)
 	}
-}
-
-// Together reports whether a change at t is one with the removal at another time, or up to lead before it.
-func Together(t, removal time.Time, lead time.Duration) bool {
-	return !t.IsZero() && !t.Before(removal.Add(-max(lead, minLead))) && t.Before(removal.Add(maxLag))
-}
-
-// With finds what came with the change that self made at a time, or up to lead before
-// it, and adds those that are known to have. self is woken when one makes progress.
-func (c *Changes) With(self depends.Node, at time.Time, lead time.Duration, known []depends.Node) Arrivals {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	near := func(t time.Time) bool { return Together(t, at, lead) }
-	// changed has the candidates, and says of each whether it is known to have changed.
-	changed := map[depends.Node]bool{}
-	for n, e := range c.nodes {
-		if near(e.changedAt) || slices.Contains(known, n) {
-			changed[n] = true
-			for _, part := range e.parts {
-				changed[part] = true
-			}
-		} else if near(e.expectedAt) && e.progress == Underway && !changed[n] {
-			changed[n] = false
-		}
-	}
-	delete(changed, self)
-	var a Arrivals
-	for _, n := range slices.Sorted(maps.Keys(changed)) {
-		e := c.nodes[n]
-		switch {
-		case e == nil || e.progress == Applied:
-			continue
-		case e.progress == Underway && time.Since(e.underwayAt) < maxUnderway:
-			a.Underway = append(a.Underway, n)
-		default:
-			a.Failed = append(a.Failed, n)
-		}
-		if changed[n] {
-			a.Awaited = append(a.Awaited, n)
-		}
-		if e.waiters == nil {
-			e.waiters = map[depends.Node]bool{}
-		}
-		e.waiters[self] = true
-	}
-	return a
 }
 
 // Assume replaces how every node has done, as a round of dry runs has shown.

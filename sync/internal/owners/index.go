@@ -40,7 +40,10 @@ type Index struct {
 	// stated is what each owner has said it wants. rendered overrides that.
 	stated, rendered map[object.Owner][]object.Ref
 	renderings       int
+	newWants         int
 	autoscaled       map[object.Owner][]object.Ref
+	// dropped is kept as claims change, since every operation asks for it and nearly always finds nothing.
+	dropped map[object.Owner][]object.Ref
 }
 
 // NewIndex calls wake, which must not block or use the index, for each other
@@ -48,7 +51,7 @@ type Index struct {
 func NewIndex(wake func(object.Owner)) *Index {
 	return &Index{wake: wake, wanted: newRelation(), recorded: newRelation(), written: newRelation(),
 		stated: map[object.Owner][]object.Ref{}, rendered: map[object.Owner][]object.Ref{},
-		autoscaled: map[object.Owner][]object.Ref{}}
+		autoscaled: map[object.Owner][]object.Ref{}, dropped: map[object.Owner][]object.Ref{}}
 }
 
 // SetWanted replaces the objects that an owner wants. The index keeps refs.
@@ -92,6 +95,10 @@ func (x *Index) set(r *relation, owner object.Owner, current func() []object.Ref
 	x.mu.Lock()
 	refs := current()
 	old := r.replace(owner, refs)
+	x.updateDropped(owner)
+	if r == &x.wanted && len(refs) > 0 && !slices.Equal(old, refs) {
+		x.newWants++
+	}
 	others := map[object.Owner]bool{}
 	// A file's claim can grow stronger with the same objects, as when its write succeeds.
 	if owner.IsFile() || !slices.Equal(old, refs) {

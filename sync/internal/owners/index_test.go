@@ -41,3 +41,36 @@ func TestIndex(t *testing.T) {
 		t.Errorf("the object is recorded by %v", claims.RecordedBy)
 	}
 }
+
+func TestWhatAnOwnerHasDropped(t *testing.T) {
+	a, b := object.Ref{Kind: "Secret", Name: "a"}, object.Ref{Kind: "Secret", Name: "b"}
+	self, other := object.Owner{Release: kube.Key{Name: "app"}}, object.Owner{File: "git:a.yaml"}
+	index := NewIndex(func(object.Owner) {})
+	render := func(owner object.Owner, refs []object.Ref) { index.SetRendered(owner, refs) }
+	for _, step := range []struct {
+		what    string
+		set     func(object.Owner, []object.Ref)
+		owner   object.Owner
+		refs    []object.Ref
+		dropped []object.Ref
+		newWant bool
+	}{
+		{"a want", index.SetWanted, self, []object.Ref{a}, nil, true},
+		{"a record of more", index.SetRecorded, self, []object.Ref{a, b}, []object.Ref{b}, false},
+		{"another's want", index.SetWanted, other, []object.Ref{b}, []object.Ref{b}, true},
+		{"the same want again", index.SetWanted, other, []object.Ref{b}, []object.Ref{b}, false},
+		{"a render of the other object", render, self, []object.Ref{b}, []object.Ref{a}, true},
+		{"the end of that", render, self, nil, []object.Ref{b}, true},
+		{"the end of all wants", index.SetWanted, self, nil, []object.Ref{a, b}, false},
+		{"the end of the record", index.SetRecorded, self, nil, nil, false},
+	} {
+		wants := index.NewWants()
+		step.set(step.owner, step.refs)
+		if got := index.Dropped(); !slices.Equal(got[self], step.dropped) || len(got) != min(len(step.dropped), 1) {
+			t.Errorf("after %s: dropped are %v, want %v", step.what, got, step.dropped)
+		}
+		if got := index.NewWants() != wants; got != step.newWant {
+			t.Errorf("after %s: a new want is %t", step.what, got)
+		}
+	}
+}

@@ -1,6 +1,7 @@
 package owners
 
 import (
+	"maps"
 	"slices"
 
 	"keelson.io/keelson/apply/object"
@@ -34,14 +35,34 @@ func (x *Index) Renderings() int {
 	return x.renderings
 }
 
-// Recorded calls visit for each object that a record lists, and says whether its owner
-// still wants it. visit must not use the index.
-func (x *Index) Recorded(visit func(owner object.Owner, ref object.Ref, wanted bool)) {
+// NewWants is a count that grows whenever an owner may have come to want another object.
+func (x *Index) NewWants() int {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	for owner, refs := range x.recorded.refs {
-		for _, ref := range refs {
-			visit(owner, ref, slices.Contains(x.wanted.owners[ref], owner))
+	return x.newWants
+}
+
+// Recorded returns the objects that an owner's record lists. The list must not be changed.
+func (x *Index) Recorded(owner object.Owner) []object.Ref {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	return x.recorded.refs[owner]
+}
+
+// Dropped returns, by owner, the objects that its record lists and that it no longer wants.
+// The map is the caller's, but the lists must not be changed.
+func (x *Index) Dropped() map[object.Owner][]object.Ref {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	return maps.Clone(x.dropped)
+}
+
+// updateDropped needs the lock held.
+func (x *Index) updateDropped(owner object.Owner) {
+	delete(x.dropped, owner)
+	for _, ref := range x.recorded.refs[owner] {
+		if !slices.Contains(x.wanted.owners[ref], owner) {
+			x.dropped[owner] = append(x.dropped[owner], ref)
 		}
 	}
 }

@@ -80,8 +80,8 @@ type Deps struct {
 	AllowDeletion bool
 	// Undo says where copies of deleted objects are kept.
 	Undo undo.Options
-	// Records returns all records as they are now.
-	Records func() api.View
+	// RecordsOf returns the records that list an owner's objects, as they are now.
+	RecordsOf func(object.Owner) api.View
 	// OnRecordChange is told of every change to a record.
 	OnRecordChange func()
 }

@@ -22,7 +22,7 @@ func (d *Deps) Spares(self object.Owner) func(ref object.Ref, data bool) string 
 			if owner == self && !data {
 				continue
 			}
-			spec, report := recordOf(d.Records(), owner)
+			spec, report := recordOf(d.RecordsOf(owner), owner)
 			if why := sparedBy(ref, data, spec, report); why != "" {
 				return why
 			}
