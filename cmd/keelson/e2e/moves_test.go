@@ -140,6 +140,7 @@ func TestAPruneWaitsForAllOfALargeChange(t *testing.T) {
 	t.Log("the record names none of so many, yet the hold outlasts the process and all but one repair")
 	awaits := r.Kubectl("get", "manifests", "--selector=keelson.io/instance="+r.Instance, "--output=jsonpath={..status.pruning.awaits}")
 	awaits.WantOutput(`["*"]`)
+	r.Write("file.yaml", cm("stays", "2")) // Now neither the time nor the revision ties it to new00.yaml.
 	writeMany(1, func(name string) string { return cm(name, "1") })
 	r.Keelson("sync").WantExit(1).WantOutput("new00.yaml came with this change")
 	r.WantExists("cm", "old")

@@ -76,7 +76,7 @@ func (m moves) keepsRelease(h *api.HelmChart) bool {
 		record == nil || record.Spec.Suspend
 }
 
-// unwanted lists the objects that match, and that the owners other than self have on record and are giving up.
+// unwanted lists, in no order, the matching objects that the owners other than self have on record and are giving up.
 func (m moves) unwanted(self object.Owner, matches func(object.Ref) bool) []release.Offer {
 	givenUp := m.deps.Owners.Dropped()
 	for _, key := range m.mayLeave(givenUp) {
@@ -94,7 +94,6 @@ func (m moves) unwanted(self object.Owner, matches func(object.Ref) bool) []rele
 			}
 		}
 	}
-	slices.SortFunc(offers, func(a, b release.Offer) int { return object.Compare(a.Ref, b.Ref) })
 	return offers
 }
 

@@ -54,6 +54,8 @@ func (m moves) order(self object.Owner, droppedAt time.Time, lead time.Duration,
 			how.Staying = append(how.Staying, o.Ref)
 		}
 	}
+	slices.SortFunc(how.After, object.Compare)
+	slices.SortFunc(how.Staying, object.Compare)
 	return how
 }
 

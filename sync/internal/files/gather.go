@@ -154,12 +154,7 @@ func (l *Loop) gatherPrune(f *facts, p *plan, incomplete bool) pruneFacts {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	src, _ := c.split(f.name)
-	if src.share == nil {
-		src.share = c.measureShare(src)
-	} else if src.share.isLarge() {
-		c.discountMoved(src) // Some of it may have turned out to move to releases.
-	}
-	pf.share = *src.share
+	pf.share = c.currentShare(src)
 	return pf
 }
 

@@ -16,8 +16,8 @@ type share struct {
 	// goneFiles of the recorded files have gone, and leftFiles are there.
 	goneFiles, leftFiles int
 	measuredAt           time.Time
-	// newWants is the index's count of that name when dropped was last measured.
-	newWants int
+	// moves is what Index.Moves said when dropped was last measured.
+	moves int
 }
 
 func (s share) isLarge() bool {
@@ -48,26 +48,25 @@ func (c *Catalog) updateShare(src *source, changed []string) {
 	}
 }
 
-// updateOtherShares stops counting as dropped what has turned out to have moved to src.
-func (c *Catalog) updateOtherShares(src *source) {
-	for _, other := range c.sources {
-		if other != src && other.share != nil && other.share.dropped > 0 {
-			c.discountMoved(other)
-		}
-	}
-}
-
-// discountMoved stops counting as dropped what another owner has come to want. The lock must be held.
-func (c *Catalog) discountMoved(src *source) {
-	if src.share.newWants != c.deps.Owners.NewWants() {
+// currentShare does not count as dropped what another source or a release has come to want,
+// and counts it again if that ends. The lock must be held.
+func (c *Catalog) currentShare(src *source) share {
+	switch old := src.share; {
+	case old == nil:
+		src.share = c.measureShare(src)
+	case old.moves != c.deps.Owners.Moves():
 		now := c.measureShare(src)
-		src.share.dropped, src.share.newWants = min(src.share.dropped, now.dropped), now.newWants
+		if now.dropped > old.dropped {
+			old.total = min(old.total, now.total)
+		}
+		old.dropped, old.moves = now.dropped, now.moves
 	}
+	return *src.share
 }
 
 // measureShare must be called with the lock held.
 func (c *Catalog) measureShare(src *source) *share {
-	s := share{leftFiles: len(src.snapshot.Files), measuredAt: time.Now(), newWants: c.deps.Owners.NewWants()}
+	s := share{leftFiles: len(src.snapshot.Files), measuredAt: time.Now(), moves: c.deps.Owners.Moves()}
 	for name, record := range c.records {
 		if record.Status.Source != src.Name {
 			continue

@@ -68,7 +68,6 @@ func (c *Catalog) setSnapshot(src *source, next *snapshot.Snapshot, err error) u
 	}
 	changed := slices.Concat(u.first, crdChartsFirst(u.rest, c.files))
 	c.updateShare(src, changed)
-	c.updateOtherShares(src)
 	for _, name := range changed {
 		c.queue.Add(name)
 	}

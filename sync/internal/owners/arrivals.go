@@ -113,10 +113,7 @@ func (c *Changes) With(r Removal) Arrivals {
 		case expected:
 		}
 	}
-	if len(timed) > maxAwaited {
-		timed = []depends.Node{manyArrivals}
-	}
-	a.Awaited = append(a.Awaited, timed...)
+	a.Awaited = append(a.Awaited, c.shorten(r, timed)...)
 	slices.Sort(a.Awaited)
 	slices.Sort(a.Underway)
 	slices.Sort(a.Failed)
@@ -127,6 +124,19 @@ func (c *Changes) With(r Removal) Arrivals {
 		c.nodes[a.Failed[0]].addWaiter(r.By)
 	}
 	return a
+}
+
+// shorten puts manyArrivals in place of too many, and notes what it stands for. It needs the lock held.
+func (c *Changes) shorten(r Removal, timed []depends.Node) []depends.Node {
+	own := c.entry(r.By)
+	if len(timed) <= maxAwaited {
+		own.awaitsSince = time.Time{}
+		return timed
+	}
+	if !slices.Contains(r.Known, manyArrivals) {
+		own.awaitsSince = earliest(r.At, r.Lead)
+	}
+	return []depends.Node{manyArrivals}
 }
 
 // cameWith leaves out what has been applied. It needs the lock held.
@@ -149,9 +159,6 @@ func (c *Changes) cameWith(r Removal) map[depends.Node]evidence {
 		addWithParts(n, byName)
 	}
 	own, many := c.entry(r.By), slices.Contains(r.Known, manyArrivals)
-	if !many {
-		own.awaitsSince = earliest(r.At, r.Lead)
-	}
 	for n, e := range c.nodes {
 		switch {
 		case e.progress == Applied && len(e.parts) == 0:

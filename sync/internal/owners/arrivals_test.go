@@ -119,11 +119,16 @@ func TestALargeChangeIsRecordedInShort(t *testing.T) {
 		t.Errorf("got %+v, want %v to have failed", got, want)
 	}
 
-	t.Log("another process knows no times, and so holds for any failure")
-	restarted := NewChanges(func(depends.Node) {})
-	restarted.Expect(files[0], time.Time{})
-	report(restarted, Failed, files[0])
-	if got := restarted.With(removal); !slices.Equal(got.Failed, files[:1]) {
-		t.Errorf("after a restart: got %+v", got)
+	t.Log("where another process wrote it, the times are not known, and so any failure counts")
+	if got := c.With(removal); !slices.Contains(got.Failed, longFailed) {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestARemovalPollsLessInALargeChange(t *testing.T) {
+	for underway, want := range map[int]time.Duration{1: time.Second, 1000: 51 * time.Second} {
+		if got := (Arrivals{Underway: make([]depends.Node, underway)}).Poll(); got != want {
+			t.Errorf("with %d under way: got %s, want %s", underway, got, want)
+		}
 	}
 }

@@ -39,7 +39,7 @@ type change struct {
 	// serial tells the answer to the newest change from that to an older one.
 	serial  int
 	waiters map[depends.Node]bool
-	// awaitsSince is from when on manyArrivals counts for this node. It is zero if another process recorded that.
+	// awaitsSince is when the changes began that manyArrivals stands for. It is zero unless this process put that in the record.
 	awaitsSince time.Time
 }
 

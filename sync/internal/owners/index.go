@@ -40,7 +40,7 @@ type Index struct {
 	// stated is what each owner has said it wants. rendered overrides that.
 	stated, rendered map[object.Owner][]object.Ref
 	renderings       int
-	newWants         int
+	moves            int
 	autoscaled       map[object.Owner][]object.Ref
 	// dropped is kept as claims change, since every operation asks for it and nearly always finds nothing.
 	dropped map[object.Owner][]object.Ref
@@ -96,9 +96,6 @@ func (x *Index) set(r *relation, owner object.Owner, current func() []object.Ref
 	refs := current()
 	old := r.replace(owner, refs)
 	x.updateDropped(owner)
-	if r == &x.wanted && len(refs) > 0 && !slices.Equal(old, refs) {
-		x.newWants++
-	}
 	others := map[object.Owner]bool{}
 	// A file's claim can grow stronger with the same objects, as when its write succeeds.
 	if owner.IsFile() || !slices.Equal(old, refs) {
@@ -110,8 +107,11 @@ func (x *Index) set(r *relation, owner object.Owner, current func() []object.Ref
 			}
 		}
 	}
-	x.mu.Unlock()
 	delete(others, owner)
+	if r == &x.wanted && len(others) > 0 {
+		x.moves++
+	}
+	x.mu.Unlock()
 	for other := range others {
 		x.wake(other)
 	}

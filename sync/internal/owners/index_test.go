@@ -53,24 +53,24 @@ func TestWhatAnOwnerHasDropped(t *testing.T) {
 		owner   object.Owner
 		refs    []object.Ref
 		dropped []object.Ref
-		newWant bool
+		moves   bool
 	}{
-		{"a want", index.SetWanted, self, []object.Ref{a}, nil, true},
+		{"a want", index.SetWanted, self, []object.Ref{a}, nil, false},
 		{"a record of more", index.SetRecorded, self, []object.Ref{a, b}, []object.Ref{b}, false},
 		{"another's want", index.SetWanted, other, []object.Ref{b}, []object.Ref{b}, true},
-		{"the same want again", index.SetWanted, other, []object.Ref{b}, []object.Ref{b}, false},
 		{"a render of the other object", render, self, []object.Ref{b}, []object.Ref{a}, true},
 		{"the end of that", render, self, nil, []object.Ref{b}, true},
+		{"the end of the other's want", index.SetWanted, other, nil, []object.Ref{b}, true},
 		{"the end of all wants", index.SetWanted, self, nil, []object.Ref{a, b}, false},
 		{"the end of the record", index.SetRecorded, self, nil, nil, false},
 	} {
-		wants := index.NewWants()
+		before := index.Moves()
 		step.set(step.owner, step.refs)
 		if got := index.Dropped(); !slices.Equal(got[self], step.dropped) || len(got) != min(len(step.dropped), 1) {
 			t.Errorf("after %s: dropped are %v, want %v", step.what, got, step.dropped)
 		}
-		if got := index.NewWants() != wants; got != step.newWant {
-			t.Errorf("after %s: a new want is %t", step.what, got)
+		if got := index.Moves() != before; got != step.moves {
+			t.Errorf("after %s: counted as a move is %t", step.what, got)
 		}
 	}
 }

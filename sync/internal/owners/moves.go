@@ -35,11 +35,11 @@ func (x *Index) Renderings() int {
 	return x.renderings
 }
 
-// NewWants is a count that grows whenever an owner may have come to want another object.
-func (x *Index) NewWants() int {
+// Moves is a count that grows whenever an owner may have begun or ceased to want another's object.
+func (x *Index) Moves() int {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	return x.newWants
+	return x.moves
 }
 
 // Recorded returns the objects that an owner's record lists. The list must not be changed.
