@@ -153,7 +153,7 @@ func (l *loops) recordsOf(owner object.Owner) api.View {
 	if owner.IsRelease() {
 		return api.View{Releases: l.charts.RecordsOf(owner.Release)}
 	}
-	if record := l.catalog.RecordOf(owner.File); record != nil {
+	if record := (files.Moves{Catalog: l.catalog}).RecordOf(owner.File); record != nil {
 		return api.View{Manifests: []*api.Manifest{record}}
 	}
 	return api.View{}

@@ -103,6 +103,8 @@ func (b *browser) call(method string, arguments params, result any) {
 		case reply.Method == "Network.requestWillBeSent":
 			b.requested = append(b.requested, reply.Params.Request.URL)
 		case reply.ID != b.calls:
+		case strings.Contains(string(reply.Error), "navigated or closed"):
+			return // The page went during the call, which then has no result. A wait asks the next page.
 		case reply.Error != nil:
 			b.t.Fatalf("%s: %s", method, reply.Error)
 		case result == nil:

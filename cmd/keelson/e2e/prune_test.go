@@ -86,8 +86,7 @@ spec: {type: LoadBalancer, ports: [{port: 80}]}
 	s.Write("scaled.yaml", set("queue", "0", "whenScaled"))
 	waitFile(s, "scaled.yaml", "Held", "scaling from 1 to 0")
 	s.WantField("statefulset", "queue", "{.spec.replicas}", "1")
-	d.Stop()
-	s.WantNoWrites(func() { s.Keelson("sync", quickPrune).WantExit(1).WantOutput("held") })
+	d.StopAndWantNoWrites(func() { s.Keelson("sync", quickPrune).WantExit(1).WantOutput("held") })
 
 	t.Log("a yes to one object, by command and by annotation")
 	restart := len(s.Requests())

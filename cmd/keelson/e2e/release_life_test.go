@@ -165,8 +165,7 @@ func TestReleaseUninstallKeepsDataUntilApproved(t *testing.T) {
 	}
 	r.waitForgotten("stays")
 	r.WantHistory("stays", "deployed")
-	daemon.Stop()
-	r.WantNoWrites(func() { r.Keelson("sync").WantExit(1).WantOutput("held") })
+	daemon.StopAndWantNoWrites(func() { r.Keelson("sync").WantExit(1).WantOutput("held") })
 
 	r.Run()
 	r.applyCharts(web)

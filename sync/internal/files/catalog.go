@@ -85,13 +85,6 @@ func NewCatalog(deps *reconcile.Deps, sources []Source, q *queue.Queue[string]) 
 // Has reports whether a source of that name is configured.
 func (c *Catalog) Has(source string) bool { return c.sources[source] != nil }
 
-// RecordOf returns a file's record, or nil.
-func (c *Catalog) RecordOf(name string) *api.Manifest {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.records[name]
-}
-
 // split returns a name's source, or nil if it is not configured, and its path.
 func (c *Catalog) split(name string) (*source, string) {
 	sourceName, path, _ := strings.Cut(name, ":")

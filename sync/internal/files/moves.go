@@ -16,6 +16,13 @@ import (
 // Moves is the catalog as the chart loop reads it, with what the files are giving up.
 type Moves struct{ *Catalog }
 
+// RecordOf returns a file's record, or nil.
+func (c Moves) RecordOf(name string) *api.Manifest {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.records[name]
+}
+
 // HasLetGo reports whether a file is known not to want an object any more, and no other file does.
 func (c Moves) HasLetGo(name string, ref object.Ref) bool {
 	c.mu.Lock()
