@@ -122,6 +122,37 @@ func TestNothingGoesWhileItsReplacementHasFailed(t *testing.T) {
 	r.WantGone("secret", "password")
 }
 
+func TestAFailureHoldsThePrunesThatADeadProcessHadNotBegun(t *testing.T) {
+	r := newReleaseScene(t)
+	r.Write("file.yaml", cm("old", "1")+cm("stays", "1"))
+	writeBare(r, "web.yaml", "web", flowConfigMaps("web", "extra")...)
+	writeBare(r, "later.yaml", "later", flowConfigMaps("later", "unrelated")...)
+	writeBare(r, "shop.yaml", "shop", flowConfigMaps("shop")...)
+	r.Keelson("sync").WantExit(0)
+
+	t.Log("a suspension leaves the records as a death does that comes just after the failure")
+	r.Keelson("suspend", "file.yaml", r.Expand("$NS/web")).WantExit(0)
+	r.Write("file.yaml", cm("stays", "1"))
+	writeBare(r, "web.yaml", "web", flowConfigMaps("web")...)
+	writeBare(r, "shop.yaml", "shop", flowObject("Nonsense", "x"))
+	r.Keelson("sync").WantExit(1)
+	r.Keelson("resume", "file.yaml", r.Expand("$NS/web")).WantExit(0)
+	r.Keelson("sync").WantExit(1).WantOutput("HelmChart $NS/shop came with this change")
+	r.WantHistory("web", "superseded", "deployed")
+
+	t.Log("a later change is no part of that one")
+	writeBare(r, "later.yaml", "later", flowConfigMaps("later")...)
+	r.Keelson("sync").WantExit(1)
+	r.WantGone("cm", "unrelated")
+	r.WantExists("cm", "old")
+	r.WantExists("cm", "extra")
+
+	writeBare(r, "shop.yaml", "shop", flowConfigMaps("shop")...)
+	r.Keelson("sync").WantExit(0)
+	r.WantGone("cm", "old")
+	r.WantGone("cm", "extra")
+}
+
 func TestAPruneWaitsForAllOfALargeChange(t *testing.T) {
 	r := newReleaseScene(t)
 	r.Write("file.yaml", cm("old", "1")+cm("stays", "1"))

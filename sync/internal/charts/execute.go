@@ -290,7 +290,7 @@ func (e executor) sweep(ctx context.Context, s sweepPlan) {
 	outcomes := release.Sweep(ctx, e.loop.workerFor(f, s.target).Request(task))
 	e.result.AddRemovals(outcomes)
 	e.result.Merge(s.result)
-	f.status.swept(s, outcomes)
+	f.status.swept(f, s, outcomes)
 	e.announceDeletions(outcomes)
 }
 

@@ -68,6 +68,8 @@ type facts struct {
 	remainsHistories map[release.Target]release.History
 	// otherOwners has the leftovers that another owner wants.
 	otherOwners map[object.Ref]otherOwner
+	// fileRevisions are those of the HelmChart's files as they are now.
+	fileRevisions []string
 	// arrivals came with the release's last change, and stillAt is when the prune delay after that is over.
 	arrivals owners.Arrivals
 	stillAt  time.Time
@@ -229,6 +231,15 @@ func (f *facts) inputsDigest() string {
 }
 
 func (f *facts) specDigest() string { return f.spec.Digest(f.settings) }
+
+// newFileRevisions are the revisions of the source that have brought the change which is under way.
+func (f *facts) newFileRevisions() []string {
+	old := f.status.FileRevisions
+	return slices.DeleteFunc(slices.Clone(f.fileRevisions), func(revision string) bool {
+		// A record of an older Keelson lists none. The source's present revision is then the only one that may be new.
+		return slices.Contains(old, revision) || len(old) == 0 && revision != api.Short(f.origin.Revision)
+	})
+}
 
 // attemptKey changes with whatever could make a failed attempt succeed at once.
 func (f *facts) attemptKey() string {

@@ -37,7 +37,7 @@ func (l *Loop) gather(key kube.Key, v view) *facts {
 		f.spec = inputs.NewSpec(h, v.catalog.configsOf(key))
 		f.settings, f.invalid = f.spec.Settings(l.options.Trusted)
 		f.settings = l.options.Defaults.Fill(f.settings, h)
-		f.claim = l.claimOn(h, v.catalog)
+		f.claim, f.fileRevisions = l.claimOn(h, v.catalog), l.moves.fileRevisions(f.spec)
 		f.incoming = f.claim != notOurs && l.sources.Incoming(key, f.spec.Prerequisites())
 		if h.DeletionTimestamp != nil && f.memory.deletedAt.IsZero() {
 			f.memory.deletedAt = time.Now()

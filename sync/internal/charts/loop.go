@@ -67,6 +67,9 @@ type Sources interface {
 	// HasLetGo reports whether a file is known not to want an object; Prunes, whether it is deleting it too.
 	HasLetGo(file string, ref object.Ref) bool
 	Prunes(file string, ref object.Ref) bool
+	// RevisionOf is the source's revision when a file last changed. UnappliedAt lists what came with such revisions, and is not applied.
+	RevisionOf(file string) string
+	UnappliedAt(revisions []string, failing map[kube.Key]bool) []depends.Node
 }
 
 // Loop is the chart loop.

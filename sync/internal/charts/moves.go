@@ -147,9 +147,34 @@ func (m moves) changedAt(f *facts) time.Time {
 }
 
 func (m moves) arrivalsWith(f *facts) owners.Arrivals {
-	return m.deps.Changes.With(owners.Removal{
-		By: depends.Chart(f.key), At: m.changedAt(f), Lead: f.origin.PruneDelay, Known: depends.Nodes(f.status.Awaits),
-	})
+	known := depends.Nodes(f.status.Awaits)
+	if revisions := f.newFileRevisions(); len(revisions) > 0 {
+		known = append(known, m.sources.UnappliedAt(revisions, m.failing())...)
+	}
+	return m.deps.Changes.With(owners.Removal{By: depends.Chart(f.key), At: m.changedAt(f), Lead: f.origin.PruneDelay, Known: known})
+}
+
+// fileRevisions gives, sorted, the revisions of the files that state and configure a HelmChart.
+func (m moves) fileRevisions(spec inputs.Spec) []string {
+	revisions := []string{m.sources.RevisionOf(spec.Chart.Annotations[object.FileAnnotation])}
+	for _, config := range spec.Configs {
+		revisions = append(revisions, m.sources.RevisionOf(config.Annotations[object.FileAnnotation]))
+	}
+	slices.Sort(revisions)
+	return slices.DeleteFunc(slices.Compact(revisions), func(revision string) bool { return revision == "" })
+}
+
+// Failing has the HelmCharts whose record says that the release is not as wanted.
+func (l *Loop) Failing() map[kube.Key]bool { return l.moves.failing() }
+
+func (m moves) failing() map[kube.Key]bool {
+	failing := map[kube.Key]bool{}
+	for _, record := range m.releases.All() {
+		if isFailing(record) {
+			failing[record.Status.Key()] = true
+		}
+	}
+	return failing
 }
 
 // stillAt is when the directory has been still long enough for a prune. A single sync reads it only once.

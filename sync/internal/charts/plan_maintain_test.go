@@ -1,6 +1,7 @@
 package charts
 
 import (
+	"slices"
 	"testing"
 
 	"keelson.io/keelson/apply/object"
@@ -104,6 +105,21 @@ func TestAnApprovedLeftoverWaitsForWhatIsUnderWay(t *testing.T) {
 		s := planSweeps(f, now)[0]
 		if len(s.delete) > 0 || len(s.result.Pending) != 1 || !s.result.Next.Busy {
 			t.Errorf("%s: got %+v", name, s)
+		}
+	}
+}
+
+func TestWhichRevisionsOfItsFilesAreNewToARelease(t *testing.T) {
+	for name, row := range map[string]struct{ recorded, files, want []string }{
+		"only the chart's archive has changed": {recorded: []string{"first"}, files: []string{"first"}},
+		"its config's file has changed":        {recorded: []string{"first"}, files: []string{"first", "second"}, want: []string{"second"}},
+		"an older record, and an old file":     {files: []string{"first"}},
+		"an older record, and a new file":      {files: []string{"first", "present"}, want: []string{"present"}},
+	} {
+		f := factsWith()
+		f.status.FileRevisions, f.fileRevisions, f.origin.Revision = row.recorded, row.files, "present"
+		if got := f.newFileRevisions(); !slices.Equal(got, row.want) {
+			t.Errorf("%s: got %q, want %q", name, got, row.want)
 		}
 	}
 }

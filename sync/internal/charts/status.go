@@ -170,7 +170,7 @@ func (s *status) setRemains(target release.Target, refs []object.Ref) {
 }
 
 // swept drops the leftovers that a sweep has deleted or forgotten.
-func (s *status) swept(p sweepPlan, outcomes []object.Outcome) {
+func (s *status) swept(f *facts, p sweepPlan, outcomes []object.Outcome) {
 	over := map[object.Ref]bool{}
 	for _, ref := range p.forget {
 		over[ref] = true
@@ -182,6 +182,9 @@ func (s *status) swept(p sweepPlan, outcomes []object.Outcome) {
 	if p.current {
 		s.Awaits = p.awaits
 		s.Contents.Leftovers = slices.DeleteFunc(slices.Clone(s.Contents.Leftovers), isOver)
+		if len(s.Contents.Leftovers) == 0 {
+			s.FileRevisions = f.fileRevisions
+		}
 	} else {
 		s.setRemains(p.target, slices.DeleteFunc(s.remainsAt(p.target), isOver))
 	}
@@ -205,6 +208,10 @@ func (s *status) concluded(f *facts) {
 	}
 	if len(s.Contents.Leftovers) == 0 {
 		s.Awaits = nil
+		// Only a new revision moves them on, as a restart must write nothing.
+		if f.newest().Deployed() && (f.stored == nil || f.stored.Status.Revision != s.Revision) {
+			s.FileRevisions = f.fileRevisions
+		}
 	}
 }
 

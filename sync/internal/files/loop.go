@@ -27,6 +27,8 @@ type Charts interface {
 	Wrote(ref object.Ref, result *kube.Object)
 	// Holds reports whether a release still has the object.
 	Holds(ctx context.Context, release kube.Key, ref object.Ref) (bool, error)
+	// Failing has the HelmCharts whose record says that the release is not as wanted.
+	Failing() map[kube.Key]bool
 	// RemovalOrder says which custom resources of other owners go before what self drops. before is its last report.
 	RemovalOrder(self object.Owner, droppedAt time.Time, lead time.Duration, before *api.Report) object.Removal
 }

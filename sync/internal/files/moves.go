@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"keelson.io/keelson/apply/kube"
 	"keelson.io/keelson/apply/object"
 	"keelson.io/keelson/source/snapshot"
 	"keelson.io/keelson/sync/api"
@@ -21,6 +22,49 @@ func (c Moves) RecordOf(name string) *api.Manifest {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.records[name]
+}
+
+// RevisionOf gives, in short, the source's revision when a file last changed, or nothing if that is not known.
+func (c Moves) RevisionOf(name string) string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	f, record := c.files[name], c.records[name]
+	if f.isParsed() && (record == nil || record.Status.Checksum != f.Checksum) {
+		src, _ := c.split(name)
+		return api.Short(src.snapshot.Revision)
+	}
+	if record == nil {
+		return ""
+	}
+	return api.Short(record.Status.Revision)
+}
+
+// UnappliedAt lists, of the files that last changed at one of the revisions, those that are not applied, and their failing HelmCharts.
+func (c Moves) UnappliedAt(revisions []string, failing map[kube.Key]bool) []depends.Node {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return unappliedAt(c.Catalog, revisions, failing)
+}
+
+// unappliedAt is how a prune learns of what failed in its change before the last process died. The lock must be held.
+func unappliedAt(c *Catalog, revisions []string, failing map[kube.Key]bool) (nodes []depends.Node) {
+	for name, record := range c.records {
+		s := &record.Status
+		if !slices.Contains(revisions, api.Short(s.Revision)) {
+			continue
+		}
+		if !s.State.Settled() && s.State != api.Held {
+			nodes = append(nodes, depends.File(name))
+		}
+		if f := c.files[name]; f != nil {
+			for _, key := range f.charts {
+				if failing[key] {
+					nodes = append(nodes, depends.Chart(key))
+				}
+			}
+		}
+	}
+	return nodes
 }
 
 // HasLetGo reports whether a file is known not to want an object any more, and no other file does.
@@ -124,15 +168,10 @@ func (l *Loop) gatherArrivals(f *facts, status api.ManifestStatus, dropped []obj
 	if since.IsZero() {
 		since = c.started
 	}
+	failing := l.charts.Failing()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	// What failed with the same revision came with it, even if the process has died since.
-	for name, record := range c.records {
-		s := &record.Status
-		if s.Source == status.Source && s.Revision == status.Revision && !s.State.Settled() && s.State != api.Held {
-			known = append(known, depends.File(name))
-		}
-	}
+	known = append(known, unappliedAt(c, []string{api.Short(status.Revision)}, failing)...)
 	// A file that doesn't parse replaces nothing of a kind that it doesn't mention.
 	unrelated := func(n depends.Node) bool {
 		name, _ := n.AsFile()

@@ -22,7 +22,7 @@ const (
 
 // HoldSuffix and NotePrefix let a report be known for one that only waits for arrivals.
 const (
-	HoldSuffix = " came with this change and could not be applied, and may be its replacement"
+	HoldSuffix = " came with this change and may be its replacement, but could not be applied; this hold ends once it is"
 	NotePrefix = "pruning when "
 )
 
