@@ -138,8 +138,8 @@ type ReleaseStatus struct {
 	Contents      release.State `json:"contents"`
 	// Remains are objects of uninstalled releases whose deletion is held.
 	Remains []Remains `json:"remains,omitempty"`
-	// FileRevisions are those of the files that state and configure the HelmChart, in short, as of
-	// the last revision that has no leftovers. A file at another has changed since.
+	// FileRevisions has the shortened Revision of each file that states or configures the HelmChart,
+	// from when the release was last deployed and pruned.
 	FileRevisions []string `json:"fileRevisions,omitempty"`
 	// Awaits is as in Pruning, for the leftovers.
 	Awaits []string `json:"awaits,omitempty"`

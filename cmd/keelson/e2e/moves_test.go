@@ -153,6 +153,18 @@ func TestAFailureHoldsThePrunesThatADeadProcessHadNotBegun(t *testing.T) {
 	r.WantGone("cm", "extra")
 }
 
+func TestAnEditThatIsUndoneIsNoPartOfAnOldFailure(t *testing.T) {
+	r := newReleaseScene(t)
+	r.Write("file.yaml", cm("stays", "1"))
+	writeBare(r, "shop.yaml", "shop", flowObject("Nonsense", "x"))
+	r.Keelson("sync").WantExit(1)
+	r.Run(quickPrune)
+	r.Write("file.yaml", cm("stays", "1")+cm("brief", "1"))
+	r.WaitExists("cm", "brief")
+	r.Write("file.yaml", cm("stays", "1"))
+	r.WaitGone("cm", "brief")
+}
+
 func TestAPruneWaitsForAllOfALargeChange(t *testing.T) {
 	r := newReleaseScene(t)
 	r.Write("file.yaml", cm("old", "1")+cm("stays", "1"))

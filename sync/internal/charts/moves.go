@@ -147,11 +147,10 @@ func (m moves) changedAt(f *facts) time.Time {
 }
 
 func (m moves) arrivalsWith(f *facts) owners.Arrivals {
-	known := depends.Nodes(f.status.Awaits)
-	if revisions := f.newFileRevisions(); len(revisions) > 0 {
-		known = append(known, m.sources.UnappliedAt(revisions, m.failing())...)
-	}
-	return m.deps.Changes.With(owners.Removal{By: depends.Chart(f.key), At: m.changedAt(f), Lead: f.origin.PruneDelay, Known: known})
+	return m.deps.Changes.With(owners.Removal{
+		By: depends.Chart(f.key), At: m.changedAt(f), Lead: f.origin.PruneDelay,
+		Known: depends.Nodes(f.status.Awaits), Inferred: m.sources.UnappliedAt(f.newFileRevisions(), m.failing()),
+	})
 }
 
 // fileRevisions gives, sorted, the revisions of the files that state and configure a HelmChart.

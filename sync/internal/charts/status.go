@@ -183,7 +183,7 @@ func (s *status) swept(f *facts, p sweepPlan, outcomes []object.Outcome) {
 		s.Awaits = p.awaits
 		s.Contents.Leftovers = slices.DeleteFunc(slices.Clone(s.Contents.Leftovers), isOver)
 		if len(s.Contents.Leftovers) == 0 {
-			s.FileRevisions = f.fileRevisions
+			s.changeEnded(f)
 		}
 	} else {
 		s.setRemains(p.target, slices.DeleteFunc(s.remainsAt(p.target), isOver))
@@ -208,10 +208,17 @@ func (s *status) concluded(f *facts) {
 	}
 	if len(s.Contents.Leftovers) == 0 {
 		s.Awaits = nil
-		// Only a new revision moves them on, as a restart must write nothing.
-		if f.newest().Deployed() && (f.stored == nil || f.stored.Status.Revision != s.Revision) {
-			s.FileRevisions = f.fileRevisions
+		// A restart must write nothing, so this waits until Helm's record changes.
+		if f.stored == nil || f.stored.Status.RecordVersion != s.RecordVersion {
+			s.changeEnded(f)
 		}
+	}
+}
+
+// changeEnded notes that nothing is left to do of what the HelmChart's files have brought. After a rollback all of it is.
+func (s *status) changeEnded(f *facts) {
+	if newest := f.newest(); newest.Deployed() && newest.Action != release.Rollback {
+		s.FileRevisions = f.fileRevisions
 	}
 }
 

@@ -24,7 +24,7 @@ func (c Moves) RecordOf(name string) *api.Manifest {
 	return c.records[name]
 }
 
-// RevisionOf gives, in short, the source's revision when a file last changed, or nothing if that is not known.
+// RevisionOf gives the source's shortened revision from when a file last changed, or nothing if that is not known.
 func (c Moves) RevisionOf(name string) string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -39,7 +39,8 @@ func (c Moves) RevisionOf(name string) string {
 	return api.Short(record.Status.Revision)
 }
 
-// UnappliedAt lists, of the files that last changed at one of the revisions, those that are not applied, and their failing HelmCharts.
+// UnappliedAt looks at the files that last changed at one of the revisions. It lists those
+// that are neither applied nor held, and the failing HelmCharts of all of them.
 func (c Moves) UnappliedAt(revisions []string, failing map[kube.Key]bool) []depends.Node {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -48,6 +49,13 @@ func (c Moves) UnappliedAt(revisions []string, failing map[kube.Key]bool) []depe
 
 // unappliedAt is how a prune learns of what failed in its change before the last process died. The lock must be held.
 func unappliedAt(c *Catalog, revisions []string, failing map[kube.Key]bool) (nodes []depends.Node) {
+	// What this process has seen come needs no inference, which an edit that is undone would mislead.
+	for _, src := range c.sources {
+		revisions = slices.DeleteFunc(slices.Clone(revisions), func(revision string) bool { return revision == src.witnessed })
+	}
+	if len(revisions) == 0 {
+		return nil
+	}
 	for name, record := range c.records {
 		s := &record.Status
 		if !slices.Contains(revisions, api.Short(s.Revision)) {
@@ -171,14 +179,16 @@ func (l *Loop) gatherArrivals(f *facts, status api.ManifestStatus, dropped []obj
 	failing := l.charts.Failing()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	known = append(known, unappliedAt(c, []string{api.Short(status.Revision)}, failing)...)
+	inferred := unappliedAt(c, []string{api.Short(status.Revision)}, failing)
 	// A file that doesn't parse replaces nothing of a kind that it doesn't mention.
 	unrelated := func(n depends.Node) bool {
 		name, _ := n.AsFile()
 		other := c.files[name]
 		return other.state() == snapshot.Broken && !slices.ContainsFunc(dropped, func(ref object.Ref) bool { return other.Mentions(ref.Kind) })
 	}
-	return since, l.deps.Changes.With(owners.Removal{By: node, At: since, Lead: f.source.PruneDelay, Known: known, Unrelated: unrelated})
+	return since, l.deps.Changes.With(owners.Removal{
+		By: node, At: since, Lead: f.source.PruneDelay, Known: known, Inferred: inferred, Unrelated: unrelated,
+	})
 }
 
 // heldByReleases counts the file's objects that a release wants too.

@@ -44,6 +44,8 @@ type source struct {
 	// snapshot is the last good one; err, if set, came after it.
 	snapshot *snapshot.Snapshot
 	err      error
+	// witnessed is the snapshot's shortened revision, unless the source had that when it was first read.
+	witnessed string
 	// warnings are the faults that only the whole snapshot shows, by path.
 	warnings map[string][]string
 	// writing has the files that are open for writing, and since when.

@@ -10,6 +10,7 @@ import (
 	"keelson.io/keelson/apply/kube"
 	"keelson.io/keelson/source/snapshot"
 	"keelson.io/keelson/source/validate"
+	"keelson.io/keelson/sync/api"
 	"keelson.io/keelson/sync/internal/depends"
 	"keelson.io/keelson/sync/internal/reconcile"
 )
@@ -48,7 +49,9 @@ func (c *Catalog) setSnapshot(src *source, next *snapshot.Snapshot, err error) u
 	u.at = time.Now()
 	if old == nil {
 		u.at = c.started
-		src.warnings = warningsOf(next)
+		src.warnings, src.witnessed = warningsOf(next), ""
+	} else if old.Revision != next.Revision {
+		src.witnessed = api.Short(next.Revision)
 	}
 	for _, change := range changedFiles(old, next) {
 		c.changeFile(&u, src, change, old != nil)

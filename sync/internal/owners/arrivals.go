@@ -32,8 +32,9 @@ type Removal struct {
 	At time.Time
 	// Lead is how long before At another change counts as part of it.
 	Lead time.Duration
-	// Known came with it whatever their time, such as the Awaited of an earlier look.
-	Known []depends.Node
+	// Known is the Awaited of an earlier look. Inferred is what other records show to have come with the removal.
+	// Both count whatever their time.
+	Known, Inferred []depends.Node
 	// Unrelated, if set, is true of what can't replace the objects. It must not use Changes.
 	Unrelated func(depends.Node) bool
 }
@@ -82,6 +83,8 @@ type evidence int
 const (
 	// expected may yet turn out not to have changed.
 	expected evidence = iota + 1
+	// inferred can be inferred again, and so is recorded only once it has failed.
+	inferred
 	// byName is among Removal.Known.
 	byName
 	// byTime has changed with the removal, so manyArrivals can stand for it.
@@ -96,21 +99,21 @@ func (c *Changes) With(r Removal) Arrivals {
 	var a Arrivals
 	var timed []depends.Node
 	for n, how := range c.cameWith(r) {
-		e := c.nodes[n]
-		switch {
-		case n == r.By, r.Unrelated != nil && r.Unrelated(n):
+		if n == r.By || r.Unrelated != nil && r.Unrelated(n) {
 			continue
-		case e.progress == Underway && time.Since(e.underwayAt) < maxUnderway:
+		}
+		e := c.nodes[n]
+		underway := e.progress == Underway && time.Since(e.underwayAt) < maxUnderway
+		if underway {
 			a.Underway = append(a.Underway, n)
-		default:
+		} else {
 			a.Failed = append(a.Failed, n)
 		}
-		switch how {
-		case byName:
-			a.Awaited = append(a.Awaited, n)
-		case byTime:
+		switch {
+		case how == byTime:
 			timed = append(timed, n)
-		case expected:
+		case how == byName, how == inferred && !underway:
+			a.Awaited = append(a.Awaited, n)
 		}
 	}
 	a.Awaited = append(a.Awaited, c.shorten(r, timed)...)
@@ -157,6 +160,9 @@ func (c *Changes) cameWith(r Removal) map[depends.Node]evidence {
 	}
 	for _, n := range r.Known {
 		addWithParts(n, byName)
+	}
+	for _, n := range r.Inferred {
+		addWithParts(n, inferred)
 	}
 	own, many := c.entry(r.By), slices.Contains(r.Known, manyArrivals)
 	for n, e := range c.nodes {
