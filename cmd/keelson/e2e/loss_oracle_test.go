@@ -103,8 +103,15 @@ func (o *lossOracle) controllersAtRest() error {
 			return errors.New("the StatefulSet's controller is behind")
 		}
 	}
-	if pods := s.List("pod", "app=db"); replicas > 0 && len(pods) != replicas {
-		return fmt.Errorf("the StatefulSet has %d of %d pods", len(pods), replicas)
+	pods := 0
+	for _, pod := range s.List("pod", "app=db") {
+		// A StatefulSet whose name is mistyped has pods with the same label.
+		if strings.HasPrefix(pod.GetName(), "db-") {
+			pods++
+		}
+	}
+	if replicas > 0 && pods != replicas {
+		return fmt.Errorf("the StatefulSet has %d of %d pods", pods, replicas)
 	}
 	for _, claim := range s.List("pvc", "") {
 		if owner := metav1.GetControllerOf(&claim); claim.GetDeletionTimestamp() != nil || owner != nil && owner.Kind == "Pod" {
