@@ -36,15 +36,3 @@ func (s *Scene) WantNoWrites(do func()) {
 		s.t.Fatalf("want no writes, got %q", writes)
 	}
 }
-
-// StopAndWantNoWrites stops a daemon, and is then WantNoWrites but for the source's record.
-// A daemon writes that a moment after it has applied an edit, and so may still owe it.
-func (d *Daemon) StopAndWantNoWrites(do func()) {
-	s := d.scene
-	s.t.Helper()
-	d.Stop()
-	ofSource := func(r throwaway.Request) bool { return r.Resource == "sources" }
-	if writes := slices.DeleteFunc(s.WritesDuring(do), ofSource); len(writes) > 0 {
-		s.t.Fatalf("want no writes, got %q", writes)
-	}
-}

@@ -150,7 +150,8 @@ func TestJobOutlivesItsDaemon(t *testing.T) {
 	s.WantHistory("web", "deployed")
 	s.WantField("job", "helm-install-web", "{.metadata.uid}", job)
 	waitJobRightsGone(s, "web")
-	daemon.StopAndWantNoWrites(func() { s.Keelson(append([]string{"sync"}, flags...)...).WantExit(0) })
+	daemon.Stop()
+	s.WantNoWrites(func() { s.Keelson(append([]string{"sync"}, flags...)...).WantExit(0) })
 
 	// A single pass serves its own Jobs.
 	s.Write("web.yaml", flowChart("web", "", fmt.Sprintf("chart: %q, set: {a: b}", url)))

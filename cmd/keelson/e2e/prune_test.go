@@ -86,7 +86,11 @@ spec: {type: LoadBalancer, ports: [{port: 80}]}
 	s.Write("scaled.yaml", set("queue", "0", "whenScaled"))
 	waitFile(s, "scaled.yaml", "Held", "scaling from 1 to 0")
 	s.WantField("statefulset", "queue", "{.spec.replicas}", "1")
-	d.StopAndWantNoWrites(func() { s.Keelson("sync", quickPrune).WantExit(1).WantOutput("held") })
+	// A daemon writes the source's record a moment after it has applied an edit.
+	source := s.Records("source")[0]
+	s.WaitField("source", source.GetName(), "{.status.revision}", s.FieldOf(manifestOf(s, "scaled.yaml"), "{.status.revision}"))
+	d.Stop()
+	s.WantNoWrites(func() { s.Keelson("sync", quickPrune).WantExit(1).WantOutput("held") })
 
 	t.Log("a yes to one object, by command and by annotation")
 	restart := len(s.Requests())

@@ -165,7 +165,8 @@ func TestReleaseUninstallKeepsDataUntilApproved(t *testing.T) {
 	}
 	r.waitForgotten("stays")
 	r.WantHistory("stays", "deployed")
-	daemon.StopAndWantNoWrites(func() { r.Keelson("sync").WantExit(1).WantOutput("held") })
+	daemon.Stop()
+	r.WantNoWrites(func() { r.Keelson("sync").WantExit(1).WantOutput("held") })
 
 	r.Run()
 	r.applyCharts(web)
