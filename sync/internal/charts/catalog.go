@@ -88,20 +88,6 @@ func (c *watchedCatalog) indexConfig(change kube.Change[*api.HelmChartConfig]) {
 	}
 }
 
-func setNested[K, L comparable, V any](index map[K]map[L]V, outer K, inner L, value V) {
-	if index[outer] == nil {
-		index[outer] = map[L]V{}
-	}
-	index[outer][inner] = value
-}
-
-func removeNested[K, L comparable, V any](index map[K]map[L]V, outer K, inner L) {
-	delete(index[outer], inner)
-	if len(index[outer]) == 0 {
-		delete(index, outer)
-	}
-}
-
 // targeting returns the HelmCharts whose target is that release, in no order.
 func (c *watchedCatalog) targeting(release kube.Key) []*api.HelmChart {
 	c.mu.Lock()

@@ -71,15 +71,9 @@ func (h *histories) note(driver string, c kube.Change[*revision]) {
 	h.releases[target] = list
 	if len(list) == 0 {
 		delete(h.releases, target)
-		delete(h.byOwner[r.Owner], target)
-		if len(h.byOwner[r.Owner]) == 0 {
-			delete(h.byOwner, r.Owner)
-		}
+		removeNested(h.byOwner, r.Owner, target)
 	} else if c.Has && r.Owner != "" {
-		if h.byOwner[r.Owner] == nil {
-			h.byOwner[r.Owner] = map[release.Target]bool{}
-		}
-		h.byOwner[r.Owner][target] = true
+		setNested(h.byOwner, r.Owner, target, true)
 	}
 	h.mu.Unlock()
 	if !c.Local && !c.Initial && (newest || c.Has) {

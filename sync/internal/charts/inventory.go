@@ -67,15 +67,12 @@ func (x *inventory) replace(name string, old, next map[kube.Key]listing) {
 	defer x.mu.Unlock()
 	for release := range old {
 		if _, stays := next[release]; !stays {
-			delete(x.byRelease[release], name)
+			removeNested(x.byRelease, release, name)
 			x.publish(release)
 		}
 	}
 	for release, l := range next {
-		if x.byRelease[release] == nil {
-			x.byRelease[release] = map[string]listing{}
-		}
-		x.byRelease[release][name] = l
+		setNested(x.byRelease, release, name, l)
 		x.publish(release)
 	}
 }
@@ -87,9 +84,6 @@ func (x *inventory) publish(release kube.Key) {
 		wanted = slices.Concat(wanted, listings[name].wanted)
 		written = slices.Concat(written, listings[name].written)
 		recorded = slices.Concat(recorded, listings[name].wanted, listings[name].leftovers)
-	}
-	if len(listings) == 0 {
-		delete(x.byRelease, release)
 	}
 	x.index.SetWanted(object.Owner{Release: release}, wanted)
 	x.index.SetRecorded(object.Owner{Release: release}, recorded)

@@ -69,7 +69,7 @@ type Sources interface {
 	Prunes(file string, ref object.Ref) bool
 	// RevisionOf is the source's revision when a file last changed. UnappliedAt lists what came with such revisions, and is not applied.
 	RevisionOf(file string) string
-	UnappliedAt(revisions []string, failing map[kube.Key]bool) []depends.Node
+	UnappliedAt(revisions []string, failing func() map[kube.Key]bool) []depends.Node
 }
 
 // Loop is the chart loop.

@@ -107,10 +107,7 @@ func (r *registry) add(key kube.Key, releases ...kube.Key) {
 	defer r.mu.Unlock()
 	r.entry(key)
 	for _, release := range releases {
-		if r.byRelease[release] == nil {
-			r.byRelease[release] = map[kube.Key]bool{}
-		}
-		r.byRelease[release][key] = true
+		setNested(r.byRelease, release, key, true)
 	}
 }
 

@@ -149,7 +149,7 @@ func (m moves) changedAt(f *facts) time.Time {
 func (m moves) arrivalsWith(f *facts) owners.Arrivals {
 	return m.deps.Changes.With(owners.Removal{
 		By: depends.Chart(f.key), At: m.changedAt(f), Lead: f.origin.PruneDelay,
-		Known: depends.Nodes(f.status.Awaits), Inferred: m.sources.UnappliedAt(f.newFileRevisions(), m.failing()),
+		Known: depends.Nodes(f.status.Awaits), Inferred: m.sources.UnappliedAt(f.newFileRevisions(), m.failing),
 	})
 }
 

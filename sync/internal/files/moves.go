@@ -41,14 +41,15 @@ func (c Moves) RevisionOf(name string) string {
 
 // UnappliedAt looks at the files that last changed at one of the revisions. It lists those
 // that are neither applied nor held, and the failing HelmCharts of all of them.
-func (c Moves) UnappliedAt(revisions []string, failing map[kube.Key]bool) []depends.Node {
+// failing is costly and seldom needed. It must not use the catalog.
+func (c Moves) UnappliedAt(revisions []string, failing func() map[kube.Key]bool) []depends.Node {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return unappliedAt(c.Catalog, revisions, failing)
 }
 
 // unappliedAt is how a prune learns of what failed in its change before the last process died. The lock must be held.
-func unappliedAt(c *Catalog, revisions []string, failing map[kube.Key]bool) (nodes []depends.Node) {
+func unappliedAt(c *Catalog, revisions []string, failing func() map[kube.Key]bool) (nodes []depends.Node) {
 	// What this process has seen come needs no inference, which an edit that is undone would mislead.
 	for _, src := range c.sources {
 		revisions = slices.DeleteFunc(slices.Clone(revisions), func(revision string) bool { return revision == src.witnessed })
@@ -56,6 +57,7 @@ func unappliedAt(c *Catalog, revisions []string, failing map[kube.Key]bool) (nod
 	if len(revisions) == 0 {
 		return nil
 	}
+	failingCharts := failing()
 	for name, record := range c.records {
 		s := &record.Status
 		if !slices.Contains(revisions, api.Short(s.Revision)) {
@@ -66,7 +68,7 @@ func unappliedAt(c *Catalog, revisions []string, failing map[kube.Key]bool) (nod
 		}
 		if f := c.files[name]; f != nil {
 			for _, key := range f.charts {
-				if failing[key] {
+				if failingCharts[key] {
 					nodes = append(nodes, depends.Chart(key))
 				}
 			}
@@ -176,10 +178,9 @@ func (l *Loop) gatherArrivals(f *facts, status api.ManifestStatus, dropped []obj
 	if since.IsZero() {
 		since = c.started
 	}
-	failing := l.charts.Failing()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	inferred := unappliedAt(c, []string{api.Short(status.Revision)}, failing)
+	inferred := unappliedAt(c, []string{api.Short(status.Revision)}, l.charts.Failing)
 	// A file that doesn't parse replaces nothing of a kind that it doesn't mention.
 	unrelated := func(n depends.Node) bool {
 		name, _ := n.AsFile()

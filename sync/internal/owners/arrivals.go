@@ -68,7 +68,7 @@ func (a Arrivals) Note() string {
 	return NotePrefix + string(a.lastUnderway()) + ", which came with this change, has been applied"
 }
 
-// lastUnderway is the arrival that will probably end last, as the queues go by name.
+// lastUnderway is the arrival that will probably end last, as files are queued in order of their paths.
 func (a Arrivals) lastUnderway() depends.Node { return a.Underway[len(a.Underway)-1] }
 
 // Poll is how soon to look again at those under way, if nothing wakes the removal. It grows

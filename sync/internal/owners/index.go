@@ -95,10 +95,13 @@ func (x *Index) set(r *relation, owner object.Owner, current func() []object.Ref
 	x.mu.Lock()
 	refs := current()
 	old := r.replace(owner, refs)
-	x.updateDropped(owner)
+	changed := !slices.Equal(old, refs)
+	if changed && r != &x.written {
+		x.updateDropped(owner)
+	}
 	others := map[object.Owner]bool{}
 	// A file's claim can grow stronger with the same objects, as when its write succeeds.
-	if owner.IsFile() || !slices.Equal(old, refs) {
+	if owner.IsFile() || changed {
 		for _, ref := range slices.Concat(old, refs) {
 			for _, list := range [][]object.Owner{x.wanted.owners[ref], x.recorded.owners[ref]} {
 				for _, other := range list {
